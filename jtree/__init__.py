@@ -1,0 +1,12 @@
+"""Exact decision trees at histogram speed, behind scikit-learn's API."""
+
+from jtree import export
+from jtree.estimators import pruned
+from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.multiway import C45Classifier, ID3Classifier
+from jtree.estimators.pruned import *  # noqa: F403
+from jtree.export import *  # noqa: F403
+
+__all__ = ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"]
+__all__ += pruned.__all__
+__all__ += export.__all__

@@ -1,0 +1,1 @@
+"""Parameters become a split rule; fit, predict and cross-validation."""

@@ -1,0 +1,114 @@
+"""ID3 and C4.5: a branch per level, and fractional rows."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, ClassVar
+
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from jtree.estimators import limits
+from jtree.estimators.base import TreeClassifier
+from jtree.estimators.training import TrainingSet
+from jtree_kernels.contract import Sample, SplitRule
+
+
+class MultiwayClassifier(TreeClassifier):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TreeClassifier._parameter_constraints,
+        "max_depth": limits.SIZE_CONSTRAINTS["max_depth"],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        return tags
+
+    def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        data = super()._read_training_set(X, y, sample_weight)
+        if len(data.n_classes) > 1:
+            raise ValueError(
+                f"{type(self).__name__} takes one column of labels, but y has "
+                f"{len(data.n_classes)}. DecisionTreeClassifier takes several."
+            )
+        return data
+
+
+class ID3Classifier(MultiwayClassifier):
+    """The textbook tree: a branch per level, and numeric features cut at their best midpoint.
+
+    `criterion` is "entropy" (information gain), "gain_ratio" or "gini". A node is split only if
+    its gain, in bits or Gini points, is at least `min_gain`. docs/api.md lists the rest.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MultiwayClassifier._parameter_constraints,
+        "criterion": [StrOptions({"entropy", "gain_ratio", "gini"})],
+        "min_gain": [Interval(Real, 0.0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "entropy",
+        min_gain: float = 0.0,
+        max_depth: int | None = None,
+        class_weight: Any = None,
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
+        return SplitRule(
+            criterion="gini" if self.criterion == "gini" else "entropy",
+            selection="gain_ratio" if self.criterion == "gain_ratio" else "gain",
+            missing="fractional",
+            multiway=True,
+            max_depth=limits.depth_limit(self.max_depth),
+            min_rows_split=1,  # what is left of less than one row is not worth a split
+            min_rows_leaf=0,
+            min_gain_per_weight=self.min_gain,
+        )
+
+
+class C45Classifier(MultiwayClassifier):
+    """Quinlan's C4.5, as Weka's J48 runs it.
+
+    `min_leaf_weight` is Quinlan's M: at least two branches of a split hold this much weight.
+    docs/api.md lists the rest.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MultiwayClassifier._parameter_constraints,
+        "min_leaf_weight": [Interval(Real, 0.0, None, closed="neither")],
+    }
+
+    def __init__(
+        self,
+        *,
+        min_leaf_weight: float = 2,
+        max_depth: int | None = None,
+        class_weight: Any = None,
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
+        return SplitRule(
+            criterion="entropy",
+            selection="c45",
+            missing="fractional",
+            multiway=True,
+            max_depth=limits.depth_limit(self.max_depth),
+            min_rows_split=0,
+            min_rows_leaf=0,
+            min_weight_leaf=self.min_leaf_weight,
+        )

@@ -1,0 +1,274 @@
+"""What the grower and the back ends exchange: dtypes, records and protocols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+Array = Any  # a NumPy array or, inside a back end, an array on its device
+Record = Any  # one element of a structured array
+
+# ---- Limits ----
+
+MAX_ROWS = 2**30 - 1  # a tree has up to twice as many nodes, and both are indexed by int32
+MAX_FEATURES = 2**24 - 1  # a feature shares one int64 with a gain when splits are ranked
+MAX_LEVELS = 2**16 - 1  # a level is its own uint16 bin, and one more bin holds the missing
+MAX_CLASSES = 2**16 - 1
+MAX_TARGET = 1e150  # squares of targets must stay finite
+
+# ---- The table ----
+
+CELL_DTYPES = tuple(map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4")))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A user's features, never written to. Kernels read every cell as a float64.
+
+    A missing cell is NaN or, in a `nullable` column of signed integers, the dtype's minimum.
+    A categorical column holds the numbers of its levels, 0 to `n_levels - 1`.
+    """
+
+    cells: Array | tuple[Array, ...]  # one 2-D array or 1-D columns; CELL_DTYPES, any strides
+    n_levels: Array  # int32 per feature; 0 for a feature that is split by order
+    nullable: Array  # bool per feature
+
+    @classmethod
+    def of_numbers(cls, cells: Array) -> Table:
+        n_features = cells.shape[1]
+        return cls(cells, np.zeros(n_features, np.int32), np.zeros(n_features, np.bool_))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.cells[0] if isinstance(self.cells, tuple) else self.cells)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.n_levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that one tree is grown on. All arrays have one element per listed row."""
+
+    rows: Array | None  # int32, ascending; None for every row of the table
+    targets: Array  # (rows, outputs), C order: int32 class numbers or float64 values
+    n_classes: int  # of the output that has the most; 0 for regression
+    weights: Array | None  # positive float64; None when they are all equal...
+    common_weight: float = 1.0  # ...to this, which scales what is reported and no split
+
+
+# ---- The tree ----
+
+LEAF, THRESHOLD, SUBSET, MULTIWAY = range(4)  # NODE["kind"]
+NO_CHILD = -1  # NODE["first_child"] of a leaf; a test's answer when it cannot place a value
+EVERY_CHILD = -1  # NODE["missing_child"] when a row without the value is shared by weight
+
+# A THRESHOLD sends `x <= threshold` to child 0. A SUBSET looks the level up in
+# `levels[levels_start:][:n_listed]`; an unlisted level counts as missing. A MULTIWAY sends
+# level k to child k. A missing value tries the node's surrogates in order, then `missing_child`.
+# Fields that do not apply hold 0, except `first_child`.
+NODE = np.dtype(
+    [
+        ("threshold", "f8"),
+        ("impurity", "f8"),  # per unit of weight, averaged over outputs; entropy in bits
+        ("weight", "f8"),
+        ("n_rows", "f8"),  # not whole where rows are shared between children
+        ("first_child", "i4"),  # siblings are adjacent
+        ("feature", "i4"),
+        ("levels_start", "i4"),
+        ("surrogates_start", "i4"),
+        ("n_children", "u2"),
+        ("n_listed", "u2"),
+        ("n_surrogates", "u1"),
+        ("kind", "u1"),
+        ("missing_child", "i1"),
+        ("known_majority", "u1"),  # with surrogates: the heavier child among rows with the value
+    ]
+)
+LEVEL = np.dtype([("level", "u2"), ("child", "u2")])  # ascending by level within one test
+SURROGATE = np.dtype(
+    [
+        ("threshold", "f8"),
+        ("agreement", "f8"),  # share of the weight that it sends the primary split's way
+        ("adjusted", "f8"),  # the same beyond what the majority rule achieves, from 0 to 1
+        ("feature", "i4"),
+        ("levels_start", "i4"),
+        ("n_listed", "u2"),
+        ("kind", "u1"),  # THRESHOLD or SUBSET
+        ("flipped", "u1"),  # 1 if `x <= threshold` goes to child 1
+        ("padding", "u4"),  # named, so that equal trees are equal bytes
+    ]
+)
+
+
+class TreeArrays(NamedTuple):
+    """A tree, or several side by side.
+
+    In a finished tree the root is node 0, and a depth-first walk numbers all of a node's children
+    when it reaches the node. Level lists lie in node order, then in surrogate order.
+    """
+
+    nodes: Array  # NODE
+    values: Array  # (nodes, outputs x classes) shares of weight, or (nodes, outputs) predictions
+    levels: Array  # LEVEL
+    surrogates: Array  # SURROGATE
+
+
+class Visits(NamedTuple):
+    """Where rows go, in compressed sparse rows: row i has `nodes[starts[i]:starts[i + 1]]`."""
+
+    starts: Array  # int64
+    nodes: Array  # int32, depth first
+    shares: Array  # float64: the part of the row that arrives
+
+
+# ---- The split rule ----
+
+Criterion = Literal["gini", "entropy", "error", "squared_error", "poisson", "absolute_error"]
+Missing = Literal["learned", "surrogate", "fractional"]
+Selection = Literal["gain", "gain_ratio", "c45"]
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRule:
+    """CART, ID3 and C4.5 are settings of this rule. Weights are in the user's units."""
+
+    criterion: Criterion
+    missing: Missing = "learned"
+    multiway: bool = False  # a child per level, not two subsets of levels
+    selection: Selection = "gain"  # how the features' best cuts are compared
+    max_depth: int = MAX_ROWS
+    min_rows_split: float = 2
+    min_rows_leaf: float = 1
+    min_weight_leaf: float = 0.0  # under "c45" selection, Quinlan's M
+    min_gain: float = 0.0  # least fall in weight x impurity
+    min_gain_per_weight: float = 0.0  # least fall in impurity
+    max_surrogates: int = 0
+    max_features: int | None = None  # drawn afresh in each node; None for all
+    random_cuts: bool = False  # one random cut per feature, not its best
+    seed: int = 0
+    trends: Array | None = None  # int8 per feature: 1 or -1 if predictions must rise or fall
+
+
+# ---- Growth ----
+
+# A node that is still to be split. Its sums are integers, so that neither the order of
+# addition nor the device changes them; the three scales say what one unit stands for.
+OPEN = np.dtype(
+    [
+        ("id", "i8"),  # the grower's provisional number
+        ("start", "i8"),  # its range of the batch's entries
+        ("end", "i8"),
+        ("depth", "i8"),
+        ("seed", "i8"),  # follows from the path, so draws do not depend on the order of work
+        ("parent", "i8"),  # position in the batch that was divided
+        ("weight_scale", "f8"),  # units per unit of weight
+        ("target_scale", "f8"),  # units per unit of target; 0 before any scale is chosen
+        ("square_scale", "f8"),  # shrinks squared targets to fit
+        ("cost", "f8"),  # weight x impurity, in units
+        ("grid", "f8"),  # gains are compared after rounding to multiples of this
+        ("slack", "f8"),  # covers the rounding error of a bound
+        ("lowest", "f8"),  # the range that monotonic constraints leave for its prediction
+        ("highest", "f8"),
+        ("rescaled", "?"),  # its scales are not its parent's
+        ("splittable", "?"),
+    ],
+    align=True,
+)
+
+# The best cut of one feature in one node.
+NO_CUT = -1
+CUT = np.dtype(
+    [
+        ("grade", "i8"),  # the gain in steps of the node's grid, or NO_CUT
+        ("gain", "f8"),  # in units, as are the weights below
+        ("threshold", "f8"),
+        ("left_weight", "f8"),  # of the rows that have the value
+        ("known_weight", "f8"),
+        ("known_cost", "f8"),
+        ("split_info", "f8"),  # multiway: Σ weight x log(known weight / weight) over branches
+        ("left_value", "f8"),  # each side's prediction, for monotonic constraints and surrogates
+        ("right_value", "f8"),
+        ("n_cuts", "i8"),  # admissible cuts, counted under "c45" selection only
+        ("feature", "i4"),
+        ("missing_child", "i4"),  # NO_CHILD if no row lacked the value
+    ]
+)
+
+
+class Batch(NamedTuple):
+    """Nodes of one depth. The arrays have a row per node and lie on the host."""
+
+    open: Array  # OPEN
+    centres: Array  # (nodes, outputs): what is subtracted from targets before scaling
+    entries: Any  # the back end's own: the rows, and what children inherit
+
+    def take(self, positions: Array) -> Batch:
+        return Batch(self.open.take(positions), self.centres.take(positions, axis=0), self.entries)
+
+
+class Level(NamedTuple):
+    """A batch with its nodes described and their splits chosen."""
+
+    tree: TreeArrays  # a node per node of the batch; the grower fills in `first_child`
+    gains: Array  # each split's fall in weight x impurity
+    children: Iterator[Batch]  # lazily, in groups of bounded size; `id` holds the child's number
+
+
+# One finished subtree: `n_nodes` from `start` on, root first, numbered as a finished tree is.
+SUBTREE = np.dtype([("id", "i8"), ("start", "i8"), ("n_nodes", "i8")])
+
+
+class Subtrees(NamedTuple):
+    tree: TreeArrays  # `first_child` counts from each subtree's own root
+    spans: Array  # SUBTREE
+
+
+class Growth(Protocol):
+    """One tree in the making on one device."""
+
+    def root(self) -> Batch: ...
+
+    def is_small(self, batch: Batch) -> Array:
+        """Which nodes go to `finish`, not to `split`."""
+
+    def n_at_once(self, batch: Batch, small: bool) -> int:
+        """How many of the leading nodes one call should take, to bound its memory and time."""
+
+    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]: ...
+
+    def split(self, batch: Batch, min_gain: float) -> Level: ...
+
+    def cuts(self, batch: Batch) -> tuple[Array, Array]:
+        """Each feature's best CUT in each node, and the nodes as OPEN records with their scales."""
+
+
+class Trainer(Protocol):
+    """A table made ready on a device, shared by the trees of a forest or of folds."""
+
+    def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> Growth: ...
+
+
+class Router(Protocol):
+    """A tree made ready for prediction. Results lie where the table does."""
+
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        """Each row's leaf. A row that is shared follows the heaviest child, the first of equals."""
+
+    def look_up(self, table: Table, answers: Array, n_threads: int) -> Array:
+        """`answers[self.leaves(table)]` for a host array of one answer per node."""
+
+    def blend(self, table: Table, n_threads: int) -> Array:
+        """The tree's values at each row's leaves, averaged by the row's shares."""
+
+
+class Backend(Protocol):
+    name: str  # "cpu", "cuda:0"
+
+    def trainer(self, table: Table) -> Trainer: ...
+
+    def router(self, tree: TreeArrays, n_threads: int) -> Router: ...

@@ -1,0 +1,21 @@
+"""The CPU's side of the contract."""
+
+from __future__ import annotations
+
+from jtree_kernels.contract import Table, Trainer, TreeArrays
+from jtree_kernels.cpu.prediction import CpuRouter
+
+
+class CpuBackend:
+    name = "cpu"
+
+    def trainer(self, table: Table) -> Trainer:
+        from jtree_kernels.cpu.growth import CpuTrainer
+
+        return CpuTrainer(table)
+
+    def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
+        return CpuRouter(tree, n_threads)
+
+
+CPU = CpuBackend()
