@@ -9,14 +9,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from jtree.estimators import limits
-from jtree.estimators.base import BaseTree, TreeClassifier, TreeRegressor
+from jtree.estimators.base import TreeClassifier, TreeRegressor
+from jtree.estimators.cost_complexity import CostComplexityTree
 from jtree.estimators.training import TrainingSet
 from jtree_kernels.contract import Array, Sample, SplitRule
 
 
-class BaseCart(BaseTree):
+class BaseCart(CostComplexityTree):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseTree._parameter_constraints,
+        **CostComplexityTree._parameter_constraints,
         **limits.GROWTH_CONSTRAINTS,
         "splitter": [StrOptions({"best", "random"})],
     }
@@ -120,10 +121,14 @@ class DecisionTreeClassifier(TreeClassifier, BaseCart):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         missing: str = "learned",
         max_surrogates: int = 5,
+        ccp_risk: str = "impurity",
+        ccp_rule: str = "1se",
+        cv: Any = 5,
         device: str = "auto",
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -156,10 +161,14 @@ class DecisionTreeRegressor(TreeRegressor, BaseCart):
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
         missing: str = "learned",
         max_surrogates: int = 5,
+        ccp_risk: str = "impurity",
+        ccp_rule: str = "1se",
+        cv: Any = 5,
         device: str = "auto",
         n_jobs: int | None = None,
         verbose: bool | str = "auto",

@@ -5,13 +5,17 @@ from __future__ import annotations
 from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.utils import Tags
+from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier
+from jtree.estimators.cost_complexity import CostComplexityTree
+from jtree.estimators.devices import host_table
 from jtree.estimators.training import TrainingSet
-from jtree_kernels.contract import Sample, SplitRule
+from jtree.pruning import error_based
+from jtree.tree import Tree
+from jtree_kernels.contract import Array, Sample, SplitRule
 
 
 class MultiwayClassifier(TreeClassifier):
@@ -36,7 +40,7 @@ class MultiwayClassifier(TreeClassifier):
         return data
 
 
-class ID3Classifier(MultiwayClassifier):
+class ID3Classifier(MultiwayClassifier, CostComplexityTree):
     """The textbook tree: a branch per level, and numeric features cut at their best midpoint.
 
     `criterion` is "entropy" (information gain), "gain_ratio" or "gini". A node is split only if
@@ -45,6 +49,7 @@ class ID3Classifier(MultiwayClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MultiwayClassifier._parameter_constraints,
+        **CostComplexityTree._parameter_constraints,
         "criterion": [StrOptions({"entropy", "gain_ratio", "gini"})],
         "min_gain": [Interval(Real, 0.0, None, closed="left")],
     }
@@ -57,6 +62,10 @@ class ID3Classifier(MultiwayClassifier):
         max_depth: int | None = None,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
+        ccp_alpha: float | str = 0.0,
+        ccp_risk: str = "impurity",
+        ccp_rule: str = "1se",
+        cv: Any = 5,
         device: str = "auto",
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -80,18 +89,26 @@ class C45Classifier(MultiwayClassifier):
     """Quinlan's C4.5, as Weka's J48 runs it.
 
     `min_leaf_weight` is Quinlan's M: at least two branches of a split hold this much weight.
+    With `prune`, a subtree gives way to a leaf, or with `subtree_raising` to its own heaviest
+    branch, if that is expected to err no more. A lower `confidence` prunes harder.
     docs/api.md lists the rest.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MultiwayClassifier._parameter_constraints,
         "min_leaf_weight": [Interval(Real, 0.0, None, closed="neither")],
+        "prune": ["boolean"],
+        "confidence": [Interval(Real, 0.0, 0.5, closed="right")],
+        "subtree_raising": ["boolean"],
     }
 
     def __init__(
         self,
         *,
         min_leaf_weight: float = 2,
+        prune: bool = True,
+        confidence: float = 0.25,
+        subtree_raising: bool = True,
         max_depth: int | None = None,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
@@ -112,3 +129,12 @@ class C45Classifier(MultiwayClassifier):
             min_rows_leaf=0,
             min_weight_leaf=self.min_leaf_weight,
         )
+
+    def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
+        tree = error_based.collapse(tree)
+        if self.prune and self.subtree_raising:
+            table, sample = host_table(data.table), data.sample(weights)
+            tree = error_based.replace_and_raise(tree, self.confidence, table, sample)
+        elif self.prune:
+            tree = error_based.replace_by_leaves(tree, self.confidence)
+        return Bunch(tree_=tree)

@@ -1,0 +1,1 @@
+"""Kernels that decide which splits of a finished tree stay."""
