@@ -2,33 +2,179 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils import check_array
 
+from jtree.table.column import NATIVE_DTYPES, Column, ColumnError, gaps, number_cells, readable
+from jtree.table.encoding import encoded
+from jtree.table.frames import Source
+from jtree.table.levels import match_levels, read_category, read_ordinal
+from jtree.table.names import check_names, read_names, select_columns
+from jtree.table.objects import as_numbers, typed
 from jtree.table.schema import Feature, Schema
-from jtree_kernels.contract import Table
+from jtree.table.sources import open_source
+from jtree.table.times import describe_times, time_numbers
+from jtree_kernels.contract import MAX_FEATURES, MAX_ROWS, Array, Table
+
+Cells = tuple[Array, bool]  # a column of a Table, and whether it is nullable
+Result = TypeVar("Result")
+
+_NUMBER, _BOOLEAN, _EMPTY = Feature(), Feature("boolean"), Feature(is_empty=True)
 
 
-def _numbers(X: Any) -> Table:
-    return Table.of_numbers(check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False))
+def _open(X: Any, keep_types: bool) -> Source:
+    shape = getattr(X, "shape", None)
+    if isinstance(shape, tuple) and len(shape) == 2 and type(shape[0]) is int:
+        _check_limits(shape)  # before anything is converted
+    source = open_source(X, "X", keep_types)
+    shape = source.shape
+    if len(shape) > 2:
+        raise ValueError(f"X must have 2 dimensions, rows and features, but has shape {shape}.")
+    if shape[:1] == (0,) or shape[1:] == (0,):
+        what = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array instead: X has shape {shape}. Reshape "
+            "your data with X.reshape(-1, 1) if it is one feature or X.reshape(1, -1) if it is "
+            "one row, or pass a frame in place of a series."
+        )
+    return source
+
+
+def _check_limits(shape: tuple[int, ...]) -> None:
+    if shape[0] > MAX_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
+    if shape[1] > MAX_FEATURES:
+        raise ValueError(f"X has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
+
+
+def _each_column(source: Source, read: Callable[[Column, int], Result]) -> list[Result]:
+    results = []
+    for index in range(source.shape[1]):
+        try:
+            results.append(read(source.column(index), index))
+        except ColumnError as error:
+            heading = index if source.headings is None else source.headings[index]
+            raise error.about(f"Column {heading!r} of X") from None
+    return results
+
+
+def _table(columns: list[Cells], features: tuple[Feature, ...]) -> Table:
+    cells, nullable = zip(*columns, strict=True)
+    n_levels = [len(each.levels) if each.kind == "category" else 0 for each in features]
+    return Table(cells, np.array(n_levels, np.int32), np.array(nullable, np.bool_))
+
+
+def _nothing(column: Column) -> Cells:
+    return np.full(len(column.values), -128, np.int8), True
+
+
+def _is_empty(column: Column) -> bool:
+    first = column.values[0]
+    if column.dictionary is None and column.missing is None and first == first:
+        return False
+    head = column._replace(values=column.values[:64], missing=None)
+    if column.missing is None and not np.all(gaps(head)):
+        return False
+    return bool(np.all(gaps(column)))
+
+
+def _read_column(column: Column, is_listed: bool, allows_levels: bool) -> tuple[Cells, Feature]:
+    if column.declared == "ordinal" and not is_listed:
+        codes, feature = read_ordinal(column)
+        return (codes, True), feature
+    is_declared = is_listed or (column.declared is not None and allows_levels)
+    column = encoded(column) if is_declared else typed(column)
+    if column.dictionary is not None and allows_levels:
+        codes, feature = read_category(column, is_declared)
+        return (codes, True), feature if feature.levels else _EMPTY
+    if column.dictionary is not None:
+        column = as_numbers(column, "categorical_features=None allows no categories")
+    if _is_empty(column):
+        return _nothing(column), _EMPTY
+    kind = column.values.dtype.kind
+    if kind in "mM":
+        feature = describe_times(column)
+        return number_cells(*time_numbers(column, feature)), feature
+    return number_cells(column.values, column.missing), _BOOLEAN if kind == "b" else _NUMBER
+
+
+def _grid_features(grid: Array) -> tuple[Feature, ...]:
+    features = [_BOOLEAN if grid.dtype.kind == "b" else _NUMBER] * grid.shape[1]
+    if grid.dtype.kind == "f" and np.isnan(grid[0]).any():
+        for index in np.flatnonzero(np.isnan(grid[:64]).all(axis=0)):
+            if np.isnan(grid[:, index]).all():
+                features[index] = _EMPTY
+    return tuple(features)
 
 
 def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     """A training table and its schema."""
-    if not isinstance(categorical_features, str):
-        raise ValueError("Only numeric arrays are read.")
-    table = _numbers(X)
-    return table, Schema((Feature(),) * table.n_features, None)
+    allows_levels = categorical_features is not None
+    source = _open(X, keep_types=allows_levels and not isinstance(categorical_features, str))
+    names = read_names(source.headings)
+    listed = select_columns(categorical_features, source.shape[1], names)
+    if source.grid is not None and not listed:
+        table, features = Table.of_numbers(readable(source.grid)), _grid_features(source.grid)
+    else:
+        columns, features = zip(
+            *_each_column(
+                source, lambda column, i: _read_column(column, i in listed, allows_levels)
+            ),
+            strict=True,
+        )
+        table = _table(list(columns), features)
+    if names is None and source.headings is not None:
+        return table, Schema(features, None, tuple(map(str, source.headings)))
+    return table, Schema(features, names)
+
+
+def _conform_column(column: Column, feature: Feature) -> Cells:
+    if feature.is_empty:
+        return _nothing(column)
+    if feature.kind in ("category", "ordinal"):
+        return match_levels(encoded(column), feature), True
+    column = typed(column)
+    kind = column.values.dtype.kind
+    is_numeric = feature.kind in ("number", "boolean")
+    if is_numeric and column.dictionary is None and kind not in "mM":
+        return number_cells(column.values, column.missing)
+    if _is_empty(column):  # a reader cannot tell the type of a column without values
+        return _nothing(column)
+    if is_numeric:
+        column = as_numbers(column, f"it held {feature.kind}s in fit")
+        return number_cells(column.values, column.missing)
+    if kind != ("m" if feature.kind == "duration" else "M"):
+        held = {"m": "durations", "M": "dates"}.get(
+            kind, "text" if column.dictionary else "numbers"
+        )
+        raise ColumnError(f"holds {held}, but held {feature.kind}s in fit. Convert it.")
+    return number_cells(*time_numbers(column, feature))
 
 
 def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
     """A table for a model that was fitted with `schema`."""
-    table = _numbers(X)
-    if table.n_features != len(schema.features):
+    features = schema.features
+    if (
+        type(X) is np.ndarray
+        and X.shape[1:] == (len(features),)
+        and 0 < len(X) <= MAX_ROWS
+        and X.dtype in NATIVE_DTYPES
+        and schema.names is None
+        and schema.is_numeric
+    ):
+        return Table.of_numbers(X)  # serving one row at a time: every microsecond shows
+    source = _open(X, keep_types=not schema.is_numeric)
+    check_names(source.headings, schema, model_name)
+    if source.shape[1] != len(features):
         raise ValueError(
-            f"X has {table.n_features} features, but {model_name} is expecting "
-            f"{len(schema.features)} features as input."
+            f"X has {source.shape[1]} features, but {model_name} is expecting "
+            f"{len(features)} features as input."
         )
-    return table
+    if source.grid is not None and schema.is_numeric:
+        return Table.of_numbers(readable(source.grid))
+    columns = _each_column(source, lambda column, i: _conform_column(column, features[i]))
+    return _table(columns, features)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Literal
 
 Kind = Literal["number", "boolean", "date", "datetime", "duration", "ordinal", "category"]
 
 
+class _WithCaches:
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        """Fields only, so that a model pickles to the same bytes before and after it predicts."""
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
+
+
 @dataclass(frozen=True)
-class Feature:
+class Feature(_WithCaches):
     """How a column's values map to the numbers that thresholds and level lists refer to.
 
     | kind              | number                                          |
@@ -22,12 +29,24 @@ class Feature:
     """
 
     kind: Kind = "number"
-    levels: tuple[Any, ...] = ()  # Python scalars: sorted, or in the declared order if ordinal
+    levels: tuple[Any, ...] = ()  # str, bool, int or float: sorted, or as declared if ordinal
     unit: Literal["s", "ms", "us", "ns"] | None = None
-    time_zone: str | None = None
+    time_zone: str | None = None  # a name in the tz database
+    is_empty: bool = False  # it had no value in fit, so no split uses it and any type may follow
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        return {level: position for position, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(_WithCaches):
     features: tuple[Feature, ...]
     names: tuple[str, ...] | None  # None if the table's columns had no names
+    # A frame's headings that are no names, such as integers: kept to notice a change of order.
+    headings: tuple[str, ...] | None = field(default=None, compare=False)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether an array of numbers needs no conversion."""
+        return all(feature.kind in ("number", "boolean") for feature in self.features)

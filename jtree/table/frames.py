@@ -1,0 +1,173 @@
+"""Columns out of pandas, polars and Arrow, with no copy where NumPy can view them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree.table.column import Column
+from jtree.table.times import zone_name
+from jtree_kernels.contract import Array
+
+
+class Source(NamedTuple):
+    """A table whose columns are converted one at a time, so that few temporaries exist at once."""
+
+    shape: tuple[int, ...]
+    headings: Sequence[Any] | None = None
+    grid: Array | None = None  # the whole table, if it is one array of numbers
+    parts: Sequence[Any] = ()  # otherwise the library's own columns...
+    convert: Callable[[Any], Column] = Column  # ...and their reader
+
+    def column(self, index: int) -> Column:
+        return self.convert(self.parts[index]) if self.grid is None else Column(self.grid[:, index])
+
+
+def _objects(values: list[Any]) -> Column:
+    return Column(np.fromiter(values, object, len(values)))
+
+
+def _narwhals_column(native: Any, encode_text: Callable[[Any], Column]) -> Column:
+    """The dtypes that polars and Arrow share."""
+    import narwhals as nw
+
+    series = nw.from_native(native, series_only=True)
+    dtype = series.dtype
+    if dtype == nw.String:
+        return encode_text(native)
+    if dtype == nw.Decimal:  # the direct cast is not always the nearest float
+        return Column(series.cast(nw.String).cast(nw.Float64).to_numpy())
+    if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return Column(series.to_numpy(), time_zone=zone_name(getattr(dtype, "time_zone", None)))
+    if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
+        if not series.null_count():
+            return Column(series.to_numpy())
+        filled = series.fill_null(False if dtype == nw.Boolean else 0)
+        return Column(filled.to_numpy(), series.is_null().to_numpy())
+    return _objects(series.to_list())
+
+
+def _arrow_dictionary(chunks: Any) -> Column:
+    array = chunks.combine_chunks()
+    positions = array.indices
+    if positions.null_count or np.dtype(positions.type.to_pandas_dtype()).kind == "u":
+        positions = positions.cast("int32").fill_null(-1)
+    return Column(positions.to_numpy(), None, array.dictionary.to_pylist())
+
+
+def _arrow_text(chunks: Any) -> Column:
+    return _arrow_dictionary(chunks.dictionary_encode())
+
+
+def _arrow_column(chunks: Any) -> Column:
+    types, dtype = sys.modules["pyarrow"].types, chunks.type
+    if types.is_floating(dtype) or (types.is_integer(dtype) and not chunks.null_count):
+        return Column(chunks.to_numpy())
+    if types.is_dictionary(dtype):
+        column = _arrow_dictionary(chunks)
+        return column._replace(declared="ordinal" if dtype.ordered else "category")
+    return _narwhals_column(chunks, _arrow_text)
+
+
+def _polars_positions(series: Any) -> Array:
+    positions = series.to_physical()
+    if positions.null_count():
+        positions = positions.cast(sys.modules["polars"].Int32).fill_null(-1)
+    return positions.to_numpy()
+
+
+def _polars_text(series: Any) -> Column:
+    distinct = series.unique().drop_nulls()
+    positions = _polars_positions(series.cast(sys.modules["polars"].Enum(distinct)))
+    return Column(positions, None, distinct.to_list())
+
+
+def _polars_column(series: Any) -> Column:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_float():
+        return Column(series.to_numpy())
+    if type(dtype) in (polars.Int64, polars.Int32) and not series.null_count():
+        return Column(series.to_numpy())
+    if dtype == polars.Enum:
+        return Column(_polars_positions(series), None, dtype.categories.to_list(), "ordinal")
+    if dtype == polars.Categorical:
+        # Its numbers refer to a dictionary that all columns in the process may share.
+        distinct = series.unique().drop_nulls()
+        by_number = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
+        dictionary = list(map(by_number.get, range(max(by_number, default=-1) + 1)))
+        return Column(_polars_positions(series), None, dictionary, "category")
+    return _narwhals_column(series, _polars_text)
+
+
+def _pandas_column(array: Any) -> Column:
+    if isinstance(array, np.ndarray):
+        return Column(array)
+    pandas, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        declared: Any = "ordinal" if dtype.ordered else "category"
+        return Column(array.codes, None, dtype.categories.tolist(), declared)
+    if isinstance(array, pandas.arrays.ArrowExtensionArray):
+        return _arrow_column(array.__arrow_array__())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return Column(np.asarray(array.tz_convert(None)), time_zone=zone_name(dtype.tz))
+    if isinstance(dtype, pandas.PeriodDtype):
+        return Column(np.asarray(array.to_timestamp()))
+    masked = (pandas.arrays.IntegerArray, pandas.arrays.FloatingArray, pandas.arrays.BooleanArray)
+    if isinstance(array, masked):
+        missing = array.isna()
+        if missing.any():
+            return Column(array.to_numpy(dtype.numpy_dtype, na_value=0), missing)
+        return Column(array.to_numpy(dtype.numpy_dtype))
+    return Column(np.asarray(array))
+
+
+def _pandas_source(frame: Any) -> Source:
+    # A Series for each column would cost more than a whole fit on a wide, short frame.
+    if hasattr(frame, "_iter_column_arrays"):
+        arrays = list(frame._iter_column_arrays())
+    else:
+        arrays = [series.array for _, series in frame.items()]
+    headings = frame.columns.tolist()
+    first = arrays[0] if arrays else None
+    if isinstance(first, np.ndarray) and first.dtype.kind in "biuf" and first.base is not None:
+        base, dtype = first.base, first.dtype
+        if all(getattr(array, "base", None) is base and array.dtype == dtype for array in arrays):
+            return Source(frame.shape, headings, frame.to_numpy())
+    return Source(frame.shape, headings, None, arrays, _pandas_column)
+
+
+def open_frame(data: Any, name: str) -> Source | None:
+    """A data frame or a series; None for anything else."""
+    import narwhals as nw
+
+    known = nw.dependencies
+    if known.is_pandas_dataframe(data):
+        return _pandas_source(data)
+    if known.is_pandas_series(data) or known.is_pandas_index(data):
+        return Source(data.shape, None, None, [data.array], _pandas_column)
+    if known.is_polars_dataframe(data):
+        return Source(data.shape, data.columns, None, data.get_columns(), _polars_column)
+    if known.is_polars_series(data):
+        return Source(data.shape, None, None, [data], _polars_column)
+    if (pandas := known.get_pandas()) and isinstance(data, pandas.api.extensions.ExtensionArray):
+        return Source(data.shape, None, None, [data], _pandas_column)
+    if arrow := known.get_pyarrow():
+        if isinstance(data, arrow.Table | arrow.RecordBatch):
+            table = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
+            return Source(table.shape, table.column_names, None, table.columns, _arrow_column)
+        if isinstance(data, arrow.Array | arrow.ChunkedArray):
+            chunks = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data
+            return Source((len(data),), None, None, [chunks], _arrow_column)
+    other = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(other, nw.LazyFrame):
+        raise TypeError(
+            f"{name} is a lazy frame ({type(data).__name__}). Collect it first: .collect() in "
+            "polars, .compute() in Dask, .df() in DuckDB."
+        )
+    if isinstance(other, nw.DataFrame | nw.Series):
+        is_read_natively = other.implementation.is_polars() or other.implementation.is_pyarrow()
+        return open_frame(other.to_native() if is_read_natively else other.to_pandas(), name)
+    return None

@@ -1,0 +1,103 @@
+"""Whatever container a user passes becomes a source of columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jtree.table.column import Column
+from jtree.table.frames import Source, open_frame
+from jtree.table.memory import require_memory
+from jtree_kernels.contract import Array
+
+_LARGE_CELLS = 2**24  # from here on a dense copy's size matters more than the time to narrow it
+
+
+def _densify(matrix: Any, name: str) -> Array:
+    if matrix.ndim != 2 or matrix.shape[0] * matrix.shape[1] < _LARGE_CELLS:
+        return matrix.toarray()
+    # Duplicate entries are summed first, or a narrow dtype could overflow.
+    if matrix.format not in ("csr", "csc") or not matrix.has_canonical_format:
+        matrix = matrix.tocsr(copy=True)
+        matrix.sum_duplicates()
+    for dtype in map(np.dtype, ("u1", "i1", "i2", "f4")):
+        if matrix.dtype.kind != "c" and dtype.itemsize < matrix.dtype.itemsize:
+            with np.errstate(invalid="ignore", over="ignore"):
+                narrow = matrix.data.astype(dtype)
+            if np.array_equal(narrow, matrix.data, equal_nan=True):
+                matrix = type(matrix)((narrow, matrix.indices, matrix.indptr), matrix.shape)
+                break
+    n_rows, n_columns = matrix.shape
+    require_memory(
+        n_rows * n_columns * matrix.dtype.itemsize,
+        f"Making sparse {name} dense ({n_rows:,} x {n_columns:,}, {matrix.dtype})",
+        "Use fewer rows or features; categorical columns need no one-hot encoding.",
+    )
+    return matrix.toarray()
+
+
+def _from_rows(rows: Any, name: str, keep_types: bool) -> Array:
+    """NumPy alone would turn numbers beside text into text, and booleans into numbers."""
+    first = rows[0] if len(rows) else ()
+    cells = first if isinstance(first, list | tuple) else [first]
+    if not keep_types and not any(isinstance(cell, str | bool) for cell in cells):
+        try:
+            array = np.asarray(rows)
+            if array.dtype.kind not in "US":
+                return array
+        except ValueError:
+            pass  # the rows are ragged, which is reported below
+    array = np.array(rows, object)
+    if array.ndim == 1 and isinstance(first, list | tuple | np.ndarray):
+        for index, row in enumerate(rows):
+            if np.shape(np.array(row, object))[:1] != (len(first),):
+                raise ValueError(
+                    f"The rows of {name} differ in length: row 0 has {len(first)} values, and row "
+                    f"{index} has {np.array(row, object).size}."
+                )
+    return array
+
+
+def _masked_column(values: Any) -> Column:
+    return Column(np.ma.getdata(values), np.ma.getmaskarray(values))
+
+
+def _from_array(array: Array) -> Source:
+    is_masked = isinstance(array, np.ma.MaskedArray) and (array.dtype.names or array.mask.any())
+    convert = _masked_column if is_masked else Column
+    if not is_masked:
+        array = np.asarray(array)
+    if (fields := array.dtype.names) and array.ndim == 1:
+        parts = [array[field] for field in fields]
+        if all(part.ndim == 1 for part in parts):
+            return Source((len(array), len(fields)), fields, None, parts, convert)
+    if array.ndim not in (1, 2):
+        return Source(array.shape)
+    grid = array if array.ndim == 2 else array[:, None]
+    if grid.dtype.kind in "biuf" and not is_masked:
+        return Source(array.shape, None, grid)
+    return Source(array.shape, None, None, grid.T, convert)
+
+
+def open_source(data: Any, name: str, keep_types: bool = False) -> Source:
+    """`data` in any number of dimensions. With `keep_types`, a list's cells stay as they are."""
+    if isinstance(data, np.ndarray):
+        return _from_array(data)
+    if isinstance(data, list | tuple):
+        return _from_array(_from_rows(data, name, keep_types))
+    if sparse.issparse(data):
+        if name != "X":
+            raise TypeError(f"Sparse data was passed for {name}. Convert it with .toarray().")
+        return _from_array(_densify(data, name))
+    if (frame := open_frame(data, name)) is not None:
+        return frame
+    array = np.asarray(data)
+    if isinstance(data, Mapping) or (array.ndim == 0 and array.dtype == object):
+        raise TypeError(
+            f"{name} must be an array, a list or a pandas, polars or Arrow table, not "
+            f"{type(data).__name__}."
+        )
+    return _from_array(array)

@@ -1,0 +1,106 @@
+"""Dates and durations as ordered numbers."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from jtree.table.column import Column, ColumnError, gaps, shown
+from jtree.table.schema import Feature
+from jtree_kernels.contract import Array
+
+MOMENTS = (dt.date, np.datetime64)
+DURATIONS = (dt.timedelta, np.timedelta64, dt.time)
+_NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def zone_name(zone: Any) -> str | None:
+    """A zone's name in the tz database, or UTC for one that has none, such as a fixed offset."""
+    if zone is None:
+        return None
+    try:
+        return ZoneInfo(str(zone)).key
+    except (KeyError, ValueError, OSError):
+        return "UTC"
+
+
+def numpy_time(value: Any) -> Any:
+    """A moment as a datetime64, in UTC if it has a zone; a duration or time of day as a timedelta64."""
+    if hasattr(value, "asm8"):  # pandas' scalars, whose nanoseconds NumPy would drop
+        return value.asm8
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min
+    if isinstance(value, DURATIONS):
+        return np.timedelta64(value)  # type: ignore[call-overload]
+    if getattr(value, "tzinfo", None) is not None:
+        value = value.astimezone(dt.UTC).replace(tzinfo=None)
+    return np.datetime64(value)
+
+
+def time_column(values: list[Any]) -> Column:
+    """Python's moments, or its durations, as a column."""
+    zones = {getattr(value, "tzinfo", None): value for value in values}
+    if None in zones and len(zones) > 1:
+        raise ColumnError(
+            f"mixes times that have a zone with times that have none, such as "
+            f"{shown(str(zones[None]))}. Give them all a zone."
+        )
+    names = {zone_name(zone) for zone in zones}
+    times = np.array([numpy_time(value) for value in values])
+    zone = names.pop() if len(names) == 1 else "UTC"
+    return Column(times, time_zone=zone if times.dtype.kind == "M" else None)
+
+
+def _ticks(column: Column) -> tuple[Array, int, Array]:
+    """The times as int64, 0 where missing; the nanoseconds in a tick; and the gaps."""
+    times = column.values
+    unit, multiple = np.datetime_data(times.dtype)
+    if unit not in _NANOSECONDS or multiple != 1 or not times.dtype.isnative:
+        if times.dtype.kind == "m" and unit in ("Y", "M"):
+            raise ColumnError("holds durations in months or years, which have no fixed length.")
+        if unit not in _NANOSECONDS:
+            unit = "ns" if unit in ("ps", "fs", "as") else "s"
+        times = times.astype(f"{times.dtype.kind}8[{unit}]")
+    missing: Array = gaps(column)
+    ticks = times.view(np.int64)
+    return np.where(missing, 0, ticks) if missing.any() else ticks, _NANOSECONDS[unit], missing
+
+
+def _are_whole(ticks: Array, step: int) -> bool:
+    return step <= 1 or all((part // step * step == part).all() for part in (ticks[:64], ticks))
+
+
+def describe_times(column: Column) -> Feature:
+    """The unit follows from the values alone, because each library stores times in another."""
+    ticks, tick, _ = _ticks(column)
+    is_moment = column.values.dtype.kind == "M"
+    if is_moment and column.time_zone is None and _are_whole(ticks, _NANOSECONDS["D"] // tick):
+        return Feature("date")
+    return Feature(
+        "datetime" if is_moment else "duration",
+        unit="us" if _are_whole(ticks, _NANOSECONDS["us"] // tick) else "ns",
+        time_zone=column.time_zone,
+    )
+
+
+def time_numbers(column: Column, feature: Feature) -> tuple[Array, Array]:
+    """The times in the feature's unit, and the gaps."""
+    if (column.time_zone is None) != (feature.time_zone is None):
+        raise ColumnError(
+            f"has time zone {column.time_zone}, but had {feature.time_zone} in fit. A time "
+            "without a zone cannot be compared with one that has a zone."
+        )
+    ticks, tick, missing = _ticks(column)
+    unit = _NANOSECONDS[feature.unit or "D"]
+    if tick > unit:
+        return ticks * float(tick // unit), missing
+    if tick < unit:
+        whole = ticks // (unit // tick)
+        rest = ticks - whole * (unit // tick)
+        ticks = whole + rest / (unit // tick) if rest.any() else whole
+    if feature.kind == "date" and ticks.dtype.kind == "i" and np.abs(ticks).max() < 2**31:
+        ticks = ticks.astype(np.int32)
+    return ticks, missing
