@@ -31,15 +31,31 @@ def _renumber(positions: Array, used: Array, n: int) -> Array:
     return numbers.take(positions)
 
 
-def _encode_range(integers: Array, low: int, span: int) -> tuple[Array, Array]:
-    # Wrapping around in int32 is harmless: the differences are small.
-    positions = integers.astype(np.int32, copy=False)
+def _encode_pair(numbers: Array, low: Any, high: Any) -> tuple[Array, Array] | None:
+    """Two values far apart, such as the labels -1 and 1, need no table."""
+    head = numbers[:64]
+    if not ((head == low) | (head == high)).all():
+        return None
+    is_high = numbers == high
+    if np.count_nonzero(is_high) + np.count_nonzero(numbers == low) < len(numbers):
+        return None
+    return is_high.astype(np.int32), np.array([low, high], numbers.dtype)
+
+
+def _encode_range(numbers: Array, low: Any, high: Any) -> tuple[Array, Array] | None:
+    """Whole numbers that lie close together are their own hash."""
+    if not -(2**31) < float(low) <= float(high) < min(2**31, float(low) + 256 + len(numbers)):
+        return None
+    positions = numbers.astype(np.int32, copy=False)
+    if numbers.dtype.kind == "f" and (positions != numbers).any():
+        return None
+    low, span = int(low), int(high) - int(low) + 1
     if low:
-        positions = positions - np.int32((low + 2**31) % 2**32 - 2**31)
+        positions = positions - low
     used = np.arange(span) if span <= 2 else used_positions(positions, span)
     if len(used) < span:
         positions = _renumber(positions, used, span)
-    return positions, used + low
+    return positions, (used + low).astype(numbers.dtype)
 
 
 def _slots(values: Array) -> Array:
@@ -68,17 +84,12 @@ def _encode_hashed(values: Array) -> tuple[Array, Array]:
 
 def encode_array(values: Array) -> tuple[Array, Array]:
     """Like `np.unique` on numbers, times or fixed-width text: int32 positions, sorted values."""
-    kind = values.dtype.kind
-    if kind in "biuf" and len(values):
+    if values.dtype.kind in "biuf" and len(values):
         low, high = values.min(), values.max()
-        if low > -(2**53) and high < 2**53 if values.itemsize > 2 else kind != "f":
-            span = int(high) - int(low) + 1
-            is_narrow = span <= max(256, len(values))
-            if is_narrow and (kind != "f" or max(-low, high) < 2**31):
-                integers = values.astype(np.int32) if kind == "f" else values
-                if kind != "f" or (integers == values).all():
-                    positions, distinct = _encode_range(integers, int(low), span)
-                    return positions, distinct.astype(values.dtype)
+        if float(high) - float(low) > 1 and (found := _encode_pair(values, low, high)):
+            return found
+        if found := _encode_range(values, low, high):
+            return found
     if len(values) > _HEAD and values.itemsize:
         return _encode_hashed(values)
     distinct, positions = np.unique(values, return_inverse=True)

@@ -12,7 +12,7 @@ from jtree.table.encoding import encoded
 from jtree.table.frames import Source
 from jtree.table.levels import match_levels, read_category, read_ordinal
 from jtree.table.names import check_names, read_names, select_columns
-from jtree.table.objects import as_numbers, typed
+from jtree.table.objects import as_numbers, typed, with_dates_parsed
 from jtree.table.schema import Feature, Schema
 from jtree.table.sources import open_source
 from jtree.table.times import describe_times, time_numbers
@@ -82,12 +82,20 @@ def _is_empty(column: Column) -> bool:
     return bool(np.all(gaps(column)))
 
 
+def _is_ready(column: Column) -> bool:
+    """A short cut for frames with thousands of columns."""
+    is_plain = column.dictionary is None and column.missing is None
+    return is_plain and column.values.dtype in NATIVE_DTYPES
+
+
 def _read_column(column: Column, is_listed: bool, allows_levels: bool) -> tuple[Cells, Feature]:
+    if not is_listed and _is_ready(column):
+        return (column.values, False), _EMPTY if _is_empty(column) else _NUMBER
     if column.declared == "ordinal" and not is_listed:
         codes, feature = read_ordinal(column)
         return (codes, True), feature
     is_declared = is_listed or (column.declared is not None and allows_levels)
-    column = encoded(column) if is_declared else typed(column)
+    column = encoded(column) if is_declared else with_dates_parsed(typed(column))
     if column.dictionary is not None and allows_levels:
         codes, feature = read_category(column, is_declared)
         return (codes, True), feature if feature.levels else _EMPTY
@@ -137,9 +145,11 @@ def _conform_column(column: Column, feature: Feature) -> Cells:
         return _nothing(column)
     if feature.kind in ("category", "ordinal"):
         return match_levels(encoded(column), feature), True
-    column = typed(column)
-    kind = column.values.dtype.kind
     is_numeric = feature.kind in ("number", "boolean")
+    if is_numeric and _is_ready(column):
+        return column.values, False
+    column = typed(column) if is_numeric else with_dates_parsed(typed(column))
+    kind = column.values.dtype.kind
     if is_numeric and column.dictionary is None and kind not in "mM":
         return number_cells(column.values, column.missing)
     if _is_empty(column):  # a reader cannot tell the type of a column without values
@@ -148,9 +158,9 @@ def _conform_column(column: Column, feature: Feature) -> Cells:
         column = as_numbers(column, f"it held {feature.kind}s in fit")
         return number_cells(column.values, column.missing)
     if kind != ("m" if feature.kind == "duration" else "M"):
-        held = {"m": "durations", "M": "dates"}.get(
-            kind, "text" if column.dictionary else "numbers"
-        )
+        held = {"m": "durations", "M": "dates"}.get(kind, "numbers")
+        if column.dictionary is not None:
+            held = "text that is not all ISO 8601 dates"
         raise ColumnError(f"holds {held}, but held {feature.kind}s in fit. Convert it.")
     return number_cells(*time_numbers(column, feature))
 

@@ -12,6 +12,9 @@ from jtree.table.column import Column
 from jtree.table.times import zone_name
 from jtree_kernels.contract import Array
 
+# Up to so many rows, copying a column of numbers takes less time than handling it by itself.
+_SHORT = 2048
+
 
 class Source(NamedTuple):
     """A table whose columns are converted one at a time, so that few temporaries exist at once."""
@@ -85,11 +88,14 @@ def _polars_text(series: Any) -> Column:
     return Column(positions, None, distinct.to_list())
 
 
+def _is_numpy_number(polars_dtype: Any) -> bool:
+    name = type(polars_dtype).__name__
+    return name.startswith(("Float", "Int", "UInt")) and not name.endswith("128")
+
+
 def _polars_column(series: Any) -> Column:
     polars, dtype = sys.modules["polars"], series.dtype
-    if dtype.is_float():
-        return Column(series.to_numpy())
-    if type(dtype) in (polars.Int64, polars.Int32) and not series.null_count():
+    if _is_numpy_number(dtype) and (dtype.is_float() or not series.null_count()):
         return Column(series.to_numpy())
     if dtype == polars.Enum:
         return Column(_polars_positions(series), None, dtype.categories.to_list(), "ordinal")
@@ -131,12 +137,24 @@ def _pandas_source(frame: Any) -> Source:
     else:
         arrays = [series.array for _, series in frame.items()]
     headings = frame.columns.tolist()
-    first = arrays[0] if arrays else None
-    if isinstance(first, np.ndarray) and first.dtype.kind in "biuf" and first.base is not None:
-        base, dtype = first.base, first.dtype
-        if all(getattr(array, "base", None) is base and array.dtype == dtype for array in arrays):
-            return Source(frame.shape, headings, frame.to_numpy())
+    if set(map(type, arrays)) == {np.ndarray} and len({array.dtype for array in arrays}) == 1:
+        first, base = arrays[0], arrays[0].base
+        if first.dtype.kind in "biuf":
+            if base is not None and all(array.base is base for array in arrays):
+                return Source(frame.shape, headings, frame.to_numpy())
+            if len(first) <= _SHORT:
+                return Source(frame.shape, headings, np.array(arrays).T)
     return Source(frame.shape, headings, None, arrays, _pandas_column)
+
+
+def _polars_source(frame: Any) -> Source:
+    if 0 < frame.height <= _SHORT:
+        dtypes = frame.dtypes
+        if len(set(map(type, dtypes))) == 1 and _is_numpy_number(dtypes[0]):
+            grid = frame.to_numpy()
+            if grid.dtype.kind != "f" or dtypes[0].is_float():  # or nulls made integers floats
+                return Source(frame.shape, frame.columns, grid)
+    return Source(frame.shape, frame.columns, None, frame.get_columns(), _polars_column)
 
 
 def open_frame(data: Any, name: str) -> Source | None:
@@ -149,7 +167,7 @@ def open_frame(data: Any, name: str) -> Source | None:
     if known.is_pandas_series(data) or known.is_pandas_index(data):
         return Source(data.shape, None, None, [data.array], _pandas_column)
     if known.is_polars_dataframe(data):
-        return Source(data.shape, data.columns, None, data.get_columns(), _polars_column)
+        return _polars_source(data)
     if known.is_polars_series(data):
         return Source(data.shape, None, None, [data], _polars_column)
     if (pandas := known.get_pandas()) and isinstance(data, pandas.api.extensions.ExtensionArray):
@@ -157,7 +175,7 @@ def open_frame(data: Any, name: str) -> Source | None:
     if arrow := known.get_pyarrow():
         if isinstance(data, arrow.Table | arrow.RecordBatch):
             table = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
-            return Source(table.shape, table.column_names, None, table.columns, _arrow_column)
+            return Source(table.shape, table.schema.names, None, table.columns, _arrow_column)
         if isinstance(data, arrow.Array | arrow.ChunkedArray):
             chunks = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data
             return Source((len(data),), None, None, [chunks], _arrow_column)

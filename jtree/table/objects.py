@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,9 @@ from jtree.table.times import DURATIONS, MOMENTS, time_column
 from jtree_kernels.contract import Array
 
 _FLOAT_READY = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
+ISO_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
+)
 
 
 def used_entries(column: Column) -> tuple[list[int], list[Any]]:
@@ -22,12 +28,13 @@ def used_entries(column: Column) -> tuple[list[int], list[Any]]:
     return used, [dictionary[position] for position in used]
 
 
-def _spread(column: Column, used: list[int], entries: Array) -> Column:
+def _spread(column: Column, used: list[int], entries: Column) -> Column:
     """Each row's value, given those of the used entries."""
     size = len(column.dictionary or ()) + 1
-    values, missing = np.zeros(size, entries.dtype), np.ones(size, np.bool_)
-    values[used], missing[used] = entries, False
-    return Column(values.take(column.values), missing.take(column.values))
+    values, missing = np.zeros(size, entries.values.dtype), np.ones(size, np.bool_)
+    values[used], missing[used] = entries.values, False
+    rows = column.values
+    return Column(values.take(rows), missing.take(rows), time_zone=entries.time_zone)
 
 
 def _floats(numbers: Any) -> Array:
@@ -38,7 +45,7 @@ def _floats(numbers: Any) -> Array:
 
 
 def typed(column: Column) -> Column:
-    """Numbers, booleans or times if that is all the column holds; otherwise it gets a dictionary."""
+    """Numbers, booleans or times if the column holds nothing else; otherwise a dictionary."""
     values = column.values
     if column.dictionary is None:
         if values.dtype.kind in "biufmM":
@@ -51,24 +58,37 @@ def typed(column: Column) -> Column:
     used, entries = used_entries(column)
     if all(map(is_number, entries)):
         are_booleans = entries and all(isinstance(value, bool | np.bool_) for value in entries)
-        return _spread(column, used, np.array(entries) if are_booleans else _floats(entries))
+        numbers = np.array(entries) if are_booleans else _floats(entries)
+        return _spread(column, used, Column(numbers))
     if any(all(isinstance(value, types) for value in entries) for types in (MOMENTS, DURATIONS)):
-        times = time_column(entries)
-        zone = times.time_zone or column.time_zone
-        return _spread(column, used, times.values)._replace(time_zone=zone)
+        return _spread(column, used, time_column(entries))
     if any(isinstance(value, complex | np.complexfloating) for value in entries):
         raise ColumnError(COMPLEX)
     return column
 
 
-def parse_number(value: Any) -> float | None:
-    """A number, or text that is one beyond doubt."""
-    if not is_number(value) and not (isinstance(value, str) and "_" not in value):
-        return None
+def with_dates_parsed(column: Column) -> Column:
+    """Text that is all ISO 8601 dates, which file readers leave as text, has just one meaning."""
+    if column.dictionary is None:
+        return column
+    if not all(ISO_MOMENT.fullmatch(text) for text in column.dictionary if isinstance(text, str)):
+        return column
+    used, entries = used_entries(column)
     try:
-        return float(value)
-    except (ValueError, OverflowError):
-        return None
+        moments = [datetime.fromisoformat(text) for text in entries]
+    except (TypeError, ValueError):  # not text, or no day in the calendar
+        return column
+    return _spread(column, used, time_column(moments)) if moments else column
+
+
+def parse_number(value: Any) -> Any:
+    """A number, or text that is one beyond doubt; otherwise None."""
+    if not isinstance(value, str):
+        return value if is_number(value) else None
+    if "_" not in value:
+        with suppress(ValueError):
+            return int(value) if value.isdigit() else float(value)
+    return None
 
 
 def as_numbers(column: Column, reason: str) -> Column:
@@ -83,4 +103,4 @@ def as_numbers(column: Column, reason: str) -> Column:
     if None in numbers:
         odd = entries[numbers.index(None)]
         raise ColumnError(f"holds {shown(odd)}, which is not a number, but {reason}.")
-    return _spread(column, used, np.array(numbers, np.float64))
+    return _spread(column, used, Column(_floats(numbers)))

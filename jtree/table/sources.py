@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from jtree.table.frames import Source, open_frame
 from jtree.table.memory import require_memory
 from jtree_kernels.contract import Array
 
+_NOT_NUMBERS = (str, bool, np.bool_)
 _LARGE_CELLS = 2**24  # from here on a dense copy's size matters more than the time to narrow it
 
 
@@ -43,13 +45,12 @@ def _from_rows(rows: Any, name: str, keep_types: bool) -> Array:
     """NumPy alone would turn numbers beside text into text, and booleans into numbers."""
     first = rows[0] if len(rows) else ()
     cells = first if isinstance(first, list | tuple) else [first]
-    if not keep_types and not any(isinstance(cell, str | bool) for cell in cells):
-        try:
+    are_arrays = isinstance(first, np.ndarray)
+    if are_arrays or not (keep_types or any(isinstance(cell, _NOT_NUMBERS) for cell in cells)):
+        with suppress(ValueError):  # ragged rows are reported below
             array = np.asarray(rows)
-            if array.dtype.kind not in "US":
+            if are_arrays or array.dtype.kind in "biufc":
                 return array
-        except ValueError:
-            pass  # the rows are ragged, which is reported below
     array = np.array(rows, object)
     if array.ndim == 1 and isinstance(first, list | tuple | np.ndarray):
         for index, row in enumerate(rows):

@@ -195,6 +195,6 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     source = _open(sample_weight, "sample_weight", n_rows)
     if len(source.shape) != 1:
         raise ValueError(
-            f"Sample weights must be 1D array or scalar, but sample_weight has shape {source.shape}."
+            f"Sample weights must be 1D array or scalar, but have shape {source.shape}."
         )
     return _each_output(source, "sample_weight", _read_weights)[0]

@@ -28,7 +28,7 @@ def zone_name(zone: Any) -> str | None:
 
 
 def numpy_time(value: Any) -> Any:
-    """A moment as a datetime64, in UTC if it has a zone; a duration or time of day as a timedelta64."""
+    """A datetime64, in UTC if there is a zone; for a duration or time of day, a timedelta64."""
     if hasattr(value, "asm8"):  # pandas' scalars, whose nanoseconds NumPy would drop
         return value.asm8
     if isinstance(value, dt.time):
@@ -42,13 +42,13 @@ def numpy_time(value: Any) -> Any:
 
 def time_column(values: list[Any]) -> Column:
     """Python's moments, or its durations, as a column."""
-    zones = {getattr(value, "tzinfo", None): value for value in values}
-    if None in zones and len(zones) > 1:
+    zones = {str(getattr(value, "tzinfo", None) or ""): value for value in values}
+    if "" in zones and len(zones) > 1:
         raise ColumnError(
-            f"mixes times that have a zone with times that have none, such as "
-            f"{shown(str(zones[None]))}. Give them all a zone."
+            f"mixes times that have a zone with times that have none, such as {zones['']}. Give "
+            "them all a zone."
         )
-    names = {zone_name(zone) for zone in zones}
+    names = {zone_name(zone or None) for zone in zones}
     times = np.array([numpy_time(value) for value in values])
     zone = names.pop() if len(names) == 1 else "UTC"
     return Column(times, time_zone=zone if times.dtype.kind == "M" else None)

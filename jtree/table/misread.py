@@ -1,0 +1,65 @@
+"""Noticing numbers and dates that a file's reader left as text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from jtree.table.column import ColumnError, shown
+from jtree.table.objects import ISO_MOMENT, parse_number
+
+# As people and spreadsheets write them: 1.5, "1,5", "1 234.5", $12, 12 %, (12), 1e-3.
+_NUMBER = re.compile(
+    r"""\s* [-+−(']? [$€£¥]? \s? [-−]?
+    (?: \d{1,3} (?: [\s,.'’] \d{2,3} )* [\s,.'’] \d{3} (?: [.,] \d* )? | \d+ (?: [.,] \d* )?
+      | [.,] \d+ )
+    (?: [eE] [-+]? \d+ )? \s? [%$€£¥]? [-)]? \s*""",
+    re.VERBOSE,
+)
+# 31/01/2024, 2024.01.31, 1-Jan-24 or "January 31, 2024", with or without a time.
+_DATE = re.compile(
+    r"""\s* (?: (?: \d{4} | \d\d? ) ([-/.]) \d\d? \1 (?: \d{4} | \d\d? )
+      | (?: \d\d? [-\s.]+ )? (?: jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec ) [a-z]*
+        (?: [-\s.]+ \d\d? )? [-\s.,]+ \d{2,4} )
+    (?: [T\s] \d\d? : \d\d .* )? \s*""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LONGEST = 40  # characters; also bounds the time that a pattern can take
+_MANY = 20  # more distinct values than this are no list of codes...
+_SEVERAL = 8  # ...and nor are more than this, if they hardly repeat
+_SHARE = 0.8  # of the distinct values
+
+
+def _lookalikes(levels: list[Any], pattern: re.Pattern[str]) -> tuple[list[Any], list[Any]]:
+    """The levels that fit the pattern and those that do not; none fit unless nearly all do."""
+    alike, others = [], []
+    for level in levels:
+        text = str(level)
+        if len(text) <= _LONGEST and pattern.fullmatch(text):
+            alike.append(level)
+        else:
+            others.append(level)
+            if len(levels) - len(others) < _SHARE * len(levels):
+                return [], levels
+    return alike, others
+
+
+def refuse_misread(levels: list[Any], n_rows: int) -> None:
+    """As categories such values would lose their order, and new ones would count as missing."""
+    for what, pattern, is_plain, remedy in (
+        (
+            "numbers",
+            _NUMBER,
+            lambda level: parse_number(level) is not None,
+            "tell the file's reader how it marks missing values, decimals and thousands",
+        ),
+        ("dates", _DATE, lambda level: ISO_MOMENT.fullmatch(str(level)), "give their format"),
+    ):
+        alike, others = _lookalikes(levels, pattern)
+        if len(alike) > min(_MANY, max(_SEVERAL, n_rows // 2)):
+            examples = others or [level for level in alike if not is_plain(level)] or alike
+            raise ColumnError(
+                f"is text, such as {shown(examples[0])}, though {len(alike):,} of its "
+                f"{len(levels):,} distinct values look like {what}. Either convert the column to "
+                f"{what} ({remedy}) or, if they are codes, list it in categorical_features."
+            )
