@@ -76,7 +76,7 @@ def microseconds(moment):
 MOMENTS = st.datetimes(dt.datetime(1900, 1, 1), dt.datetime(2100, 1, 1))
 KINDS = [  # a strategy, the kind that it is read as, and a value's number
     (st.integers(-(2**40), 2**40), "number", float),
-    (st.floats(allow_nan=False, width=32).filter(lambda x: not 2**53 < abs(x)), "number", float),
+    (st.floats(allow_nan=False, width=32).filter(lambda x: not abs(x) > 2**53), "number", float),
     (st.decimals(-999, 999, places=2), "number", float),
     (st.booleans(), "boolean", float),
     (MOMENTS.map(dt.datetime.date), "date", lambda day: (day - dt.date(1970, 1, 1)).days),
@@ -281,7 +281,9 @@ def test_less_common_dtypes():
 
 @pytest.mark.parametrize(("n", "dtype"), [(128, "i1"), (129, "i2"), (MAX_LEVELS, "i4")])
 def test_levels_are_never_merged(n, dtype):
-    X = pl.DataFrame({"x": [f"id{index:05}" for index in range(n)][::-1] + [None]})
+    X = pl.DataFrame({"x": [f"id{index:05}" for index in range(n - 1, -1, -1)]}).vstack(
+        pl.DataFrame({"x": [None]})
+    )
     table, _ = read_table(X, "from_dtype")
     assert table.cells[0].dtype == dtype
     assert_array_equal(values(table)[:, 0], [*range(n - 1, -1, -1), NAN])
@@ -315,6 +317,7 @@ def test_numbers_match_levels_that_a_reader_left_as_text():
         ([f"{n} %" for n in range(12)], "'0 %'"),
         ([f"{n:05}" for n in range(50)], "'00000'"),
         ([f"{day:02}/01/2024" for day in range(1, 30)], "'01/01/2024'"),
+        ([f"January {day}, 2024" for day in range(1, 30)], "'January 1, 2024'"),
         ([*(f"2024-01-{day:02}" for day in range(1, 30)), "?"], "'?'"),
     ],
 )
@@ -330,12 +333,20 @@ def test_numbers_and_dates_left_as_text_are_refused(cells, culprit):
 def test_short_lists_of_codes_are_categories():
     assert read([[cell] for cell in ["2", "3", "4", "5more"]])[1][0].kind == "category"
     assert read([[str(month)] for month in range(1, 13)] * 5)[1][0].kind == "category"
-    assert read([[f"N{n}"] for n in range(99)])[1][0].kind == "category"
+    for pattern in ("N{}", "Market {}", "1.{}.0"):
+        assert read([[pattern.format(n)] for n in range(99)])[1][0].kind == "category"
 
 
 def test_categorical_features():
     X = pd.DataFrame({"a": [5, 7], "b": [0.5, 1.5], "c": ["x", "y"]})
-    for choice in (["a"], [0], [True, False, False], np.array([0]), X.columns[:1], X.dtypes == int):
+    for choice in (
+        ["a"],
+        [0],
+        [True, False, False],
+        np.array([0]),
+        X.columns[:1],
+        X.dtypes == "int64",
+    ):
         assert [each.levels for each in read(X, choice)[1]] == [(5, 7), (), ("x", "y")]
     assert read(X[["a"]].astype("category"), None)[1] == (Feature(),)
     bad = [(["z"], "'z'"), ([3], "0 to 2"), ([-1], "0 to 2"), ([True], "mask"), ([0.5], "0.5")]
@@ -426,6 +437,7 @@ def test_names():
         ({"a": [1]}, TypeError, "not dict"),
         (None, TypeError, "not NoneType"),
         (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
+        (nw.from_native(pl.LazyFrame({"a": [1]})), TypeError, "collect"),
     ],
 )
 def test_bad_tables_are_refused(X, error, message):

@@ -157,11 +157,22 @@ def _polars_source(frame: Any) -> Source:
     return Source(frame.shape, frame.columns, None, frame.get_columns(), _polars_column)
 
 
+def _lazy(frame: Any, name: str) -> TypeError:
+    return TypeError(
+        f"{name} is a lazy frame ({type(frame).__name__}). Collect it first: .collect() in "
+        "polars, .compute() in Dask, .df() in DuckDB."
+    )
+
+
 def open_frame(data: Any, name: str) -> Source | None:
     """A data frame or a series; None for anything else."""
     import narwhals as nw
 
     known = nw.dependencies
+    if known.is_narwhals_dataframe(data) or known.is_narwhals_series(data):
+        data = data.to_native()
+    elif known.is_narwhals_lazyframe(data):
+        raise _lazy(data, name)
     if known.is_pandas_dataframe(data):
         return _pandas_source(data)
     if known.is_pandas_series(data) or known.is_pandas_index(data):
@@ -181,11 +192,7 @@ def open_frame(data: Any, name: str) -> Source | None:
             return Source((len(data),), None, None, [chunks], _arrow_column)
     other = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(other, nw.LazyFrame):
-        raise TypeError(
-            f"{name} is a lazy frame ({type(data).__name__}). Collect it first: .collect() in "
-            "polars, .compute() in Dask, .df() in DuckDB."
-        )
-    if isinstance(other, nw.DataFrame | nw.Series):
-        is_read_natively = other.implementation.is_polars() or other.implementation.is_pyarrow()
-        return open_frame(other.to_native() if is_read_natively else other.to_pandas(), name)
+        raise _lazy(data, name)
+    if isinstance(other, nw.DataFrame | nw.Series):  # Modin, cuDF and the like
+        return open_frame(other.to_pandas(), name)
     return None

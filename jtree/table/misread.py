@@ -18,9 +18,9 @@ _NUMBER = re.compile(
 )
 # 31/01/2024, 2024.01.31, 1-Jan-24 or "January 31, 2024", with or without a time.
 _DATE = re.compile(
-    r"""\s* (?: (?: \d{4} | \d\d? ) ([-/.]) \d\d? \1 (?: \d{4} | \d\d? )
-      | (?: \d\d? [-\s.]+ )? (?: jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec ) [a-z]*
-        (?: [-\s.]+ \d\d? )? [-\s.,]+ \d{2,4} )
+    r"""\s* (?: \d{4} ([-/.]) \d\d? \1 \d\d? | \d\d? ([-/.]) \d\d? \2 (?: \d\d ){1,2}
+      | (?: \d\d? [-\s.]+ )? (?: jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec )
+        (?: r?uary|ch|il|e|y|ust|t|t?ember|ober )? (?: [-\s.]+ \d\d? )? [-\s.,]+ \d{2,4} )
     (?: [T\s] \d\d? : \d\d .* )? \s*""",
     re.VERBOSE | re.IGNORECASE,
 )

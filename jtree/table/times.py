@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from jtree.table.column import Column, ColumnError, gaps, shown
+from jtree.table.column import Column, ColumnError, gaps
 from jtree.table.schema import Feature
 from jtree_kernels.contract import Array
 
