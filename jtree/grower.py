@@ -59,8 +59,8 @@ def grow(
         budget.note(batch.open["id"], level.gains, n_children)
         advance(nodes["n_rows"][is_leaf].sum())
         waiting.append(_portions(growth, _numbered(level.children, first_child)))
-    del growth, batch
-    return budget.select(assemble(split_nodes, subtrees, n_numbered, n_threads))
+    del growth, trainer  # their memory goes to the tree
+    return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
 
 
 def _numbered(children: Iterator[Batch], first_child: np.ndarray) -> Iterator[Batch]:

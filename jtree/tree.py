@@ -9,7 +9,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from jtree_kernels.contract import EVERY_CHILD, LEAF, THRESHOLD, Array, Backend, Router, Table, TreeArrays
+from jtree_kernels.contract import (
+    EVERY_CHILD,
+    LEAF,
+    THRESHOLD,
+    Array,
+    Backend,
+    Router,
+    Table,
+    TreeArrays,
+)
 from jtree_kernels.cpu import structure
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.cpu.prediction import CpuRouter

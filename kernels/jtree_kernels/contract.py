@@ -196,6 +196,8 @@ CUT = np.dtype(
         ("n_cuts", "i8"),  # admissible cuts, counted under "c45" selection only
         ("feature", "i4"),
         ("missing_child", "i4"),  # NO_CHILD if no row lacked the value
+        ("last_left_code", "i4"),  # bin codes that settle a row's side without its value
+        ("first_right_code", "i4"),
     ]
 )
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array, Record, Table
-from jtree_kernels.cpu.intrinsics import Pointer, load
-from jtree_kernels.cpu.jit import inline, subroutine
+from jtree_kernels.cpu.intrinsics import Pointer, at, load
+from jtree_kernels.cpu.jit import inline, kernel, subroutine
 
 # The addresses are valid for as long as the Table lives.
 COLUMN = np.dtype(
@@ -84,3 +84,18 @@ def read_range(column: Record, first_row: int, n: int, values: Pointer) -> None:
     else:
         for i in range(n):
             values[i] = _integer_at(column, address + i * stride)
+
+
+@kernel
+def any_missing(columns: Array, start: int, end: int, values: Array) -> bool:
+    """Whether any of a range of rows lacks a value. `values` is scratch for a tile of rows."""
+    for first_row in range(start, end, len(values)):
+        n, found = min(len(values), end - first_row), False
+        for column in columns:
+            if column.type <= FLOAT64 or column.nullable:
+                read_range(column, first_row, n, at(values, 0))
+                for i in range(n):
+                    found |= values[i] != values[i]
+        if found:
+            return True
+    return False

@@ -9,7 +9,8 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
 Pointer = Any  # indexed like a flat array, without a length or negative indices
@@ -60,21 +61,39 @@ def at(typing: Any, source: Any, index: Any) -> Any:
         return _pointer_type(source)(source, types.int64), generate
 
 
+def _lightened(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([_lightened(t) for t in kind], kind.instance_class)
+    is_plain = isinstance(kind, types.Array) and not isinstance(kind.dtype, types.Record)
+    return _pointer_type(kind) if is_plain else kind
+
+
+def _lighten(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        values = [_lighten(context, builder, *member) for member in members]
+        return context.make_tuple(builder, _lightened(kind), values)
+    return value if _lightened(kind) == kind else _point(context, builder, kind, value, _I64(0))
+
+
 @_operation
 def pointers(typing: Any, group: Any) -> Any:
     """A named tuple with its arrays of numbers replaced by pointers, cheap to pass on."""
-    plain = [isinstance(t, types.Array) and not isinstance(t.dtype, types.Record) for t in group]
-    members = [_pointer_type(t) if is_plain else t for t, is_plain in zip(group, plain, strict=True)]
-    result = types.BaseTuple.from_types(members, group.instance_class)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, arguments[0])
-        for i, member in enumerate(group):
-            if plain[i]:
-                values[i] = _point(context, builder, member, values[i], _I64(0))
-        return context.make_tuple(builder, result, values)
+        return _lighten(context, builder, group, arguments[0])
 
-    return result(group), generate
+    return _lightened(group)(group), generate
+
+
+@_operation
+def with_first(typing: Any, group: Any, first: Any) -> Any:
+    """A named tuple with another value in its first field."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.insert_value(*arguments, 0)
+
+    return group(group, group[0]), generate
 
 
 @_operation
@@ -124,6 +143,38 @@ atomic_add = _atomic("add")  # (int64s, index, amount) -> the value before
 atomic_max = _atomic("max")
 
 
+class _Jobs(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("jobs", types.int64)
+
+
+@register_model(_Jobs)
+class _JobsModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, [("queue", types.CPointer(types.int64)), ("n", types.int64)])
+
+
+@_operation
+def jobs(typing: Any, queue: Any, n: Any) -> Any:
+    """Like `range(n)`, but the threads that share `queue` each get different numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        state = context.make_helper(builder, _Jobs())
+        state.queue, state.n = _address(context, builder, queue, arguments[0], _I64(0)), arguments[1]
+        return state._getvalue()
+
+    return _Jobs()(queue, types.int64), generate
+
+
+@lower_builtin("iternext", _Jobs)
+@iternext_impl(RefType.UNTRACKED)
+def _next_job(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
+    state = context.make_helper(builder, _Jobs(), arguments[0])
+    job = builder.atomic_rmw("add", state.queue, _I64(1), "monotonic")
+    result.set_valid(builder.icmp_signed("<", job, state.n))
+    result.yield_(job)
+
+
 @_operation
 def add_four(typing: Any, target: Any, source: Any) -> Any:
     """`target[:4] += source[:4]` on int64s as one vector operation, which LLVM does not find."""
@@ -140,6 +191,29 @@ def add_four(typing: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), generate
 
 
+@_operation
+def rank_sixteen(typing: Any, keys: Any, first: Any, n: Any, ranks: Any) -> Any:
+    """For sixteen int32 keys from `first` on, write how many of `keys[:n]` are smaller."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        all_keys, start, count, out = arguments
+        lanes = ir.VectorType(_I32, 16)
+        own, result = (
+            builder.bitcast(_address(context, builder, kind, value, start), lanes.as_pointer())
+            for kind, value in ((keys, all_keys), (ranks, out))
+        )
+        own, zeros = builder.load(own, align=4), ir.Constant(lanes, None)
+        below = cgutils.alloca_once_value(builder, zeros)
+        with cgutils.for_range(builder, count) as loop:
+            key = builder.load(_address(context, builder, keys, all_keys, loop.index))
+            key = builder.shuffle_vector(builder.insert_element(zeros, key, _I32(0)), zeros, zeros)
+            is_below = builder.zext(builder.icmp_signed("<", key, own), lanes)
+            builder.store(builder.add(builder.load(below), is_below), below)
+        builder.store(builder.load(below), result, align=4)
+
+    return types.none(keys, types.int64, types.int64, ranks), generate
+
+
 def _reinterpretation(before: Any, after: Any) -> Callable[..., Any]:
     def typer(typing: Any, number: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -152,6 +226,19 @@ def _reinterpretation(before: Any, after: Any) -> Callable[..., Any]:
 
 bits_of = _reinterpretation(types.float64, types.int64)
 float_of = _reinterpretation(types.int64, types.float64)
+
+
+@_operation
+def nearest(typing: Any, number: Any) -> Any:
+    """A float rounded to the nearest int64, ties to even."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rint = builder.module.declare_intrinsic(
+            "llvm.rint", [ir.DoubleType()], ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
+        )
+        return builder.fptosi(builder.call(rint, arguments), _I64)
+
+    return types.int64(types.float64), generate
 
 
 @_operation

@@ -30,18 +30,12 @@ if hasattr(os, "register_at_fork"):
 
 
 @inline
-def next_task(queue: Array) -> int:
-    """Claim a task number. A kernel returns once the number is past its last task."""
-    return atomic_add(queue, 0, 1)
-
-
-@inline
 def is_cancelled(queue: Array) -> bool:
     return atomic_add(queue, 0, 0) >= _CANCELLED
 
 
 def share(worker: Callable[[int, Array], object], n_threads: int, work: float) -> None:
-    """Run `worker(thread, queue)` on up to `n_threads`, each taking tasks until none is left."""
+    """Run `worker(thread, queue)` on up to `n_threads`, each taking `jobs` until none is left."""
     queue = np.zeros(1, np.int64)
     n_threads = max(1, min(n_threads, int(work // _WORK_PER_THREAD)))
     caller_works = work < _UNINTERRUPTED_WORK * n_threads

@@ -1,0 +1,121 @@
+"""Growth on the CPU: which nodes take the histogram path, and how many at once."""
+
+from __future__ import annotations
+
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
+from jtree_kernels.cpu.binning import Binned, bin_table
+from jtree_kernels.cpu.columns import any_missing, locate_columns
+from jtree_kernels.cpu.histogram import cell_layout
+from jtree_kernels.cpu.histogram_plan import MIN_BITS
+from jtree_kernels.cpu.large_nodes import MAX_BATCH_ENTRIES, Inheritance, LargeNodes
+from jtree_kernels.cpu.setting import Setting
+from jtree_kernels.cpu.small_nodes import SmallNodes
+from jtree_kernels.cpu.sorting import MAX_CODED_RUN
+from jtree_kernels.cpu.task import AbsoluteError, Entries, root_batch
+from jtree_kernels.cpu.threads import share_ranges
+
+# None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
+SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
+SMALL_TABLE = 50_000  # cells up to which binning does not pay
+_HISTOGRAM_BYTES = 2**24  # of one batch
+_SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns to the grower
+
+
+class CpuTrainer:
+    def __init__(self, table: Table) -> None:
+        self.table, self.columns = table, locate_columns(table)
+        self._lock = threading.Lock()  # a forest's trees start at the same time
+        self._binned: Binned | None = None
+        self._has_missing: bool | None = None
+
+    def binned(self, n_threads: int) -> Binned:
+        with self._lock:
+            if self._binned is None:
+                self._binned = bin_table(self.columns, self.table.n_rows, n_threads)
+            return self._binned
+
+    def has_missing(self, n_threads: int) -> bool:
+        if self._has_missing is None:
+            found: list[bool] = []
+
+            def look(start: int, end: int) -> None:
+                found.append(any(found) or any_missing(self.columns, start, end, np.empty(256)))
+
+            share_ranges(look, self.table.n_rows, n_threads, self.table.n_rows * len(self.columns))
+            self._has_missing = any(found)
+        return self._has_missing
+
+    def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:
+        return CpuGrowth(self, sample, rule, n_threads)
+
+
+class CpuGrowth:
+    def __init__(self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, n_threads: int) -> None:
+        shares_rows = rule.missing == "fractional" and trainer.has_missing(n_threads)
+        table = trainer.table
+        self._trainer, self._sample, self._rule = trainer, sample, rule
+        self._setting = Setting.of(table, trainer.columns, sample, rule, shares_rows, n_threads)
+        self._small_nodes = SmallNodes(self._setting)
+        # No histogram holds a median.
+        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not isinstance(
+            self._setting.task, AbsoluteError
+        )
+
+    @cached_property
+    def _large_nodes(self) -> LargeNodes:
+        return LargeNodes(self._setting, self._trainer.binned(self._setting.n_threads))
+
+    @cached_property
+    def _cells_per_feature(self) -> float:
+        """In a histogram of the lowest resolution."""
+        n_bins = np.maximum(self._trainer.table.n_levels, 1 << MIN_BITS).mean()
+        return n_bins * cell_layout(self._setting.task)[0]
+
+    def root(self) -> Batch:
+        entries = Entries.of_sample(self._setting.task, self._sample)
+        return root_batch(self._setting.task, self._sample, self._rule, Inheritance(entries))
+
+    def is_small(self, batch: Batch) -> Array:
+        if not self._bins:
+            return np.ones(len(batch.open), np.bool_)
+        limit = SMALL_NODE * max(1.0, self._cells_per_feature / 4096)
+        levels_left = self._rule.max_depth - batch.open[0]["depth"]
+        if 0 < levels_left <= 3:  # too few to repay the sorting
+            limit = limit * levels_left / 4
+        if self._setting.n_threads > 1:  # every thread needs subtrees to finish
+            limit = min(limit, max(limit / 8, len(self._sample.targets) / self._setting.n_threads / 4))
+        return batch.open["end"] - batch.open["start"] <= min(limit, MAX_CODED_RUN)
+
+    def n_at_once(self, batch: Batch, small: bool) -> int:
+        if len(batch.open) == 1:
+            return 1
+        sizes, n_threads = batch.open["end"] - batch.open["start"], self._setting.n_threads
+        if small:
+            load = sizes.cumsum() * max(1, self._setting.n_values // 8) / (_SMALL_BATCH_VALUES * n_threads)
+        else:
+            cell_bytes = np.dtype(cell_layout(self._setting.task)[1]).itemsize
+            node_bytes = self._cells_per_feature * cell_bytes * self._setting.problem.rule["n_drawn"]
+            fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
+            by_memory = fineness * (node_bytes / _HISTOGRAM_BYTES)
+            load = np.maximum(by_memory, sizes / MAX_BATCH_ENTRIES).cumsum() / max(1, n_threads / 4)
+        n = max(1, int(load.searchsorted(1.0, "right")))
+        # Keep two siblings together, so that one's histogram serves to derive the other's.
+        parents = batch.open["parent"]
+        return n + 1 if n < len(sizes) and parents[n] == parents[n - 1] and sizes[n] < MAX_BATCH_ENTRIES else n
+
+    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
+        self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        binned = self._trainer.binned(self._setting.n_threads) if self._bins else None
+        return self._small_nodes.finish(batch, batch.entries.entries, binned)
+
+    def split(self, batch: Batch, min_gain: float) -> Level:
+        self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        return self._large_nodes.split(batch)
+
+    def cuts(self, batch: Batch) -> tuple[Array, Array]:
+        return self._large_nodes.cuts(batch), batch.open

@@ -1,0 +1,257 @@
+"""Sums per node, feature and bin: built from rows, or as what the siblings leave of the parent's.
+
+Without weights a classifier's cell is its class counts as int32s. Any other cell is a whole
+vector of sums.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.binning import Binned, bin_shift
+from jtree_kernels.cpu.intrinsics import (
+    Pointer,
+    add_four,
+    at,
+    given,
+    jobs,
+    lesser,
+    or_one,
+    pointers,
+    prefetch,
+)
+from jtree_kernels.cpu.jit import inline, kernel, subroutine
+from jtree_kernels.cpu.sums import clear, row_units, square_units, target_units, weight_units
+from jtree_kernels.cpu.task import (
+    ROWS,
+    SLOTS,
+    SQUARES,
+    WEIGHT,
+    Entries,
+    Task,
+    is_regression,
+    sums_width,
+    width_of,
+)
+
+TILE = 2048  # rows whose codes stay in cache while the features take turns
+FEATURES_PER_JOB = 32
+
+PLAN = np.dtype(
+    [
+        ("bits", "i8"),  # of resolution; 0 for a node without a histogram
+        ("extras", "i8"),  # where further histograms of the same shape start, in bins
+        ("n_extras", "i8"),  # they hold blocks of its rows or, if it is derived, its siblings'
+        ("derived", "i8"),
+        ("sibling", "i8"),  # the node whose histogram a derived one subtracts, or -1
+    ]
+)
+PIECE = np.dtype([("node", "i8"), ("start", "i8"), ("end", "i8"), ("displacement", "i8")])
+
+
+class Histograms(NamedTuple):
+    cells: Array
+    plans: Array  # PLAN per node
+    features: Array  # (nodes, slots); -1 past the last
+    offsets: Array  # (nodes, slots + 1): each slot's first bin
+    n_slots: int
+
+
+@inline
+def holds_counts(task: Task) -> bool:
+    return not is_regression(task) and not given(task.weighted)
+
+
+@inline
+def cell_width(task: Task) -> int:
+    return sums_width(task) - (SLOTS if holds_counts(task) else 0)
+
+
+def cell_layout(task: Task) -> tuple[int, type]:
+    """A cell's width and dtype, for Python."""
+    if task.n_classes and not task.weighted:
+        return width_of(task) - SLOTS, np.int32
+    return width_of(task), np.int64
+
+
+@inline
+def _step_width(task: Task) -> int:
+    """Of an entry's step: its whole cell if that is narrow, else its two sums and its slots."""
+    if holds_counts(task):
+        return or_one(task.outputs)
+    return sums_width(task) if is_regression(task) else SLOTS + 1 + or_one(task.outputs)
+
+
+@inline
+def _is_four_wide(task: Task) -> bool:
+    return not given(task.outputs) and (is_regression(task) or task.n_classes == 2)
+
+
+@subroutine
+def _prepare_steps(
+    task: Task, node: Record, centres: Pointer, entries: Entries, start: int, n: int, steps: Pointer
+) -> None:
+    n_outputs, width = or_one(task.outputs), _step_width(task)
+    weight_scale, scale, shrink = node.weight_scale, node.target_scale, node.square_scale
+    for i in range(n):
+        step, weight = at(steps, i * width), weight_units(task, weight_scale, entries, start + i)
+        if not holds_counts(task):
+            step[ROWS], step[WEIGHT] = row_units(task, entries, start + i), weight
+        for output in range(n_outputs):
+            target, centre = entries.targets[(start + i) * n_outputs + output], centres[output]
+            units = target_units(task, target, centre, scale, weight)
+            if holds_counts(task):
+                step[output] = output * task.n_classes + units
+            elif is_regression(task):
+                step[SLOTS + 2 * output] = units
+                step[SLOTS + 2 * output + SQUARES] = square_units(target, centre, scale, shrink, weight)
+            elif _is_four_wide(task):
+                step[SLOTS], step[SLOTS + 1] = weight * (1 - units), weight * units
+            else:
+                step[SLOTS + output] = SLOTS + output * task.n_classes + units
+
+
+@inline
+def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer) -> None:
+    if holds_counts(task):
+        for output in range(or_one(task.outputs)):
+            cells[bin * cell_width(task) + step[output]] += 1
+    elif _is_four_wide(task):
+        add_four(at(cells, 4 * bin), step)
+    elif is_regression(task):
+        for slot in range(cell_width(task)):
+            cells[bin * cell_width(task) + slot] += step[slot]
+    else:
+        cell = at(cells, bin * cell_width(task))
+        cell[ROWS] += step[ROWS]
+        cell[WEIGHT] += step[WEIGHT]
+        for output in range(or_one(task.outputs)):
+            cell[step[SLOTS + output]] += step[WEIGHT]
+
+
+@inline
+def _lane(
+    task: Task, binned: Binned, histograms: Histograms, piece: Record, slot: int
+) -> tuple[Pointer, int, Pointer]:
+    """One feature's codes, shift and cells."""
+    feature = histograms.features[piece.node * histograms.n_slots + slot]
+    shift = bin_shift(binned.maps[feature], histograms.plans[piece.node].bits)
+    first_bin = histograms.offsets[piece.node * (histograms.n_slots + 1) + slot] + piece.displacement
+    return at(binned.codes, feature), shift, at(histograms.cells, first_bin * cell_width(task))
+
+
+@inline
+def _add_tile(
+    task: Task,
+    binned: Binned,
+    histograms: Histograms,
+    piece: Record,
+    slots: tuple[int, int],
+    rows: Pointer,
+    n: int,
+    steps: Pointer,
+) -> None:
+    """Four features at a time, so that rows in one bin do not wait for each other's sums."""
+    n_features, width, (slot, end) = len(binned.maps), _step_width(task), slots
+    while slot + 4 <= end:
+        codes_a, shift_a, cells_a = _lane(task, binned, histograms, piece, slot)
+        codes_b, shift_b, cells_b = _lane(task, binned, histograms, piece, slot + 1)
+        codes_c, shift_c, cells_c = _lane(task, binned, histograms, piece, slot + 2)
+        codes_d, shift_d, cells_d = _lane(task, binned, histograms, piece, slot + 3)
+        for i in range(n):
+            row, step = rows[i] * n_features, at(steps, i * width)
+            a, b, c, d = codes_a[row], codes_b[row], codes_c[row], codes_d[row]
+            _add_step(task, cells_a, a >> shift_a, step)
+            _add_step(task, cells_b, b >> shift_b, step)
+            _add_step(task, cells_c, c >> shift_c, step)
+            _add_step(task, cells_d, d >> shift_d, step)
+        slot += 4
+    while slot < end:
+        codes, shift, cells = _lane(task, binned, histograms, piece, slot)
+        for i in range(n):
+            _add_step(task, cells, codes[rows[i] * n_features] >> shift, at(steps, i * width))
+        slot += 1
+
+
+@kernel
+def build_histograms(
+    task: Task,
+    binned: Binned,
+    entries: Entries,
+    nodes: Array,
+    centres: Array,
+    histograms: Histograms,
+    pieces: Array,
+    n_used: int,
+    steps: Array,
+    queue: Array,
+) -> None:
+    """Sum each piece's rows into the first `n_used` slots of its histogram."""
+    codes, rows, out = pointers(binned), pointers(entries), pointers(histograms)
+    n_groups, n_features = -(-n_used // FEATURES_PER_JOB), len(binned.maps)
+    for job in jobs(queue, len(pieces) * n_groups):
+        piece, first = pieces[job // n_groups], job % n_groups * FEATURES_PER_JOB
+        end = lesser(first + FEATURES_PER_JOB, n_used)
+        offsets = at(out.offsets, piece.node * (out.n_slots + 1))
+        cells = at(out.cells, (offsets[first] + piece.displacement) * cell_width(task))
+        clear(cells, (offsets[end] - offsets[first]) * cell_width(task))
+        node, own_centres = nodes[piece.node], at(centres, piece.node * or_one(task.outputs))
+        features = at(out.features, piece.node * out.n_slots)
+        for start in range(piece.start, piece.end, TILE):
+            n, tile = lesser(TILE, piece.end - start), at(rows.rows, start)
+            for i in range(n):
+                prefetch(codes.codes, tile[i] * n_features + features[first])
+                prefetch(codes.codes, tile[i] * n_features + features[end - 1])
+            _prepare_steps(task, node, own_centres, rows, start, n, at(steps, 0))
+            _add_tile(task, codes, out, piece, (first, end), tile, n, at(steps, 0))
+
+
+@subroutine
+def _add_cells(target: Pointer, sign: int, source: Pointer, n: int) -> None:
+    for i in range(n):
+        target[i] += source[i] if sign > 0 else -source[i]
+
+
+@inline
+def _fold(target: Pointer, n_bins: int, source: Pointer, n_source_bins: int, width: int) -> None:
+    """Copy a histogram, merging neighbouring bins if it is finer."""
+    ratio = n_source_bins // n_bins
+    if ratio == 1:
+        for i in range(n_bins * width):
+            target[i] = source[i]
+        return
+    for bin in range(n_bins):
+        for slot in range(width):
+            total = 0
+            for part in range(ratio):
+                total += source[(bin * ratio + part) * width + slot]
+            target[bin * width + slot] = total
+
+
+@kernel
+def combine_histograms(
+    width: int, nodes: Array, histograms: Histograms, parents: Histograms, queue: Array
+) -> None:
+    """Add up the blocks of the histograms that were built, then derive the others."""
+    cells, offsets = histograms.cells, histograms.offsets
+    for slot in jobs(queue, histograms.n_slots):
+        for derived in range(2):
+            for index in range(len(nodes)):
+                plan, first = histograms.plans[index], offsets[index, slot]
+                n_bins, own = offsets[index, slot + 1] - first, at(cells, first * width)
+                if plan.derived != derived or n_bins == 0:
+                    continue
+                if derived:
+                    parent = nodes[index].parent
+                    start, end = parents.offsets[parent, slot], parents.offsets[parent, slot + 1]
+                    _fold(own, n_bins, at(parents.cells, start * width), end - start, width)
+                if plan.sibling >= 0:
+                    sibling = at(cells, offsets[plan.sibling, slot] * width)
+                    _add_cells(own, -1, sibling, n_bins * width)
+                size = offsets[index, histograms.n_slots] - offsets[index, 0]
+                for extra in range(plan.n_extras):
+                    start = plan.extras + extra * size + first - offsets[index, 0]
+                    _add_cells(own, 1 - 2 * derived, at(cells, start * width), n_bins * width)

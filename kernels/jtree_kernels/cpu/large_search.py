@@ -1,0 +1,247 @@
+"""Finding the best cuts of a batch of large nodes, a (node, feature) pair at a time.
+
+The first pass bounds every pair and raises each node's floor to its best edge. The second refines
+the few pairs that still reach their node's floor.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import NO_CUT, Array, Record
+from jtree_kernels.cpu.binning import Binned, bin_shift, only_value
+from jtree_kernels.cpu.bounds import (
+    Bins,
+    accumulate,
+    bound_bins,
+    cell_weight,
+    read_cell,
+    read_prefix,
+)
+from jtree_kernels.cpu.categories import UNLISTED, split_levels
+from jtree_kernels.cpu.cuts import (
+    NO_STANDING,
+    Limits,
+    forget,
+    grade_of,
+    grade_to_match,
+    offer,
+    open_feature,
+    standing,
+)
+from jtree_kernels.cpu.histogram import Histograms, cell_width
+from jtree_kernels.cpu.intrinsics import (
+    Pointer,
+    at,
+    atomic_max,
+    greater,
+    jobs,
+    lesser,
+    or_one,
+    pointers,
+)
+from jtree_kernels.cpu.jit import by_type, inline, kernel, variant
+from jtree_kernels.cpu.lists import cut_at_random, examine_list
+from jtree_kernels.cpu.refinement import Gathering, refine
+from jtree_kernels.cpu.sums import quantise
+from jtree_kernels.cpu.task import Entries, Task, sums_width
+from jtree_kernels.cpu.workspace import Levels, Problem, Work, integers, new_work
+
+BOUND, REFINE, EACH = range(3)  # the passes; EACH does both for every pair, against its own floor
+
+
+class Findings(NamedTuple):
+    cuts: Array  # CUT per (node, slot), flat
+    standings: Array  # the most that each pair can reach
+    floors: Array  # per node: a standing that one of its cuts is known to have
+    sides: Array  # by bin: the child of each level of a categorical pair
+
+
+class Nodes(NamedTuple):
+    open: Array
+    centres: Array
+    totals: Array
+    entries: Entries
+
+
+class AtRandom(NamedTuple):
+    """Its presence compiles in random cuts."""
+
+    present: bool = True
+
+
+def new_search_scratch(
+    task: Task, n_entries: int, n_bins: int, max_levels: int
+) -> tuple[Bins, Gathering, Work]:
+    n, work = n_bins + 2, new_work(task, n_entries, max_levels)
+    bins = Bins(integers(n), integers(len(work.whole) * n), *np.empty((5, n)), np.empty(n, np.uint8))
+    picks = np.empty((2, n_entries + 1), np.int32)
+    wanted = np.empty(256, np.uint8), np.empty(n, np.uint8)
+    return bins, Gathering(*wanted, integers(n), *picks, integers(n_entries + 1)), work
+
+
+@by_type
+def _search_levels(
+    levels: Levels | None,
+    task: Task,
+    rule: Record,
+    node: Record,
+    limits: Limits,
+    cells: Pointer,
+    n_levels: int,
+    work: Work,
+    cut: Record,
+    sides: Pointer,
+) -> None:
+    pass
+
+
+@variant(_search_levels, Levels)
+def _(
+    levels: Levels,
+    task: Task,
+    rule: Record,
+    node: Record,
+    limits: Limits,
+    cells: Pointer,
+    n_levels: int,
+    work: Work,
+    cut: Record,
+    sides: Pointer,
+) -> None:
+    n = 0
+    for level in range(n_levels):
+        cell, sides[level] = at(cells, level * cell_width(task)), UNLISTED
+        if cell_weight(task, cell):
+            read_cell(task, cell, at(levels.sums, n * sums_width(task)))
+            levels.numbers[n], n = level, n + 1
+    split_levels(task, rule, node, limits, n, work, cut)
+    for level in range(n):
+        sides[levels.numbers[level]] = levels.sides[level]
+
+
+@by_type
+def _search_at_random(
+    at_random: AtRandom | None,
+    task: Task,
+    problem: Problem,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    entries: Entries,
+    run: Pointer,
+    work: Work,
+    cut: Record,
+) -> None:
+    pass
+
+
+@variant(_search_at_random, AtRandom)
+def _(
+    at_random: AtRandom,
+    task: Task,
+    problem: Problem,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    entries: Entries,
+    run: Pointer,
+    work: Work,
+    cut: Record,
+) -> None:
+    n, column = node.end - node.start, problem.columns[cut.feature]
+    for i in range(n):
+        quantise(task, node, centres, entries, node.start + i, work, i)
+    cut.threshold = cut_at_random(node, column, cut.feature, 0, n, run, work)
+    examine_list(task, problem, node, centres, totals, run, work, 0, cut)
+
+
+@inline
+def _search_bins(
+    task: Task,
+    problem: Problem,
+    binned: Binned,
+    node: Record,
+    limits: Limits,
+    entries: Entries,
+    histogram: tuple[Pointer, int, int],
+    floor: int,
+    stage: int,
+    scratch: tuple[Bins, Gathering, Work],
+    cut: Record,
+) -> tuple[int, int]:
+    """Return a grade that the feature is known to have, and one that it may yet reach."""
+    (cells, n_bins, bits), (bins, _, work), feature = histogram, scratch, cut.feature
+    m, shift = accumulate(task, cells, n_bins, bins), bin_shift(binned.maps[feature], bits)
+    for j in range(m):
+        bins.is_mixed[j] = math.isnan(only_value(binned, feature, bins.numbers[j] << shift))
+    least = grade_to_match(floor, feature)
+    edge, top = bound_bins(task, node, limits, m, (least - 1) * node.grid, bins, work)
+    if grade_of(node, top) < least:
+        return NO_CUT, NO_CUT
+    if edge and stage != REFINE:
+        read_prefix(task, bins, m, edge, work.left)
+        offer(task, node, limits, work, (0, 0), cut)
+    known, cut.grade = cut.grade, NO_CUT  # refinement finds that cut again, with its threshold
+    if stage == BOUND:
+        return known, grade_of(node, top)
+    least = greater(least, known)
+    refine(task, problem, binned, node, limits, entries, (m, shift), least, scratch, cut)
+    return cut.grade, NO_CUT
+
+
+@kernel
+def search_pairs(
+    task: Task,
+    problem: Problem,
+    binned: Binned,
+    at_random: AtRandom | None,
+    batch: Nodes,
+    histograms: Histograms,
+    findings: Findings,
+    stage: int,
+    pairs: Array,
+    pairs_per_job: int,
+    scratch: tuple[Bins, Gathering, Work],
+    queue: Array,
+) -> None:
+    """Run one pass over `pairs`, each a node x slots + a slot."""
+    problem_, codes, entries = pointers(problem), pointers(binned), pointers(batch.entries)
+    bins, gathering, work = pointers(scratch[0]), pointers(scratch[1]), pointers(scratch[2])
+    rule, width = problem.rule, cell_width(task)
+    for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
+        for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
+            pair = pairs[position]
+            index, slot = pair // histograms.n_slots, pair % histograms.n_slots
+            node, cut, feature = batch.open[index], findings.cuts[pair], histograms.features[index, slot]
+            floor = NO_STANDING if stage == EACH else findings.floors[index]
+            if stage == REFINE and findings.standings[pair] < floor:
+                continue
+            forget(cut, feature)
+            centres = at(batch.centres, index * or_one(task.outputs))
+            totals = at(batch.totals, index * batch.totals.shape[1])
+            first, reach = histograms.offsets[index, slot], NO_CUT
+            n_bins, n_levels = histograms.offsets[index, slot + 1] - first, problem.columns[feature].n_levels
+            if rule.random_cuts and not n_levels:
+                run = gathering.run
+                _search_at_random(at_random, task, problem_, node, centres, totals, entries, run, work, cut)
+                known = cut.grade
+            else:
+                cells = at(histograms.cells, first * width)
+                read_cell(task, at(cells, (n_bins - 1) * width), work.missing)
+                limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
+                if n_levels:
+                    sides = at(findings.sides, first)
+                    _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
+                    known = cut.grade
+                else:
+                    histogram = cells, n_bins, histograms.plans[index].bits
+                    known, reach = _search_bins(
+                        task, problem_, codes, node, limits, entries, histogram, floor, stage, (bins, gathering, work), cut
+                    )
+            findings.standings[pair] = standing(reach, feature)
+            if standing(known, feature) > floor:
+                atomic_max(findings.floors, index, standing(known, feature))

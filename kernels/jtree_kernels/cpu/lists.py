@@ -1,0 +1,189 @@
+"""One feature's sorted list of a whole node: making it, and finding its best cut."""
+
+from __future__ import annotations
+
+import math
+
+from jtree_kernels.contract import Record
+from jtree_kernels.cpu.bin_maps import CATEGORICAL
+from jtree_kernels.cpu.binning import Binned, only_value
+from jtree_kernels.cpu.categories import split_levels
+from jtree_kernels.cpu.columns import value_at
+from jtree_kernels.cpu.cuts import IS_MISSING, Limits, midpoint, open_feature
+from jtree_kernels.cpu.draws import THRESHOLDS, draw_fraction
+from jtree_kernels.cpu.intrinsics import Pointer, at, bit_length, greater, lesser, nearest, select
+from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
+from jtree_kernels.cpu.scan import count_cuts, scan
+from jtree_kernels.cpu.sorting import (
+    CODE_SHIFT,
+    ID_MASK,
+    KEY_SHIFT,
+    MISSING_KEY,
+    count_known,
+    keys_differ,
+    sort_by_value,
+    sort_words,
+)
+from jtree_kernels.cpu.sums import add_entry, clear
+from jtree_kernels.cpu.task import BY_C45, Task, sums_width
+from jtree_kernels.cpu.workspace import Levels, Problem, Work
+
+# A node's entries have the ids `first_id` to `first_id + n - 1` when its lists are made.
+
+
+@inline
+def _read_values(column: Record, first_id: int, n: int, work: Work) -> None:
+    for id in range(first_id, first_id + n):
+        work.values[id] = value_at(column, work.table_rows[id])
+
+
+@by_type
+def sort_list(
+    binned: Binned | None, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
+) -> None:
+    """Without codes, as for a table too small to repay binning: by value alone."""
+    _read_values(column, first_id, n, work)
+    n_known, end = 0, n
+    for id in range(first_id, first_id + n):
+        is_missing = work.values[id] != work.values[id]
+        run[select(is_missing, end - 1, n_known)] = select(is_missing, MISSING_KEY, 0) | id
+        n_known, end = n_known + 1 - is_missing, end - is_missing
+    sort_by_value(run, n_known, work.values, work.sorting)
+
+
+@variant(sort_list, Binned)
+def _(
+    binned: Binned, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
+) -> None:
+    """By code, reading values only where entries share a code that several values have."""
+    bin_map, n_features = binned.maps[feature], len(binned.maps)
+    codes, rows = at(binned.codes, feature), at(work.table_rows, first_id)
+    for i in range(n):
+        run[i] = codes[rows[i] * n_features] << CODE_SHIFT | first_id + i
+    sort_words(run, n, CODE_SHIFT, bit_length(bin_map.missing_code), work.sorting)
+    while n and run[n - 1] >> CODE_SHIFT == bin_map.missing_code:
+        n -= 1
+        run[n] |= MISSING_KEY
+    n_ties = 0
+    if not (bin_map.kind == CATEGORICAL or bin_map.is_exact):
+        for i in range(n - 1):
+            n_ties += not keys_differ(run[i], run[i + 1])
+    start = 0
+    while n_ties:
+        while keys_differ(run[start], run[start + 1]):
+            start += 1
+        end = start + 2
+        while end < n and not keys_differ(run[start], run[end]):
+            end += 1
+        if math.isnan(only_value(binned, feature, run[start] >> CODE_SHIFT)):
+            for i in range(start, end):
+                id = run[i] & ID_MASK
+                work.values[id] = value_at(column, work.table_rows[id])
+            sort_by_value(at(run, start), end - start, work.values, work.sorting)
+        n_ties, start = n_ties - (end - start - 1), end
+
+
+@subroutine
+def cut_at_random(
+    node: Record, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
+) -> float:
+    """Draw a threshold, and list the entries with one key below it and another above."""
+    _read_values(column, first_id, n, work)
+    values = at(work.values, first_id)
+    low, high, finite_low, finite_high, n_known = math.inf, -math.inf, math.inf, -math.inf, 0
+    for i in range(n):
+        low, high = lesser(values[i], low), greater(values[i], high)
+        finite = values[i] - values[i] + values[i]  # NaN for an infinity, so it is passed over
+        finite_low, finite_high = lesser(finite, finite_low), greater(finite, finite_high)
+        n_known += values[i] == values[i]
+    fraction = draw_fraction(node.seed, THRESHOLDS, feature)
+    threshold = finite_low * (1.0 - fraction) + finite_high * fraction
+    threshold = (threshold if low <= threshold < high else low) + 0.0
+    below, above, missing = 0, n_known - 1, n_known
+    for i in range(n):
+        if values[i] != values[i]:
+            run[missing] = MISSING_KEY | first_id + i
+            missing += 1
+        else:
+            is_above = values[i] > threshold
+            run[select(is_above, above, below)] = is_above << KEY_SHIFT | first_id + i
+            below, above = below + 1 - is_above, above - is_above
+    return threshold
+
+
+@by_type
+def _examine_levels(
+    levels: Levels | None,
+    task: Task,
+    problem: Problem,
+    node: Record,
+    limits: Limits,
+    run: Pointer,
+    n_known: int,
+    work: Work,
+    cut: Record,
+) -> int:
+    return 0
+
+
+@variant(_examine_levels, Levels)
+def _(
+    levels: Levels,
+    task: Task,
+    problem: Problem,
+    node: Record,
+    limits: Limits,
+    run: Pointer,
+    n_known: int,
+    work: Work,
+    cut: Record,
+) -> int:
+    n_levels, width, column = 0, sums_width(task), problem.columns[cut.feature]
+    for i in range(n_known):
+        id = run[i] & ID_MASK
+        if i == 0 or keys_differ(run[i - 1], run[i]):
+            levels.numbers[n_levels] = nearest(value_at(column, work.table_rows[id]))
+            clear(at(levels.sums, n_levels * width), width)
+            n_levels += 1
+        add_entry(task, at(levels.sums, (n_levels - 1) * width), work, id)
+    split_levels(task, problem.rule, node, limits, n_levels, work, cut)
+    return n_levels
+
+
+@subroutine
+def examine_list(
+    task: Task,
+    problem: Problem,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    run: Pointer,
+    work: Work,
+    least_grade: int,
+    cut: Record,
+) -> int:
+    """Fill a forgotten `cut` from its feature's list; return how many levels are present.
+
+    A `cut.threshold` that was drawn at random stays.
+    """
+    n, rule, column = node.end - node.start, problem.rule, problem.columns[cut.feature]
+    n_known = count_known(run, n)
+    clear(work.missing, sums_width(task))
+    clear(work.before, sums_width(task))
+    for i in range(n_known, n):
+        add_entry(task, work.missing, work, run[i] & ID_MASK)
+    limits = open_feature(task, rule, node, centres, totals, work, problem.trends[cut.feature])
+    if column.n_levels:
+        return _examine_levels(work.levels, task, problem, node, limits, run, n_known, work, cut)
+    n_cuts = n_known if limits.n_sides == 2 else n_known - 1
+    if n_cuts < 1:
+        return 0
+    if rule.selection == BY_C45:
+        cut.n_cuts = count_cuts(task, limits, run, n_cuts, work)
+    best = scan(task, node, limits, run, n_cuts, work, least_grade, cut)
+    if best == n_known - 1:
+        cut.threshold = IS_MISSING
+    elif best >= 0 and not rule.random_cuts:
+        below = value_at(column, work.table_rows[run[best] & ID_MASK])
+        cut.threshold = midpoint(below, value_at(column, work.table_rows[run[best + 1] & ID_MASK]))
+    return 0

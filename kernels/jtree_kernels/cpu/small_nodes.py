@@ -1,0 +1,144 @@
+"""Handing a batch of small nodes to the threads that finish them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import (
+    CUT,
+    LEVEL,
+    NODE,
+    OPEN,
+    SUBTREE,
+    SURROGATE,
+    Array,
+    Batch,
+    Subtrees,
+    TreeArrays,
+)
+from jtree_kernels.cpu.binning import Binned
+from jtree_kernels.cpu.setting import Setting
+from jtree_kernels.cpu.small_search import ByRatio, Lists
+from jtree_kernels.cpu.subtrees import ALL_DONE, FRAME, Imitation, Stack, finish_nodes
+from jtree_kernels.cpu.summary import extent_width, totals_width
+from jtree_kernels.cpu.surrogates import agreement_for
+from jtree_kernels.cpu.task import BY_GAIN, Entries
+from jtree_kernels.cpu.threads import share
+from jtree_kernels.cpu.tops import Tops
+from jtree_kernels.cpu.workspace import Work, integers, new_work
+
+_Scratch = tuple[Stack, Lists, Work]
+
+
+class SmallNodes:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._scratch: dict[int, tuple[int, int, _Scratch]] = {}  # by thread, with its two sizes
+
+    def finish(self, batch: Batch, entries: Entries, binned: Binned | None) -> list[Subtrees]:
+        setting, rule = self._setting, self._setting.problem.rule
+        sizes = batch.open["end"] - batch.open["start"]
+        if len(sizes) > 1:  # largest first, so that the threads end together
+            batch = batch.take(np.argsort(-sizes, kind="stable"))
+        largest, n_entries = int(sizes.max()), int(sizes.sum())
+        levels_left = min(rule["max_depth"] - int(batch.open[0]["depth"]), 24)
+        n_nodes = min(2 * n_entries + len(sizes), len(sizes) << levels_left + 1)
+        finished: list[Subtrees] = []
+
+        def finish_some(thread: int, queue: Array) -> None:
+            job, room = ALL_DONE, 1
+            while job != ALL_DONE or room == 1:
+                scratch = self._scratch_for(thread, entries, largest, room)
+                scratch[0].used[:] = 0
+                out = self._new_output(room * (n_nodes + 2 * setting.max_levels), largest)
+                spans = np.empty(len(sizes), SUBTREE)
+                job = finish_nodes(
+                    setting.task,
+                    setting.problem,
+                    binned,
+                    setting.max_levels,
+                    entries,
+                    batch.open,
+                    batch.centres,
+                    scratch,
+                    out,
+                    spans,
+                    job,
+                    queue,
+                )
+                n_used, n_levels, n_surrogates, n_subtrees = scratch[0].used[:4].tolist()
+                tree = TreeArrays(
+                    out.nodes[:n_used],
+                    out.values[:n_used],
+                    out.levels[:n_levels],
+                    out.surrogates[:n_surrogates],
+                )
+                finished.append(Subtrees(tree, spans[:n_subtrees]))
+                room *= 2
+
+        work = n_entries * (20 + rule["n_drawn"] * 2) * min(levels_left + 1, 12)
+        share(finish_some, min(setting.n_threads, len(sizes)), work)
+        return finished
+
+    def _new_output(self, n_nodes: int, largest: int) -> TreeArrays:
+        setting = self._setting
+        n_tests = 1 + setting.problem.rule["max_surrogates"]
+        n_levels = n_tests * (4 * n_nodes + largest) if setting.max_levels else 0
+        return TreeArrays(
+            np.empty(n_nodes + 2, NODE),
+            np.empty((n_nodes + 2, setting.n_values)),
+            np.empty(n_levels, LEVEL),
+            np.empty((n_tests - 1) * (n_nodes // 2 + 1), SURROGATE),
+        )
+
+    def _scratch_for(self, thread: int, entries: Entries, n: int, room: int) -> _Scratch:
+        old_n, old_room, scratch = self._scratch.get(thread, (-1, 0, None))
+        if scratch is None or n > old_n or room > old_room:
+            n, room = max(n, old_n), max(room, old_room)
+            scratch = self._new_scratch(entries, n + 1, room)
+            self._scratch[thread] = n, room, scratch
+        return scratch
+
+    def _new_scratch(self, entries: Entries, n: int, room: int) -> _Scratch:
+        task, problem, max_levels = self._setting.task, self._setting.problem, self._setting.max_levels
+        rule, n_features = problem.rule, len(problem.columns)
+        half_size = n * 8 * room if task.shares else n
+        imitation = None
+        if rule["max_surrogates"]:
+            agreement = agreement_for(task)
+            imitation = Imitation(
+                agreement,
+                self._setting.agreement_problem(),
+                np.empty(1, OPEN),
+                integers(totals_width(agreement)),
+                new_work(agreement, n, max_levels),
+            )
+        stack = Stack(
+            nodes=np.empty(half_size + 2, OPEN),
+            centres=np.empty((half_size + 2) * (task.outputs or 1)),
+            frames=np.empty(half_size + 2, FRAME),
+            arena=entries.blank(2 * half_size),
+            ids=np.empty(2 * half_size, np.int32),
+            places=np.empty(2 * half_size, np.uint16),
+            half_size=half_size,
+            extent=np.empty(extent_width(task) + 16),
+            totals=integers(totals_width(task) + 16),
+            tally=integers(2 * max_levels + 22),
+            cursors=integers(max_levels + 19),
+            cut=np.empty(1, CUT),
+            used=integers(20),
+            by_ratio=None if rule["selection"] == BY_GAIN else ByRatio(),
+            imitation=imitation,
+        )
+        reciprocals = 1 / np.maximum(np.arange(n + 1), 1)
+        n_slots = n_features if imitation else rule["n_drawn"]
+        lists = Lists(
+            words=integers(2 * n_slots * n),
+            features=np.arange(n_features),
+            settled=integers(n_features),
+            standings=integers(n_features),
+            cuts=np.empty(n_features, CUT),
+            sides=np.empty(n, np.uint8),
+            tops=Tops(integers(n), np.empty(n), np.empty(n), reciprocals),
+        )
+        return stack, lists, new_work(task, n, max_levels)

@@ -1,0 +1,164 @@
+"""A bound on a whole list's best gain, at the least cost per entry.
+
+Fully grown trees spend most of their time here. Only the list with the highest bound is then
+likely to be scanned. The lists have no missing values.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.impurity import INADMISSIBLE, separation
+from jtree_kernels.cpu.intrinsics import Pointer, given, greater, select
+from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
+from jtree_kernels.cpu.screens import EPSILON, concentration
+from jtree_kernels.cpu.sorting import ID_MASK, keys_differ
+from jtree_kernels.cpu.sums import clear, weight_of
+from jtree_kernels.cpu.task import SLOTS, WEIGHT, Entropy, Gini, SquaredError, Task, is_regression
+from jtree_kernels.cpu.workspace import Work
+
+
+class Tops(NamedTuple):
+    """What a node's lists share."""
+
+    amounts: Array  # by id: the weighted target; for two classes, the weight if it is the second
+    deviations: Array  # by id: the same less the node's mean
+    factors: Array  # by position: 1 / (left rows x right rows)
+    reciprocals: Array  # 1 / i
+
+
+@inline
+def _has_one_sum(task: Task) -> bool:
+    """Gini of two classes is twice the squared error of one's indicator."""
+    return not given(task.outputs) and (is_regression(task) or task.n_classes == 2)
+
+
+@inline
+def _sum_of(task: Task, totals: Pointer) -> int:
+    return totals[SLOTS if is_regression(task) else SLOTS + 1]
+
+
+@by_type
+def prepare_tops(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops) -> None:
+    pass
+
+
+@variant(prepare_tops, Gini, SquaredError)
+def _(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops) -> None:
+    if not _has_one_sum(task):
+        return
+    mean = _sum_of(task, totals) / totals[WEIGHT]
+    for i in range(n):
+        amount = work.targets[ids[i]] * (1 if is_regression(task) else weight_of(task, work, ids[i]))
+        if given(task.weighted):
+            tops.amounts[ids[i]] = amount
+        else:
+            tops.deviations[ids[i]] = amount - mean
+            tops.factors[i] = tops.reciprocals[i + 1] * tops.reciprocals[n - 1 - i]
+
+
+@inline
+def _top_by_one_sum(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    n, top, twice = node.end - node.start, INADMISSIBLE, 1 if is_regression(task) else 2
+    if given(task.weighted):
+        weight, total, all_weight, all_total = 0, 0, totals[WEIGHT], _sum_of(task, totals)
+        for i in range(n - margin):
+            weight += work.weights[run[i] & ID_MASK]
+            total += tops.amounts[run[i] & ID_MASK]
+            score = separation(total, weight, all_total, all_weight)
+            is_open = keys_differ(run[i], run[i + 1]) & (i + 1 >= margin)
+            top = greater(select(is_open, score, INADMISSIBLE), top)
+        return top if top < 0 else top * twice / all_weight + node.slack
+    deviation = 0.0
+    for i in range(margin - 1):
+        deviation += tops.deviations[run[i] & ID_MASK]
+    for i in range(margin - 1, n - margin):
+        deviation += tops.deviations[run[i] & ID_MASK]
+        score = deviation * deviation * tops.factors[i]
+        top = greater(select(keys_differ(run[i], run[i + 1]), score, INADMISSIBLE), top)
+    return top if top < 0 else top * twice * n + node.slack * (1 + n * math.sqrt(n) / 8)
+
+
+@by_type
+def _purity(task: Task, work: Work, tops: Tops, concentrated: float, n_rows: int) -> float:
+    """Minus a side's cost, but for a term that is the same for every cut."""
+    return concentrated * tops.reciprocals[n_rows]
+
+
+@variant(_purity, Entropy)
+def _(task: Task, work: Work, tops: Tops, concentrated: float, n_rows: int) -> float:
+    return concentrated - concentration(task, work, n_rows)
+
+
+@by_type
+def _rise(task: Task, work: Work, count: int) -> float:
+    """What one more row adds to `concentration`."""
+    return 2 * count + 1
+
+
+@variant(_rise, Entropy)
+def _(task: Task, work: Work, count: int) -> float:
+    return concentration(task, work, count + 1) - concentration(task, work, count)
+
+
+@subroutine
+def _top_by_counts(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    n, top, counts = node.end - node.start, -math.inf, work.trial
+    if given(task.weighted) or given(task.outputs):
+        return math.inf
+    on_left = on_right = 0.0
+    clear(counts, task.n_classes)
+    for label in range(task.n_classes):
+        on_right += concentration(task, work, totals[SLOTS + label])
+    unsplit = _purity(task, work, tops, on_right, n)
+    for i in range(n - margin):
+        label = work.targets[run[i] & ID_MASK]
+        count = counts[label]
+        counts[label] = count + 1
+        on_left += _rise(task, work, count)
+        on_right -= _rise(task, work, totals[SLOTS + label] - count - 1)
+        score = _purity(task, work, tops, on_left, i + 1)
+        score += _purity(task, work, tops, on_right, n - 1 - i)
+        is_open = keys_differ(run[i], run[i + 1]) & (i + 1 >= margin)
+        top = greater(select(is_open, score, -math.inf), top)
+    drift = 4 * EPSILON * (n + task.n_classes) * concentration(task, work, n)
+    return INADMISSIBLE if top == -math.inf else greater(top - unsplit, 0.0) + drift + node.slack
+
+
+@by_type
+def top_gain(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    """Over the cuts that leave `margin` entries on each side. Infinite if there is no quick way."""
+    return math.inf
+
+
+@variant(top_gain, SquaredError)
+def _(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    if _has_one_sum(task):
+        return _top_by_one_sum(task, node, totals, run, margin, work, tops)
+    return math.inf
+
+
+@variant(top_gain, Gini)
+def _(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    if _has_one_sum(task):
+        return _top_by_one_sum(task, node, totals, run, margin, work, tops)
+    return _top_by_counts(task, node, totals, run, margin, work, tops)
+
+
+@variant(top_gain, Entropy)
+def _(
+    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+) -> float:
+    return _top_by_counts(task, node, totals, run, margin, work, tops)
