@@ -75,7 +75,9 @@ class Tree:
 
     def cut_back(self, keeps_split: Array) -> Tree:
         """A compact copy in which every node that is not marked is a leaf."""
-        return Tree(structure.cut_back(self.arrays, keeps_split)[0], self.n_features, self.n_classes)
+        return Tree(
+            structure.cut_back(self.arrays, keeps_split)[0], self.n_features, self.n_classes
+        )
 
     def router(self, backend: Backend, n_threads: int = 1) -> Router:
         if backend.name not in self._routers:

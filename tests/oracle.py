@@ -113,7 +113,9 @@ class Audit:
         np.testing.assert_allclose(node["weight"], w.sum(), rtol=1e-9)
         np.testing.assert_allclose(node["n_rows"], shares.sum(), rtol=1e-6)
         np.testing.assert_allclose(node["impurity"], own_cost / w.sum(), rtol=1e-7, atol=1e-13)
-        for output, (value, column) in enumerate(zip(self.model.tree_.value[index], y.T, strict=True)):
+        for output, (value, column) in enumerate(
+            zip(self.model.tree_.value[index], y.T, strict=True)
+        ):
             if hasattr(self.model, "classes_"):
                 classes = self.model.classes_ if y.shape[1] == 1 else self.model.classes_[output]
                 expected = [w[column == label].sum() / w.sum() for label in classes]

@@ -81,12 +81,13 @@ NODE = np.dtype(
         ("feature", "i4"),
         ("levels_start", "i4"),
         ("surrogates_start", "i4"),
-        ("n_children", "u2"),
-        ("n_listed", "u2"),
-        ("n_surrogates", "u1"),
+        ("n_children", "i4"),
+        ("n_listed", "i4"),
+        ("n_surrogates", "i4"),
         ("kind", "u1"),
         ("missing_child", "i1"),
         ("known_majority", "u1"),  # with surrogates: the heavier child among rows with the value
+        ("needs_float64", "u1"),  # as a float32, a training value would cross the threshold
     ]
 )
 LEVEL = np.dtype([("level", "u2"), ("child", "u2")])  # ascending by level within one test
@@ -198,6 +199,7 @@ CUT = np.dtype(
         ("missing_child", "i4"),  # NO_CHILD if no row lacked the value
         ("last_left_code", "i4"),  # bin codes that settle a row's side without its value
         ("first_right_code", "i4"),
+        ("needs_float64", "i8"),
     ]
 )
 

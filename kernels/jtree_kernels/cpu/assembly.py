@@ -12,7 +12,12 @@ from jtree_kernels.cpu.threads import share_ranges
 
 @kernel
 def _number(
-    first_child: Array, n_children: Array, n_below: Array, waiting: Array, places: Array, blocks: Array
+    first_child: Array,
+    n_children: Array,
+    n_below: Array,
+    waiting: Array,
+    places: Array,
+    blocks: Array,
 ) -> int:
     """For each provisional id, its final number and where its children or descendants start."""
     places[0], waiting[0] = 0, 0
@@ -69,7 +74,11 @@ def _answer_empty_branches(nodes: Array, values: Array) -> None:
 
 
 def assemble(
-    levels: list[tuple[Array, TreeArrays]], subtrees: list[Subtrees], n_ids: int, multiway: bool, n_threads: int
+    levels: list[tuple[Array, TreeArrays]],
+    subtrees: list[Subtrees],
+    n_ids: int,
+    multiway: bool,
+    n_threads: int,
 ) -> TreeArrays:
     """`levels` pairs split nodes with their provisional ids. `subtrees` is emptied, to free memory."""
     subtrees[:] = [part for part in subtrees if len(part.spans)]

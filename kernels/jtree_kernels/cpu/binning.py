@@ -82,7 +82,9 @@ def only_value(binned: Binned, feature: int, code: int) -> float:
 
 
 @subroutine
-def _interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
+def _interpolate(
+    bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer
+) -> None:
     centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
     for i in range(n):
         codes[i] = bucket_position(values[i], centre, least, span, shift)
@@ -183,7 +185,10 @@ def bin_table(columns: Array, n_rows: int, n_threads: int) -> Binned:
     listed = maps.maps["kind"] == LISTED
     n_listed = maps.maps["missing_code"].max(initial=0, where=listed)
     extremes[listed, :n_listed] = -(2**63)
-    codes, coarse = np.empty((n_rows, n_features), np.uint16), np.empty((n_features, n_rows), np.uint8)
+    codes, coarse = (
+        np.empty((n_rows, n_features), np.uint16),
+        np.empty((n_features, n_rows), np.uint8),
+    )
     binned = Binned(codes, coarse, maps.maps, extremes, n_rows)
     n_blocks = max(-(-4 * n_threads * _GROUP // max(n_features, _GROUP)), n_rows >> 18)
     block = -(-n_rows // (n_blocks * _TILE)) * _TILE

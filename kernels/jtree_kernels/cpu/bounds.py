@@ -137,7 +137,14 @@ def _class_cost(task: Task, own: int, weight: int) -> float:
 
 @by_type
 def _bound_side(
-    task: Task, node: Record, limits: Limits, m: int, side: int, floor: float, bins: Bins, work: Work
+    task: Task,
+    node: Record,
+    limits: Limits,
+    m: int,
+    side: int,
+    floor: float,
+    bins: Bins,
+    work: Work,
 ) -> None:
     """Fill `bins.at_edge` and `bins.inside`. Bounds below `floor` need not be tight."""
     weights, extra_weight, all_weight = _column(bins, m, WEIGHT, side, work)
@@ -150,7 +157,9 @@ def _bound_side(
         for j in range(m + 1 if total else 0):
             own, weight = prefix[j] + extra, weights[j] + extra_weight
             on_left[j] += class_term(task, float(own), float(weight - own))
-            on_right[j] += class_term(task, float(total - own), float(all_weight - weight - total + own))
+            on_right[j] += class_term(
+                task, float(total - own), float(all_weight - weight - total + own)
+            )
     for j in range(m + 1):
         weight = weights[j] + extra_weight
         on_left[j] = cost_of_terms(task, on_left[j], float(weight))
@@ -181,7 +190,14 @@ def _bound_side(
 
 @variant(_bound_side, Error)
 def _(
-    task: Task, node: Record, limits: Limits, m: int, side: int, floor: float, bins: Bins, work: Work
+    task: Task,
+    node: Record,
+    limits: Limits,
+    m: int,
+    side: int,
+    floor: float,
+    bins: Bins,
+    work: Work,
 ) -> None:
     on_left, on_right, all_weight = bins.first, bins.second, work.whole[WEIGHT]
     for j in range(m + 1):
@@ -203,7 +219,14 @@ def _(
 
 @variant(_bound_side, Agreement)
 def _(
-    task: Task, node: Record, limits: Limits, m: int, side: int, floor: float, bins: Bins, work: Work
+    task: Task,
+    node: Record,
+    limits: Limits,
+    m: int,
+    side: int,
+    floor: float,
+    bins: Bins,
+    work: Work,
 ) -> None:
     lefts, _, all_left = _column(bins, m, SLOTS, side, work)
     rights, _, all_right = _column(bins, m, SLOTS + 1, side, work)
@@ -225,7 +248,14 @@ def _apart(centred: float, left_weight: float, right_weight: float) -> float:
 
 @variant(_bound_side, SquaredError, Poisson)
 def _(
-    task: Task, node: Record, limits: Limits, m: int, side: int, floor: float, bins: Bins, work: Work
+    task: Task,
+    node: Record,
+    limits: Limits,
+    m: int,
+    side: int,
+    floor: float,
+    bins: Bins,
+    work: Work,
 ) -> None:
     weights, extra_weight, all_weight = _column(bins, m, WEIGHT, side, work)
     clear(bins.at_edge, m + 1)
@@ -276,9 +306,15 @@ def bound_bins(
             at_edge[j] = select(is_open, _raised(task, at_edge[j], slack), INADMISSIBLE)
         for j in range(m):
             has_rows = lesser(rows[j + 1] + extra_rows, all_rows - rows[j] - extra_rows)
-            has_weight = lesser(weights[j + 1] + extra_weight, all_weight - weights[j] - extra_weight)
+            has_weight = lesser(
+                weights[j + 1] + extra_weight, all_weight - weights[j] - extra_weight
+            )
             is_open = (has_rows >= limits.min_rows) & (has_weight >= limits.min_weight)
-            within = select(is_open & (bins.is_mixed[j] != 0), _raised(task, bins.inside[j], slack), INADMISSIBLE)
+            within = select(
+                is_open & (bins.is_mixed[j] != 0),
+                _raised(task, bins.inside[j], slack),
+                INADMISSIBLE,
+            )
             reach[j] = greater(greater(within, reach[j]), greater(at_edge[j], at_edge[j + 1]))
         highest = _highest(at_edge, m + 1)
         if highest > best_gain:

@@ -53,7 +53,9 @@ def _branch_per_level(
 
 
 @subroutine
-def _try_prefixes(task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record) -> None:
+def _try_prefixes(
+    task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record
+) -> None:
     """Order the levels by their scores, and offer each prefix as the left side."""
     levels: Levels = work.levels  # type: ignore[assignment]
     for level in range(n):
@@ -93,7 +95,9 @@ def _try_subsets(task: Task, node: Record, limits: Limits, n: int, work: Work, c
 
 
 @subroutine
-def _try_at_random(task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record) -> None:
+def _try_at_random(
+    task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record
+) -> None:
     levels: Levels = work.levels  # type: ignore[assignment]
     seed, n_right = draw(node.seed, LEVELS, cut.feature), 0
     for level in range(n):
@@ -150,7 +154,9 @@ def split_levels(
 
 
 @variant(split_levels, Agreement)
-def _(task: Task, rule: Record, node: Record, limits: Limits, n: int, work: Work, cut: Record) -> None:
+def _(
+    task: Task, rule: Record, node: Record, limits: Limits, n: int, work: Work, cut: Record
+) -> None:
     """Each level follows most of its rows; a tied one follows most of all the rows."""
     levels: Levels = work.levels  # type: ignore[assignment]
     all_left, all_right, lead = work.whole[SLOTS], work.whole[SLOTS + 1], 0

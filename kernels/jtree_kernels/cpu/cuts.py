@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from jtree_kernels.contract import MAX_FEATURES, NO_CHILD, NO_CUT, Record
 from jtree_kernels.cpu.impurity import INADMISSIBLE, cost_of, gain_of, predictions
 from jtree_kernels.cpu.intrinsics import Pointer, given, greater, lesser, nearest
@@ -27,7 +29,6 @@ from jtree_kernels.cpu.workspace import Work
 TOP_GRADE = 2**38  # above any real gain's
 NO_STANDING = -1
 J48_TOLERANCE = 1e-6
-IS_MISSING = math.inf  # the threshold that only tells missing values from the others
 _FEATURE_BITS = MAX_FEATURES.bit_length()
 
 
@@ -63,10 +64,16 @@ def grade_to_match(floor: int, feature: int) -> int:
 
 
 @inline
-def midpoint(below: float, above: float) -> float:
-    """Between two neighbouring values, or `below` where no float lies between."""
+def cut_between(cut: Record, below: float, above: float) -> None:
+    """At the midpoint of two neighbouring values, or at `below` where no float lies between."""
     middle = below / 2 + above / 2
-    return (middle if below <= middle < above else below) + 0.0
+    cut.threshold = (middle if below <= middle < above else below) + 0.0
+    cut.needs_float64 = not np.float32(below) <= cut.threshold < np.float32(above)
+
+
+@inline
+def cut_off_missing(cut: Record) -> None:
+    cut.threshold, cut.needs_float64 = math.inf, False
 
 
 @inline
@@ -77,7 +84,13 @@ def forget(cut: Record, feature: int) -> None:
 
 @by_type
 def open_feature(
-    task: Task, rule: Record, node: Record, centres: Pointer, totals: Pointer, work: Work, trend: int
+    task: Task,
+    rule: Record,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    work: Work,
+    trend: int,
 ) -> Limits:
     """Set `work.whole` from `work.missing`, as the missing-value policy has it."""
     has_missing = work.missing[WEIGHT] > 0
@@ -106,7 +119,13 @@ def open_feature(
 
 @variant(open_feature, Agreement)
 def _(
-    task: Task, rule: Record, node: Record, centres: Pointer, totals: Pointer, work: Work, trend: int
+    task: Task,
+    rule: Record,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    work: Work,
+    trend: int,
 ) -> Limits:
     combine(task, work.whole, totals, -1, work.missing)
     majority = float(greater(totals[SLOTS], totals[SLOTS + 1]))

@@ -55,7 +55,9 @@ class CpuTrainer:
 
 
 class CpuGrowth:
-    def __init__(self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, n_threads: int) -> None:
+    def __init__(
+        self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, n_threads: int
+    ) -> None:
         shares_rows = rule.missing == "fractional" and trainer.has_missing(n_threads)
         table = trainer.table
         self._trainer, self._sample, self._rule = trainer, sample, rule
@@ -88,7 +90,9 @@ class CpuGrowth:
         if 0 < levels_left <= 3:  # too few to repay the sorting
             limit = limit * levels_left / 4
         if self._setting.n_threads > 1:  # every thread needs subtrees to finish
-            limit = min(limit, max(limit / 8, len(self._sample.targets) / self._setting.n_threads / 4))
+            limit = min(
+                limit, max(limit / 8, len(self._sample.targets) / self._setting.n_threads / 4)
+            )
         return batch.open["end"] - batch.open["start"] <= min(limit, MAX_CODED_RUN)
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
@@ -96,17 +100,27 @@ class CpuGrowth:
             return 1
         sizes, n_threads = batch.open["end"] - batch.open["start"], self._setting.n_threads
         if small:
-            load = sizes.cumsum() * max(1, self._setting.n_values // 8) / (_SMALL_BATCH_VALUES * n_threads)
+            load = (
+                sizes.cumsum()
+                * max(1, self._setting.n_values // 8)
+                / (_SMALL_BATCH_VALUES * n_threads)
+            )
         else:
             cell_bytes = np.dtype(cell_layout(self._setting.task)[1]).itemsize
-            node_bytes = self._cells_per_feature * cell_bytes * self._setting.problem.rule["n_drawn"]
+            node_bytes = (
+                self._cells_per_feature * cell_bytes * self._setting.problem.rule["n_drawn"]
+            )
             fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
             by_memory = fineness * (node_bytes / _HISTOGRAM_BYTES)
             load = np.maximum(by_memory, sizes / MAX_BATCH_ENTRIES).cumsum() / max(1, n_threads / 4)
         n = max(1, int(load.searchsorted(1.0, "right")))
         # Keep two siblings together, so that one's histogram serves to derive the other's.
         parents = batch.open["parent"]
-        return n + 1 if n < len(sizes) and parents[n] == parents[n - 1] and sizes[n] < MAX_BATCH_ENTRIES else n
+        return (
+            n + 1
+            if n < len(sizes) and parents[n] == parents[n - 1] and sizes[n] < MAX_BATCH_ENTRIES
+            else n
+        )
 
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight

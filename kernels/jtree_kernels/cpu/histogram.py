@@ -107,7 +107,9 @@ def _prepare_steps(
                 step[output] = output * task.n_classes + units
             elif is_regression(task):
                 step[SLOTS + 2 * output] = units
-                step[SLOTS + 2 * output + SQUARES] = square_units(target, centre, scale, shrink, weight)
+                step[SLOTS + 2 * output + SQUARES] = square_units(
+                    target, centre, scale, shrink, weight
+                )
             elif _is_four_wide(task):
                 step[SLOTS], step[SLOTS + 1] = weight * (1 - units), weight * units
             else:
@@ -139,7 +141,9 @@ def _lane(
     """One feature's codes, shift and cells."""
     feature = histograms.features[piece.node * histograms.n_slots + slot]
     shift = bin_shift(binned.maps[feature], histograms.plans[piece.node].bits)
-    first_bin = histograms.offsets[piece.node * (histograms.n_slots + 1) + slot] + piece.displacement
+    first_bin = (
+        histograms.offsets[piece.node * (histograms.n_slots + 1) + slot] + piece.displacement
+    )
     return at(binned.codes, feature), shift, at(histograms.cells, first_bin * cell_width(task))
 
 

@@ -38,14 +38,23 @@ def _choose_source(
     plan.derived, plan.bits = 1, lesser(plan.bits, parents.plans[node.parent].bits)
     for other in range(greater(index - 1, 0), lesser(index + 2, len(nodes))):
         sibling = nodes[other]
-        completes = sibling.parent == node.parent and sibling.end - sibling.start == end - start - n_rows
+        completes = (
+            sibling.parent == node.parent and sibling.end - sibling.start == end - start - n_rows
+        )
         if other != index and completes and wanted[other] and not sibling.rescaled:
             plan.sibling, plans[other].bits = other, plan.bits
 
 
 @inline
 def _add_pieces(
-    index: int, span: tuple[int, int], block: int, plan: Record, first: int, size: int, pieces: Array, n: int
+    index: int,
+    span: tuple[int, int],
+    block: int,
+    plan: Record,
+    first: int,
+    size: int,
+    pieces: Array,
+    n: int,
 ) -> int:
     """Cut a span of entries into pieces. A built node's first goes straight to its histogram."""
     n_blocks = -(-(span[1] - span[0]) // block)
@@ -108,7 +117,9 @@ def plan_histograms(
     for index in range(len(nodes)):
         node, plan, first = nodes[index], plans[index], out.offsets[index, 0]
         size, plan.extras = out.offsets[index, n_slots] - first, n_bins
-        block = greater(lesser(n_rows // n_jobs + 1, 2**22), _ROWS_PER_BIN_TO_SPLIT * size // n_slots)
+        block = greater(
+            lesser(n_rows // n_jobs + 1, 2**22), _ROWS_PER_BIN_TO_SPLIT * size // n_slots
+        )
         for part in range(2 if wanted[index] and plan.sibling < 0 else 0):
             span = (node.start, node.start if part else node.end)
             if plan.derived:

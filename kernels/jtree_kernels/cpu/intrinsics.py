@@ -151,7 +151,9 @@ class _Jobs(types.SimpleIteratorType):
 @register_model(_Jobs)
 class _JobsModel(models.StructModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, [("queue", types.CPointer(types.int64)), ("n", types.int64)])
+        super().__init__(
+            manager, kind, [("queue", types.CPointer(types.int64)), ("n", types.int64)]
+        )
 
 
 @_operation
@@ -160,7 +162,10 @@ def jobs(typing: Any, queue: Any, n: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         state = context.make_helper(builder, _Jobs())
-        state.queue, state.n = _address(context, builder, queue, arguments[0], _I64(0)), arguments[1]
+        state.queue, state.n = (
+            _address(context, builder, queue, arguments[0], _I64(0)),
+            arguments[1],
+        )
         return state._getvalue()
 
     return _Jobs()(queue, types.int64), generate

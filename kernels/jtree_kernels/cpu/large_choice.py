@@ -33,11 +33,15 @@ def choose_by_gain(n_slots: int, cuts: Array, slots: Array) -> None:
 
 
 @kernel
-def choose_by_ratio(problem: Problem, nodes: Array, totals: Array, cuts: Array, slots: Array) -> None:
+def choose_by_ratio(
+    problem: Problem, nodes: Array, totals: Array, cuts: Array, slots: Array
+) -> None:
     n_slots = len(problem.columns)
     for index in range(len(slots)):
         own, weight = cuts[index * n_slots :], totals[index, WEIGHT]
-        slots[index] = best_by_ratio(problem.rule, nodes[index], weight, problem.columns, own, n_slots)
+        slots[index] = best_by_ratio(
+            problem.rule, nodes[index], weight, problem.columns, own, n_slots
+        )
 
 
 @kernel

@@ -70,7 +70,9 @@ class _Search:
         self._setting, self._binned, self._task, self._problem = setting, binned, task, problem
         self._scratch: dict[int, tuple] = {}
 
-    def histograms(self, batch: Nodes, wanted: Array, first_drawn: int, source: Inheritance) -> Histograms:
+    def histograms(
+        self, batch: Nodes, wanted: Array, first_drawn: int, source: Inheritance
+    ) -> Histograms:
         task, n_threads, maps = self._task, self._setting.n_threads, self._binned.maps
         n_nodes, n_slots = len(wanted), int(self._problem.rule["n_drawn"])
         width, dtype = cell_layout(task)
@@ -86,15 +88,40 @@ class _Search:
         pieces = np.empty(2 * n_nodes + n_jobs + (len(batch.entries.rows) >> 21) + 1, PIECE)
         order = np.arange(len(maps))
         n_bins, n_pieces, n_rows = plan_histograms(
-            batch.open, wanted, maps, first_drawn, order, parents, source.families, n_jobs, out, pieces
+            batch.open,
+            wanted,
+            maps,
+            first_drawn,
+            order,
+            parents,
+            source.families,
+            n_jobs,
+            out,
+            pieces,
         )
         if self._problem.rule["random_cuts"] and not self._setting.max_levels:
             return out  # only levels would read the cells
         out = out._replace(cells=np.empty(n_bins * width, dtype))
-        arguments = task, self._binned, batch.entries, batch.open, batch.centres, out, pieces[:n_pieces]
+        arguments = (
+            task,
+            self._binned,
+            batch.entries,
+            batch.open,
+            batch.centres,
+            out,
+            pieces[:n_pieces],
+        )
 
         def build(thread: int, queue: Array) -> None:
-            steps = np.empty(TILE * (width_of(task) if dtype == np.int64 and not task.n_classes else 3 + (task.outputs or 1)), dtype)
+            steps = np.empty(
+                TILE
+                * (
+                    width_of(task)
+                    if dtype == np.int64 and not task.n_classes
+                    else 3 + (task.outputs or 1)
+                ),
+                dtype,
+            )
             build_histograms(*arguments, n_used, steps, queue)
 
         share(build, n_threads, n_rows * (n_used + 3) * 0.6 + out.cells.nbytes / 8)
@@ -114,7 +141,10 @@ class _Search:
         findings = Findings(cuts, integers(len(cuts)), floors, np.empty(n_bins, np.int8))
         pairs = np.flatnonzero(histograms.features >= 0)
         sizes = batch.open["end"] - batch.open["start"]
-        largest, at_random = int(sizes.max()), AtRandom() if self._problem.rule["random_cuts"] else None
+        largest, at_random = (
+            int(sizes.max()),
+            AtRandom() if self._problem.rule["random_cuts"] else None,
+        )
 
         def run(stage: int, pairs: Array, pairs_per_job: int, work: float) -> None:
             def search(thread: int, queue: Array) -> None:
@@ -148,7 +178,9 @@ class _Search:
     def _scratch_for(self, thread: int, n_entries: int) -> tuple:
         size, scratch = self._scratch.get(thread, (-1, ()))
         if size < n_entries:
-            scratch = new_search_scratch(self._task, n_entries, 1 << MAX_BITS, self._setting.max_levels)
+            scratch = new_search_scratch(
+                self._task, n_entries, 1 << MAX_BITS, self._setting.max_levels
+            )
             self._scratch[thread] = n_entries, scratch
         return scratch
 
@@ -162,14 +194,19 @@ class LargeNodes:
             self._imitation = _Search(setting, binned, agreement, setting.agreement_problem())
 
     def _describe(self, batch: Batch) -> tuple[Nodes, Array, Array, Array, int]:
-        entries, n_entries = batch.entries.entries, int((batch.open["end"] - batch.open["start"]).sum())
+        entries, n_entries = (
+            batch.entries.entries,
+            int((batch.open["end"] - batch.open["start"]).sum()),
+        )
         blocks = blocks_of(batch.open, n_entries, max(BLOCK_SIZE, 4 * self._setting.max_levels))
         totals, records, values = describe_batch(self._setting, batch, entries, blocks, n_entries)
         return Nodes(batch.open, batch.centres, totals, entries), records, values, blocks, n_entries
 
     def cuts(self, batch: Batch) -> Array:
         nodes = self._describe(batch)[0]
-        histograms = self._search.histograms(nodes, np.ones(len(batch.open), np.bool_), 0, batch.entries)
+        histograms = self._search.histograms(
+            nodes, np.ones(len(batch.open), np.bool_), 0, batch.entries
+        )
         return self._search.findings(nodes, histograms, each=True).cuts.reshape(len(batch.open), -1)
 
     def split(self, batch: Batch) -> Level:
@@ -182,7 +219,9 @@ class LargeNodes:
         histograms, n_listed = self._choose(nodes, batch.entries, tree, chosen, gains)
         max_children, n_surrogates = int(records["n_children"].max()), 0
         if max_children == 0:
-            return Level(tree._replace(levels=levels[:0], surrogates=tree.surrogates[:0]), gains, iter(()))
+            return Level(
+                tree._replace(levels=levels[:0], surrogates=tree.surrogates[:0]), gains, iter(())
+            )
         division = Division(
             nodes.open,
             chosen,
@@ -199,7 +238,9 @@ class LargeNodes:
         if n_waiting:
             place_entries(setting, self._binned, division, n_entries, rest=True)
         children, families, shares = move_entries(setting, division, batch.centres)
-        tree = tree._replace(levels=levels[:n_listed].copy(), surrogates=tree.surrogates[:n_surrogates])
+        tree = tree._replace(
+            levels=levels[:n_listed].copy(), surrogates=tree.surrogates[:n_surrogates]
+        )
         return Level(tree, gains, self._bequeath(children, histograms, families, shares))
 
     def _choose(
@@ -217,9 +258,21 @@ class LargeNodes:
             if by_gain:
                 large_choice.choose_by_gain(histograms.n_slots, findings.cuts, slots)
             else:
-                large_choice.choose_by_ratio(problem, nodes.open, nodes.totals, findings.cuts, slots)
+                large_choice.choose_by_ratio(
+                    problem, nodes.open, nodes.totals, findings.cuts, slots
+                )
             n_listed = large_choice.accept_splits(
-                task, problem, nodes.open, nodes.totals, histograms, findings, slots, tree, n_listed, chosen, gains
+                task,
+                problem,
+                nodes.open,
+                nodes.totals,
+                histograms,
+                findings,
+                slots,
+                tree,
+                n_listed,
+                chosen,
+                gains,
             )
             wanted &= slots == NONE_CHOSEN
         return histograms, n_listed

@@ -58,7 +58,14 @@ class Division(NamedTuple):
 
 @inline
 def _place_by_code(
-    record: Record, cut: Record, column: Record, coarse: Pointer, rows: Pointer, n: int, tree: TreeArrays, places: Pointer
+    record: Record,
+    cut: Record,
+    column: Record,
+    coarse: Pointer,
+    rows: Pointer,
+    n: int,
+    tree: TreeArrays,
+    places: Pointer,
 ) -> None:
     last_left, first_right = cut.last_left_code, cut.first_right_code
     for i in range(n):
@@ -76,7 +83,13 @@ def _place_by_code(
 
 @inline
 def _place_by_level(
-    record: Record, column: Record, rows: Pointer, n: int, tree: TreeArrays, table: Pointer, places: Pointer
+    record: Record,
+    column: Record,
+    rows: Pointer,
+    n: int,
+    tree: TreeArrays,
+    table: Pointer,
+    places: Pointer,
 ) -> None:
     n_levels = column.n_levels
     for level in range(n_levels):
@@ -89,7 +102,13 @@ def _place_by_level(
 
 @kernel
 def _place_blocks(
-    task: Task, problem: Problem, binned: Binned, division: Division, rest: bool, table: Array, queue: Array
+    task: Task,
+    problem: Problem,
+    binned: Binned,
+    division: Division,
+    rest: bool,
+    table: Array,
+    queue: Array,
 ) -> None:
     """Place each entry by its node's split or, with `rest`, those left by surrogates and fallback."""
     entries, places, tree = pointers(division.entries), at(division.places, 0), division.tree
@@ -98,7 +117,11 @@ def _place_blocks(
         record, span, n = tree.nodes[block.node], (block.start, block.end), block.end - block.start
         if record.kind == LEAF:
             continue
-        column, rows, own = problem.columns[record.feature], at(entries.rows, block.start), at(places, block.start)
+        column, rows, own = (
+            problem.columns[record.feature],
+            at(entries.rows, block.start),
+            at(places, block.start),
+        )
         if rest:
             if part[2 * record.n_children + COUNT] == 0:
                 continue
@@ -110,7 +133,9 @@ def _place_blocks(
             _place_by_code(record, division.cuts[block.node], column, coarse, rows, n, tree, own)
         else:
             _place_by_level(record, column, rows, n, tree, at(table, 0), own)
-        tally_places(task, division.nodes[block.node], entries, span, places, record.n_children, part)
+        tally_places(
+            task, division.nodes[block.node], entries, span, places, record.n_children, part
+        )
 
 
 @kernel
@@ -127,7 +152,9 @@ def _add_tallies(rule: Record, division: Division, is_first: bool) -> int:
             tallies[index, slot] = so_far + parts[job, slot]
         if is_first and division.blocks[job].end == node.end:
             fallback = fallback_child(rule, record, at(tallies, index * tallies.shape[1]))
-            n_waiting += 0 if fallback == NO_CHILD else tallies[index, 2 * record.n_children + COUNT]
+            n_waiting += (
+                0 if fallback == NO_CHILD else tallies[index, 2 * record.n_children + COUNT]
+            )
     return n_waiting
 
 
@@ -150,7 +177,10 @@ def _open_children(
                 parts[job, child], end = end, end + count
             if child < n_children:
                 children[n_opened + child] = division.nodes[index]
-                opened, known_weight = children[n_opened + child], known_weight + tally[2 * child + HEFT]
+                opened, known_weight = (
+                    children[n_opened + child],
+                    known_weight + tally[2 * child + HEFT],
+                )
                 inherit(opened, child, division.cuts[index], problem.trends[record.feature])
                 opened.id, opened.parent, opened.start, opened.end = child, index, start, end
         for child in range(n_children):
@@ -175,16 +205,26 @@ def _move_blocks(task: Task, division: Division, moved: Entries, queue: Array) -
 
 @kernel
 def _spread_children(
-    task: Task, source: Entries, children: Array, shares: Array, starts: Array, target: Entries, queue: Array
+    task: Task,
+    source: Entries,
+    children: Array,
+    shares: Array,
+    starts: Array,
+    target: Entries,
+    queue: Array,
 ) -> None:
     for job in jobs(queue, len(children)):
         child, own = children[job], shares[job]
         ranges = (child.start, child.end), (own.start, own.end)
         child.start = starts[job]
-        child.end = spread(task, pointers(source), *ranges, own.share, pointers(target), child.start)
+        child.end = spread(
+            task, pointers(source), *ranges, own.share, pointers(target), child.start
+        )
 
 
-def place_entries(setting: Setting, binned: Binned, division: Division, n_entries: int, rest: bool) -> int:
+def place_entries(
+    setting: Setting, binned: Binned, division: Division, n_entries: int, rest: bool
+) -> int:
     """One round of placing and tallying; return how many entries wait for the next."""
     task, problem = setting.task, setting.problem
 
@@ -205,13 +245,21 @@ def move_entries(
     families = np.empty((len(division.nodes), 2), np.int64)
     n_moved = _open_children(setting.problem, division, families, children, shares)
     moved = division.entries.blank(n_moved)
-    share(lambda _, queue: _move_blocks(setting.task, division, moved, queue), setting.n_threads, n_moved)
+    share(
+        lambda _, queue: _move_blocks(setting.task, division, moved, queue),
+        setting.n_threads,
+        n_moved,
+    )
     return Batch(children, centres.take(children["parent"], axis=0), moved), families, shares
 
 
-def spread_entries(setting: Setting, children: Batch, shares: Array, max_entries: int) -> Iterator[Batch]:
+def spread_entries(
+    setting: Setting, children: Batch, shares: Array, max_entries: int
+) -> Iterator[Batch]:
     """The children with their shares of the unplaced entries, in groups of bounded size."""
-    ends = np.cumsum(children.open["end"] - children.open["start"] + shares["end"] - shares["start"])
+    ends = np.cumsum(
+        children.open["end"] - children.open["start"] + shares["end"] - shares["start"]
+    )
     first, done = 0, 0
     while first < len(ends):
         end = max(first + 1, int(np.searchsorted(ends, done + max_entries, "right")))
@@ -220,6 +268,10 @@ def spread_entries(setting: Setting, children: Batch, shares: Array, max_entries
         n_entries = int(ends[end - 1]) - done
         entries = children.entries.blank(n_entries)
         arguments = setting.task, children.entries, nodes, own, starts, entries
-        share(lambda _, queue, a=arguments: _spread_children(*a, queue), setting.n_threads, 2 * n_entries)  # type: ignore[misc]
+        share(
+            lambda _, queue, a=arguments: _spread_children(*a, queue),
+            setting.n_threads,
+            2 * n_entries,
+        )  # type: ignore[misc]
         yield Batch(nodes, children.centres[first:end], entries)
         first, done = end, done + n_entries

@@ -77,7 +77,9 @@ def new_search_scratch(
     task: Task, n_entries: int, n_bins: int, max_levels: int
 ) -> tuple[Bins, Gathering, Work]:
     n, work = n_bins + 2, new_work(task, n_entries, max_levels)
-    bins = Bins(integers(n), integers(len(work.whole) * n), *np.empty((5, n)), np.empty(n, np.uint8))
+    bins = Bins(
+        integers(n), integers(len(work.whole) * n), *np.empty((5, n)), np.empty(n, np.uint8)
+    )
     picks = np.empty((2, n_entries + 1), np.int32)
     wanted = np.empty(256, np.uint8), np.empty(n, np.uint8)
     return bins, Gathering(*wanted, integers(n), *picks, integers(n_entries + 1)), work
@@ -155,7 +157,7 @@ def _(
     n, column = node.end - node.start, problem.columns[cut.feature]
     for i in range(n):
         quantise(task, node, centres, entries, node.start + i, work, i)
-    cut.threshold = cut_at_random(node, column, cut.feature, 0, n, run, work)
+    cut_at_random(node, column, cut.feature, 0, n, run, work, cut)
     examine_list(task, problem, node, centres, totals, run, work, 0, cut)
 
 
@@ -216,7 +218,11 @@ def search_pairs(
         for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
             pair = pairs[position]
             index, slot = pair // histograms.n_slots, pair % histograms.n_slots
-            node, cut, feature = batch.open[index], findings.cuts[pair], histograms.features[index, slot]
+            node, cut, feature = (
+                batch.open[index],
+                findings.cuts[pair],
+                histograms.features[index, slot],
+            )
             floor = NO_STANDING if stage == EACH else findings.floors[index]
             if stage == REFINE and findings.standings[pair] < floor:
                 continue
@@ -224,23 +230,42 @@ def search_pairs(
             centres = at(batch.centres, index * or_one(task.outputs))
             totals = at(batch.totals, index * batch.totals.shape[1])
             first, reach = histograms.offsets[index, slot], NO_CUT
-            n_bins, n_levels = histograms.offsets[index, slot + 1] - first, problem.columns[feature].n_levels
+            n_bins, n_levels = (
+                histograms.offsets[index, slot + 1] - first,
+                problem.columns[feature].n_levels,
+            )
             if rule.random_cuts and not n_levels:
                 run = gathering.run
-                _search_at_random(at_random, task, problem_, node, centres, totals, entries, run, work, cut)
+                _search_at_random(
+                    at_random, task, problem_, node, centres, totals, entries, run, work, cut
+                )
                 known = cut.grade
             else:
                 cells = at(histograms.cells, first * width)
                 read_cell(task, at(cells, (n_bins - 1) * width), work.missing)
-                limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
+                limits = open_feature(
+                    task, rule, node, centres, totals, work, problem.trends[feature]
+                )
                 if n_levels:
                     sides = at(findings.sides, first)
-                    _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
+                    _search_levels(
+                        work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides
+                    )
                     known = cut.grade
                 else:
                     histogram = cells, n_bins, histograms.plans[index].bits
                     known, reach = _search_bins(
-                        task, problem_, codes, node, limits, entries, histogram, floor, stage, (bins, gathering, work), cut
+                        task,
+                        problem_,
+                        codes,
+                        node,
+                        limits,
+                        entries,
+                        histogram,
+                        floor,
+                        stage,
+                        (bins, gathering, work),
+                        cut,
                     )
             findings.standings[pair] = standing(reach, feature)
             if standing(known, feature) > floor:

@@ -41,16 +41,30 @@ def blocks_of(nodes: Array, n_entries: int, size: int = BLOCK_SIZE) -> Array:
 
 @kernel
 def _measure_blocks(
-    task: Task, entries: Entries, nodes: Array, blocks: Array, extents: Array, units: Array, queue: Array
+    task: Task,
+    entries: Entries,
+    nodes: Array,
+    blocks: Array,
+    extents: Array,
+    units: Array,
+    queue: Array,
 ) -> None:
     for job in jobs(queue, len(blocks)):
         block, extent = blocks[job], at(extents, job * extents.shape[1])
-        units[job] = measure(task, nodes[block.node], pointers(entries), block.start, block.end, extent)
+        units[job] = measure(
+            task, nodes[block.node], pointers(entries), block.start, block.end, extent
+        )
 
 
 @kernel
 def _choose_scales(
-    task: Task, nodes: Array, centres: Array, blocks: Array, parts: Array, units: Array, extents: Array
+    task: Task,
+    nodes: Array,
+    centres: Array,
+    blocks: Array,
+    parts: Array,
+    units: Array,
+    extents: Array,
 ) -> None:
     total = 0
     for job in range(len(blocks)):
@@ -62,7 +76,9 @@ def _choose_scales(
             extents[index, slot] = greater(parts[job, slot], so_far)
         if blocks[job].end == nodes[index].end:
             extent = at(extents, index * extents.shape[1])
-            choose_scales(task, nodes[index], extent, total, at(centres, index * or_one(task.outputs)))
+            choose_scales(
+                task, nodes[index], extent, total, at(centres, index * or_one(task.outputs))
+            )
 
 
 @kernel
@@ -100,7 +116,15 @@ def _describe_nodes(
             totals[blocks[job].node, slot] += parts[job, slot]
     for index in range(len(nodes)):
         extent, own = at(extents, index * extents.shape[1]), at(totals, index * totals.shape[1])
-        describe(task, rule, nodes[index], extent, own, records[index], at(values, index * values.shape[1]))
+        describe(
+            task,
+            rule,
+            nodes[index],
+            extent,
+            own,
+            records[index],
+            at(values, index * values.shape[1]),
+        )
 
 
 def describe_batch(
@@ -120,11 +144,15 @@ def describe_batch(
     _choose_scales(task, nodes, centres, blocks, parts, units, extents)
     sums = np.zeros((len(blocks), totals_width(task) + 8), np.int64)  # a cache line apart
     share(
-        lambda _, queue: _add_up_blocks(task, entries, nodes, centres, extents, blocks, sums, queue),
+        lambda _, queue: _add_up_blocks(
+            task, entries, nodes, centres, extents, blocks, sums, queue
+        ),
         n_threads,
         work / 4 if task.n_classes == 2 else work,
     )
     totals = np.zeros((len(nodes), totals_width(task)), np.int64)
     records, values = np.empty(len(nodes), NODE), np.empty((len(nodes), setting.n_values))
-    _describe_nodes(task, setting.problem.rule, nodes, extents, blocks, sums, totals, records, values)
+    _describe_nodes(
+        task, setting.problem.rule, nodes, extents, blocks, sums, totals, records, values
+    )
     return totals, records, values

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from jtree_kernels.contract import Record
 from jtree_kernels.cpu.bin_maps import CATEGORICAL
 from jtree_kernels.cpu.binning import Binned, only_value
 from jtree_kernels.cpu.categories import split_levels
 from jtree_kernels.cpu.columns import value_at
-from jtree_kernels.cpu.cuts import IS_MISSING, Limits, midpoint, open_feature
+from jtree_kernels.cpu.cuts import Limits, cut_between, cut_off_missing, open_feature
 from jtree_kernels.cpu.draws import THRESHOLDS, draw_fraction
 from jtree_kernels.cpu.intrinsics import Pointer, at, bit_length, greater, lesser, nearest, select
 from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
@@ -39,7 +41,13 @@ def _read_values(column: Record, first_id: int, n: int, work: Work) -> None:
 
 @by_type
 def sort_list(
-    binned: Binned | None, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
+    binned: Binned | None,
+    column: Record,
+    feature: int,
+    first_id: int,
+    n: int,
+    run: Pointer,
+    work: Work,
 ) -> None:
     """Without codes, as for a table too small to repay binning: by value alone."""
     _read_values(column, first_id, n, work)
@@ -85,8 +93,15 @@ def _(
 
 @subroutine
 def cut_at_random(
-    node: Record, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
-) -> float:
+    node: Record,
+    column: Record,
+    feature: int,
+    first_id: int,
+    n: int,
+    run: Pointer,
+    work: Work,
+    cut: Record,
+) -> None:
     """Draw a threshold, and list the entries with one key below it and another above."""
     _read_values(column, first_id, n, work)
     values = at(work.values, first_id)
@@ -99,7 +114,7 @@ def cut_at_random(
     fraction = draw_fraction(node.seed, THRESHOLDS, feature)
     threshold = finite_low * (1.0 - fraction) + finite_high * fraction
     threshold = (threshold if low <= threshold < high else low) + 0.0
-    below, above, missing = 0, n_known - 1, n_known
+    below, above, missing, crosses = 0, n_known - 1, n_known, False
     for i in range(n):
         if values[i] != values[i]:
             run[missing] = MISSING_KEY | first_id + i
@@ -108,7 +123,8 @@ def cut_at_random(
             is_above = values[i] > threshold
             run[select(is_above, above, below)] = is_above << KEY_SHIFT | first_id + i
             below, above = below + 1 - is_above, above - is_above
-    return threshold
+            crosses |= (np.float32(values[i]) > threshold) != is_above
+    cut.threshold, cut.needs_float64 = threshold, crosses
 
 
 @by_type
@@ -182,8 +198,8 @@ def examine_list(
         cut.n_cuts = count_cuts(task, limits, run, n_cuts, work)
     best = scan(task, node, limits, run, n_cuts, work, least_grade, cut)
     if best == n_known - 1:
-        cut.threshold = IS_MISSING
+        cut_off_missing(cut)
     elif best >= 0 and not rule.random_cuts:
         below = value_at(column, work.table_rows[run[best] & ID_MASK])
-        cut.threshold = midpoint(below, value_at(column, work.table_rows[run[best + 1] & ID_MASK]))
+        cut_between(cut, below, value_at(column, work.table_rows[run[best + 1] & ID_MASK]))
     return 0

@@ -1,8 +1,8 @@
 """Dividing a range of entries among a split's children. Large and small nodes share these steps.
 
-    entries    a b c d e f          places  0 1 ? 0 1 0      ? lacks the value
-    moved      a d f | b e | c      the unplaced come last
-    spread     a d f c'| b e c''    only where rows are shared: each child gets a lighter copy
+entries    a b c d e f          places  0 1 ? 0 1 0      ? lacks the value
+moved      a d f | b e | c      the unplaced come last
+spread     a d f c'| b e c''    only where rows are shared: each child gets a lighter copy
 """
 
 from __future__ import annotations

@@ -6,11 +6,18 @@ import math
 from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.bin_maps import coarse_code
+from jtree_kernels.cpu.bin_maps import COARSE_MISSING, coarse_code
 from jtree_kernels.cpu.binning import Binned, only_value
 from jtree_kernels.cpu.bounds import Bins, read_prefix
 from jtree_kernels.cpu.columns import read_rows
-from jtree_kernels.cpu.cuts import IS_MISSING, Limits, grade_of, is_large_enough, midpoint, offer
+from jtree_kernels.cpu.cuts import (
+    Limits,
+    cut_between,
+    cut_off_missing,
+    grade_of,
+    is_large_enough,
+    offer,
+)
 from jtree_kernels.cpu.intrinsics import Pointer, at, greater
 from jtree_kernels.cpu.jit import inline, subroutine
 from jtree_kernels.cpu.scan import count_cuts, scan
@@ -79,11 +86,9 @@ def _coarse_of(bin_map: Record, bin: int, shift: int) -> int:
 
 
 @inline
-def _set_threshold(cut: Record, threshold: float, below: int, above: int, is_edge: bool) -> None:
+def _set_codes(cut: Record, below: int, above: int) -> None:
     """`below` and `above` are the coarse codes on either side of the cut."""
-    is_clean = is_edge and below < above
-    cut.threshold, cut.first_right_code = threshold, below + 1
-    cut.last_left_code = below if is_clean else below - 1
+    cut.last_left_code, cut.first_right_code = below if below < above else below - 1, below + 1
 
 
 @subroutine
@@ -138,15 +143,16 @@ def refine(
         if in_reach and previous == j - 1:
             read_prefix(task, bins, m, j, work.left)
             if offer(task, node, limits, work, (0, 0), cut):
-                code_below = _coarse_of(bin_map, bins.numbers[j - 1], shift)
-                _set_threshold(cut, midpoint(below, lowest), code_below, code, True)
+                cut_between(cut, below, lowest)
+                _set_codes(cut, _coarse_of(bin_map, bins.numbers[j - 1], shift), code)
         if in_reach and lowest < highest:
             best = scan(task, node, limits, run, n - 1, work, least_grade, cut)
             if best >= 0:
-                threshold = midpoint(values[run[best] & ID_MASK], values[run[best + 1] & ID_MASK])
-                _set_threshold(cut, threshold, code, code, False)
+                cut_between(cut, values[run[best] & ID_MASK], values[run[best + 1] & ID_MASK])
+                _set_codes(cut, code, code)
         previous, below = j, highest
     if limits.n_sides == 2:
         read_prefix(task, bins, m, m, work.left)
         if offer(task, node, limits, work, (0, 0), cut):
-            _set_threshold(cut, IS_MISSING, 254, 255, True)
+            cut_off_missing(cut)
+            _set_codes(cut, COARSE_MISSING - 1, COARSE_MISSING)

@@ -86,7 +86,9 @@ def route(
                 break
             child = next_child(tree, node, columns, row)
             if child == EVERY_CHILD:
-                for index in range(node.first_child + node.n_children - 1, node.first_child - 1, -1):
+                for index in range(
+                    node.first_child + node.n_children - 1, node.first_child - 1, -1
+                ):
                     if tree.nodes[index].weight > 0:
                         waiting[n_waiting].node = index
                         waiting[n_waiting].share = share * tree.nodes[index].weight / node.weight

@@ -57,7 +57,9 @@ def _charged_gain(rule: Record, node: Record, weight: float, cut: Record) -> flo
 
 
 @subroutine
-def best_by_ratio(rule: Record, node: Record, weight: int, columns: Array, cuts: Array, n: int) -> int:
+def best_by_ratio(
+    rule: Record, node: Record, weight: int, columns: Array, cuts: Array, n: int
+) -> int:
     """By gain ratio: plainly for ID3, or with C4.5's safeguards. `cuts` are in column order."""
     best, best_ratio, total, n_averaged = NONE_CHOSEN, -1.0, 0.0, 0
     if rule.selection == BY_RATIO:
@@ -103,6 +105,7 @@ def accept(
     record.feature, record.n_children = cut.feature, 2
     if column.n_levels == 0:
         record.kind, record.threshold = THRESHOLD, cut.threshold
+        record.needs_float64 = cut.needs_float64
     elif rule.multiway:
         record.kind, record.n_children = MULTIWAY, column.n_levels
     else:

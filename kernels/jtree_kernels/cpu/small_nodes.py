@@ -100,7 +100,11 @@ class SmallNodes:
         return scratch
 
     def _new_scratch(self, entries: Entries, n: int, room: int) -> _Scratch:
-        task, problem, max_levels = self._setting.task, self._setting.problem, self._setting.max_levels
+        task, problem, max_levels = (
+            self._setting.task,
+            self._setting.problem,
+            self._setting.max_levels,
+        )
         rule, n_features = problem.rule, len(problem.columns)
         half_size = n * 8 * room if task.shares else n
         imitation = None

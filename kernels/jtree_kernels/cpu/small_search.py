@@ -85,7 +85,7 @@ def make_lists(
         if lists.settled[slot] < node.depth:
             continue
         if problem.rule.random_cuts and not column.n_levels:
-            lists.cuts[slot].threshold = cut_at_random(node, column, feature, first_id, n, run, work)
+            cut_at_random(node, column, feature, first_id, n, run, work, lists.cuts[slot])
         else:
             sort_list(binned, column, feature, first_id, n, run, work)
 

@@ -232,7 +232,17 @@ def _search(
         if frame.half == UNSORTED:
             make_lists(problem, binned, node, frame.first_id, features, n_slots, place, lists, work)
         slot = best_slot(
-            stack.by_ratio, task, problem, node, centres, totals, features, n_slots, place, lists, work
+            stack.by_ratio,
+            task,
+            problem,
+            node,
+            centres,
+            totals,
+            features,
+            n_slots,
+            place,
+            lists,
+            work,
         )
     return_features(node, lists, n_features, n_tried if draws else 0)
     if slot == NONE_CHOSEN:
@@ -283,7 +293,13 @@ def _any_child_is_mixed(task: Task, stack: Stack, start: int, middle: int, end: 
 
 @inline
 def _hand_down_lists(
-    task: Task, problem: Problem, place: Place, twin: int, is_binary: bool, stack: Stack, lists: Lists
+    task: Task,
+    problem: Problem,
+    place: Place,
+    twin: int,
+    is_binary: bool,
+    stack: Stack,
+    lists: Lists,
 ) -> int:
     """Partition the lists if the children will search them; return their half."""
     node, frame, n_slots = stack.nodes[0], stack.frames[0], len(problem.columns)
@@ -360,7 +376,9 @@ def _divide(
 
 
 @inline
-def _has_room(rule: Record, n_entries: int, max_children: int, used: Pointer, out: TreeArrays) -> bool:
+def _has_room(
+    rule: Record, n_entries: int, max_children: int, used: Pointer, out: TreeArrays
+) -> bool:
     return (
         used[N_NODES] + max_children <= len(out.nodes)
         and used[N_SURROGATES] + rule.max_surrogates <= len(out.surrogates)

@@ -1,6 +1,6 @@
 """Describing a node: its scales, sums, value and impurity, and whether it may be split.
 
-    measure (any parts) -> choose_scales -> add_up (any parts) -> describe
+measure (any parts) -> choose_scales -> add_up (any parts) -> describe
 """
 
 from __future__ import annotations
@@ -233,7 +233,9 @@ def _output_cost(
 
 
 @variant(_output_cost, Poisson)
-def _(task: Task, node: Record, extent: Pointer, totals: Pointer, output: int, mean: float) -> float:
+def _(
+    task: Task, node: Record, extent: Pointer, totals: Pointer, output: int, mean: float
+) -> float:
     top = extent[TARGETS + 2 * output]
     deviance = totals[sums_width(task) + 2 * output + DEVIANCE] * node.square_scale * top
     own = totals[WEIGHT] * mean * log_ratio(top, mean, top - mean)
@@ -315,4 +317,4 @@ def make_leaf(record: Record) -> None:
     record.first_child, record.kind = NO_CHILD, LEAF
     record.feature = record.levels_start = record.surrogates_start = 0
     record.n_children = record.n_listed = record.n_surrogates = 0
-    record.missing_child = record.known_majority = 0
+    record.missing_child = record.known_majority = record.needs_float64 = 0

@@ -156,7 +156,9 @@ class Entries(NamedTuple):
         n = len(sample.targets)
         rows = np.arange(n, dtype=np.int32) if sample.rows is None else sample.rows
         shares = np.ones(n if task.shares else 0)
-        return cls(rows, sample.targets, shares if sample.weights is None else sample.weights, shares)
+        return cls(
+            rows, sample.targets, shares if sample.weights is None else sample.weights, shares
+        )
 
     def blank(self, n: int) -> Entries:
         """Room for `n` entries of the same kind."""

@@ -44,7 +44,7 @@ def share(worker: Callable[[int, Array], object], n_threads: int, work: float) -
         return
     helpers = []
     try:
-        for thread in range(caller_works, n_threads):
+        for thread in range(1 if caller_works else 0, n_threads):
             helpers.append(_pool.submit(worker, thread, queue))
         if caller_works:
             worker(0, queue)

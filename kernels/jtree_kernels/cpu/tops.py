@@ -51,7 +51,9 @@ def _(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops)
         return
     mean = _sum_of(task, totals) / totals[WEIGHT]
     for i in range(n):
-        amount = work.targets[ids[i]] * (1 if is_regression(task) else weight_of(task, work, ids[i]))
+        amount = work.targets[ids[i]] * (
+            1 if is_regression(task) else weight_of(task, work, ids[i])
+        )
         if given(task.weighted):
             tops.amounts[ids[i]] = amount
         else:
