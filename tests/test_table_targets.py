@@ -69,6 +69,14 @@ def test_values_that_share_a_slot_stay_apart():
         assert_like_unique(each)
 
 
+def test_equal_labels_need_not_be_one_object():
+    objects = np.array([f"label {index % 3}" for index in range(6)], object)
+    picks = np.random.default_rng(0).integers(0, 6, 40_000)
+    numbers, (classes,) = read_labels(objects[picks][::2], 20_000)
+    assert classes.tolist() == ["label 0", "label 1", "label 2"]
+    assert_array_equal(numbers[:, 0], picks[::2] % 3)
+
+
 @pytest.mark.parametrize("series", SERIES)
 @pytest.mark.parametrize(
     ("low", "high"), [(0, 1), (-1, 1), (3, 2**60 + 1), (False, True), (1.0, 4.0), ("no", "yes")]

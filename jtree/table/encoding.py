@@ -96,7 +96,7 @@ def encode_array(values: Array) -> tuple[Array, Array]:
     return positions.astype(np.int32), distinct
 
 
-def _encode_objects(values: Array) -> tuple[Array, list[Any]]:
+def _encode_by_equality(values: Array) -> tuple[Array, list[Any]]:
     numbers: dict[Any, int] = defaultdict(count().__next__)
     cells = values.tolist()
     try:
@@ -104,6 +104,22 @@ def _encode_objects(values: Array) -> tuple[Array, list[Any]]:
     except TypeError:
         odd = next((cell for cell in cells if not isinstance(cell, Hashable)), cells[0])
         raise CellTypeError(odd) from None
+
+
+def _addresses(objects: Array) -> Array:
+    return np.frombuffer(objects.tobytes(), np.intp)
+
+
+def _encode_objects(values: Array) -> tuple[Array, list[Any]]:
+    """File readers repeat one object for equal strings, so each need be hashed only once."""
+    is_long = values.dtype == object and len(values) > 4 * _HEAD
+    if not is_long or len(np.unique(_addresses(values[:_HEAD]))) > 0.75 * _HEAD:
+        return _encode_by_equality(values)
+    by_address, addresses = encode_array(_addresses(values))
+    examples = np.empty(len(addresses), np.intp)
+    examples[by_address] = np.arange(len(values))
+    positions, dictionary = _encode_by_equality(values[examples])
+    return positions.take(by_address), dictionary
 
 
 def encoded(column: Column) -> Column:
