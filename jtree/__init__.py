@@ -3,10 +3,28 @@
 from jtree import export
 from jtree.estimators import pruned
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from jtree.estimators.inspection import histogram, split_scores
 from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.pruned import *  # noqa: F403
 from jtree.export import *  # noqa: F403
 
-__all__ = ["C45Classifier", "DecisionTreeClassifier", "DecisionTreeRegressor", "ID3Classifier"]
+__all__ = [
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "ID3Classifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "histogram",
+    "split_scores",
+]
 __all__ += pruned.__all__
 __all__ += export.__all__

@@ -162,11 +162,13 @@ class BaseTree(TableEstimator):
             return router.blend(table, n_threads)
         return router.look_up(table, self.tree_.arrays.values, n_threads)
 
-    def apply(self, X: Any, check_input: bool = True) -> Array:
-        """Each row's leaf. A row shared between branches follows the heaviest at each split."""
-        table = self._read_table(X)
+    def _leaves(self, table: Table) -> Array:
         router, n_threads = self._router(table)
         return router.leaves(table, n_threads)
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """Each row's leaf. A row shared between branches follows the heaviest at each split."""
+        return self._leaves(self._read_table(X))
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes, or with fractional rows the share that does."""
@@ -249,7 +251,22 @@ class TreeClassifier(Classifier, BaseTree):
         return super().predict_proba(X)
 
 
-class TreeRegressor(MultiOutputMixin, RegressorMixin, BaseTree):
-    def predict(self, X: Any, check_input: bool = True) -> Array:
+class Regressor(MultiOutputMixin, RegressorMixin):
+    criterion: str
+    n_outputs_: int
+    _read_table: Callable[[Any], Table]
+    _values: Callable[[Table], Array]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.criterion == "poisson"
+        return tags
+
+    def predict(self, X: Any) -> Array:
         values = self._values(self._read_table(X))
         return values[:, 0] if self.n_outputs_ == 1 else values
+
+
+class TreeRegressor(Regressor, BaseTree):
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        return super().predict(X)

@@ -276,3 +276,12 @@ class Backend(Protocol):
     def trainer(self, table: Table) -> Trainer: ...
 
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...
+
+    def histogram(
+        self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        """On the host: upper bin edges (features, bins - 1) and sums (nodes, features, bins, ·).
+
+        `node_ids` has an int32 per row of the sample. The sums are class weights, or weight, Σwy
+        and Σwy². The last bin holds the missing values.
+        """

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from jtree_kernels.contract import Table, Trainer, TreeArrays
+from jtree_kernels.cpu.growth import CpuTrainer
 from jtree_kernels.cpu.prediction import CpuRouter
+from jtree_kernels.cpu.user_histogram import histogram
 
 
 class CpuBackend:
     name = "cpu"
+    histogram = staticmethod(histogram)
 
     def trainer(self, table: Table) -> Trainer:
-        from jtree_kernels.cpu.growth import CpuTrainer
-
         return CpuTrainer(table)
 
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:

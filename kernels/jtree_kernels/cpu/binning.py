@@ -8,6 +8,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.bin_maps import (
+    BIN_MAP,
     CATEGORICAL,
     CODE_BITS,
     INTERPOLATED,
@@ -16,7 +17,6 @@ from jtree_kernels.cpu.bin_maps import (
     N_BUCKETS,
     BinMaps,
     bucket_position,
-    choose_maps,
     coarse_code,
 )
 from jtree_kernels.cpu.columns import read_range
@@ -52,6 +52,16 @@ class Binned(NamedTuple):
     n_rows: int
 
 
+# For a table too small to repay binning. Kernels get the same types, so they compile only once.
+UNBINNED = Binned(
+    np.empty((0, 0), np.uint16),
+    np.empty((0, 0), np.uint8),
+    np.empty(0, BIN_MAP),
+    np.empty((0, 0, 2), np.int64),
+    0,
+)
+
+
 class _Scratch(NamedTuple):
     values: Array
     codes: Array
@@ -82,9 +92,7 @@ def only_value(binned: Binned, feature: int, code: int) -> float:
 
 
 @subroutine
-def _interpolate(
-    bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer
-) -> None:
+def interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
     centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
     for i in range(n):
         codes[i] = bucket_position(values[i], centre, least, span, shift)
@@ -141,7 +149,7 @@ def _code_tile(
     missing_code, shift, n_features = bin_map.missing_code, bin_map.coarse_shift, len(maps.maps)
     read_range(column, start, n, values)
     if bin_map.kind == INTERPOLATED:
-        _interpolate(bin_map, at(maps.buckets, feature * N_BUCKETS), values, n, codes)
+        interpolate(bin_map, at(maps.buckets, feature * N_BUCKETS), values, n, codes)
     elif bin_map.kind == LISTED:
         edges = at(maps.edges, feature * MAX_LISTED)
         extremes = at(out.extremes, 2 * feature * MAX_LISTED)
@@ -178,9 +186,8 @@ def _code_cells(
                 _code_tile(columns[feature], feature, start, n, maps_, out_, scratch_)
 
 
-def bin_table(columns: Array, n_rows: int, n_threads: int) -> Binned:
+def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Binned:
     n_features = len(columns)
-    maps = choose_maps(columns, n_rows, n_threads)
     extremes = np.empty((n_features, MAX_LISTED, 2), np.int64)
     listed = maps.maps["kind"] == LISTED
     n_listed = maps.maps["missing_code"].max(initial=0, where=listed)

@@ -99,3 +99,15 @@ def any_missing(columns: Array, start: int, end: int, values: Array) -> bool:
         if found:
             return True
     return False
+
+
+@kernel
+def _read_column(column: Record, values: Array) -> None:
+    read_range(column, 0, len(values), at(values, 0))
+
+
+def column_values(table: Table, feature: int) -> Array:
+    """One feature as float64, NaN where it is missing."""
+    values = np.empty(table.n_rows)
+    _read_column(locate_columns(table)[feature], values)
+    return values

@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
-from jtree_kernels.cpu.binning import Binned, bin_table
+from jtree_kernels.cpu.bin_maps import choose_maps
+from jtree_kernels.cpu.binning import UNBINNED, Binned, bin_table
 from jtree_kernels.cpu.columns import any_missing, locate_columns
 from jtree_kernels.cpu.histogram import cell_layout
 from jtree_kernels.cpu.histogram_plan import MIN_BITS
-from jtree_kernels.cpu.large_nodes import MAX_BATCH_ENTRIES, Inheritance, LargeNodes
+from jtree_kernels.cpu.large_nodes import MAX_BATCH_ENTRIES, LargeNodes
+from jtree_kernels.cpu.passes import Inheritance
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.small_nodes import SmallNodes
 from jtree_kernels.cpu.sorting import MAX_CODED_RUN
@@ -36,7 +38,8 @@ class CpuTrainer:
     def binned(self, n_threads: int) -> Binned:
         with self._lock:
             if self._binned is None:
-                self._binned = bin_table(self.columns, self.table.n_rows, n_threads)
+                maps = choose_maps(self.columns, self.table.n_rows, n_threads)
+                self._binned = bin_table(self.columns, maps, self.table.n_rows, n_threads)
             return self._binned
 
     def has_missing(self, n_threads: int) -> bool:
@@ -124,7 +127,7 @@ class CpuGrowth:
 
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
-        binned = self._trainer.binned(self._setting.n_threads) if self._bins else None
+        binned = self._trainer.binned(self._setting.n_threads) if self._bins else UNBINNED
         return self._small_nodes.finish(batch, batch.entries.entries, binned)
 
     def split(self, batch: Batch, min_gain: float) -> Level:

@@ -14,13 +14,13 @@ _ROWS_PER_BIN_TO_SPLIT = 16  # a block with fewer spends its time on clearing an
 
 
 @inline
-def resolution(n_rows: int) -> int:
+def resolution(n_rows: int, max_bits: int) -> int:
     """About √n bins.
 
     On weak signal the best cut moves a sum by some √n, and a bin's bound allows for all of its
     rows. Coarser bins would nearly all reach the floor.
     """
-    return lesser(greater((bit_length(n_rows) + 2) >> 1, MIN_BITS), MAX_BITS)
+    return lesser(greater((bit_length(n_rows) + 2) >> 1, MIN_BITS), max_bits)
 
 
 @inline
@@ -74,6 +74,7 @@ def plan_histograms(
     nodes: Array,
     wanted: Array,
     maps: Array,
+    max_bits: int,
     first_drawn: int,
     order: Array,
     parents: Histograms,
@@ -89,7 +90,9 @@ def plan_histograms(
     plans, n_features, n_slots = out.plans, len(maps), out.n_slots
     for index in range(len(nodes)):
         plan = plans[index]
-        plan.bits = resolution(nodes[index].end - nodes[index].start) if wanted[index] else 0
+        plan.bits = (
+            resolution(nodes[index].end - nodes[index].start, max_bits) if wanted[index] else 0
+        )
         plan.extras, plan.n_extras, plan.derived, plan.sibling = 0, 0, 0, -1
     for index in range(len(nodes)):
         if wanted[index]:

@@ -15,11 +15,10 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
-from numba.extending import overload, register_jitable
+
+from jtree_kernels.cpu import fragments
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _cache_folder() -> str:
@@ -37,7 +36,9 @@ _CACHE_FOLDER = _cache_folder()
 
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, runs without the GIL, cached on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(
+        function
+    )
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
@@ -47,12 +48,14 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """A function that kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    fragments.define(function, lambda arguments: function, inline=False)
+    return function
 
 
 def inline(function: Function) -> Function:
     """A function that kernels call from their inner loops."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    fragments.define(function, lambda arguments: function, inline=True)
+    return function
 
 
 _VARIANTS: dict[Callable[..., Any], dict[type | None, Callable[..., Any]]] = {}
@@ -62,10 +65,10 @@ def by_type(default: Function) -> Function:
     """Like `functools.singledispatch` on a named tuple, but only the chosen variant is compiled."""
     variants = _VARIANTS[default] = {}
 
-    @overload(default, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
-    def choose(*arguments: Any) -> Callable[..., Any]:
+    def choose(arguments: Any) -> Callable[..., Any]:
         return variants.get(getattr(arguments[0], "instance_class", None), default)
 
+    fragments.define(default, choose, inline=True)
     return default
 
 

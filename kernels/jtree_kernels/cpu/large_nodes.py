@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from jtree_kernels.contract import (
     CUT,
     LEAF,
     LEVEL,
-    NO_CUT,
     SURROGATE,
     Array,
     Batch,
@@ -20,178 +18,32 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.cpu import large_choice
 from jtree_kernels.cpu.binning import Binned
-from jtree_kernels.cpu.cuts import NO_STANDING
 from jtree_kernels.cpu.histogram import (
-    FEATURES_PER_JOB,
-    PIECE,
-    PLAN,
-    TILE,
     Histograms,
-    build_histograms,
-    cell_layout,
-    combine_histograms,
 )
-from jtree_kernels.cpu.histogram_plan import MAX_BITS, plan_histograms
 from jtree_kernels.cpu.large_partition import Division, move_entries, place_entries, spread_entries
 from jtree_kernels.cpu.large_search import (
-    BOUND,
-    EACH,
-    REFINE,
-    AtRandom,
-    Findings,
     Nodes,
-    new_search_scratch,
-    search_pairs,
 )
 from jtree_kernels.cpu.large_summary import BLOCK_SIZE, blocks_of, describe_batch
+from jtree_kernels.cpu.passes import Inheritance, Passes
 from jtree_kernels.cpu.selection import NONE_CHOSEN
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.summary import totals_width
 from jtree_kernels.cpu.surrogates import agreement_for
-from jtree_kernels.cpu.task import BY_GAIN, Entries, Task, width_of
-from jtree_kernels.cpu.threads import share
-from jtree_kernels.cpu.workspace import Problem, integers
+from jtree_kernels.cpu.task import BY_GAIN
+from jtree_kernels.cpu.workspace import integers
 
 MAX_BATCH_ENTRIES = 2**21
-
-
-class Inheritance(NamedTuple):
-    """What lies behind `Batch.entries` on the CPU."""
-
-    entries: Entries
-    histograms: Histograms | None = None  # of the parents, if children may subtract from them
-    families: Array = np.empty((0, 2), np.int64)  # each parent's range of `entries`
-
-
-class _Search:
-    """Histograms and passes over them, for one task."""
-
-    def __init__(self, setting: Setting, binned: Binned, task: Task, problem: Problem) -> None:
-        self._setting, self._binned, self._task, self._problem = setting, binned, task, problem
-        self._scratch: dict[int, tuple] = {}
-
-    def histograms(
-        self, batch: Nodes, wanted: Array, first_drawn: int, source: Inheritance
-    ) -> Histograms:
-        task, n_threads, maps = self._task, self._setting.n_threads, self._binned.maps
-        n_nodes, n_slots = len(wanted), int(self._problem.rule["n_drawn"])
-        width, dtype = cell_layout(task)
-        out = Histograms(
-            np.empty(0, dtype),
-            np.empty(n_nodes, PLAN),
-            integers(n_nodes, n_slots),
-            integers(n_nodes, n_slots + 1),
-            n_slots,
-        )
-        parents, n_used = source.histograms or out, min(n_slots, len(maps) - first_drawn)
-        n_jobs = 1 if n_threads == 1 else -(-3 * n_threads // -(-n_used // FEATURES_PER_JOB))
-        pieces = np.empty(2 * n_nodes + n_jobs + (len(batch.entries.rows) >> 21) + 1, PIECE)
-        order = np.arange(len(maps))
-        n_bins, n_pieces, n_rows = plan_histograms(
-            batch.open,
-            wanted,
-            maps,
-            first_drawn,
-            order,
-            parents,
-            source.families,
-            n_jobs,
-            out,
-            pieces,
-        )
-        if self._problem.rule["random_cuts"] and not self._setting.max_levels:
-            return out  # only levels would read the cells
-        out = out._replace(cells=np.empty(n_bins * width, dtype))
-        arguments = (
-            task,
-            self._binned,
-            batch.entries,
-            batch.open,
-            batch.centres,
-            out,
-            pieces[:n_pieces],
-        )
-
-        def build(thread: int, queue: Array) -> None:
-            steps = np.empty(
-                TILE
-                * (
-                    width_of(task)
-                    if dtype == np.int64 and not task.n_classes
-                    else 3 + (task.outputs or 1)
-                ),
-                dtype,
-            )
-            build_histograms(*arguments, n_used, steps, queue)
-
-        share(build, n_threads, n_rows * (n_used + 3) * 0.6 + out.cells.nbytes / 8)
-        if n_pieces > np.count_nonzero(wanted) or len(source.families):
-            share(
-                lambda _, queue: combine_histograms(width, batch.open, out, parents, queue),
-                n_threads,
-                out.cells.nbytes / 10,
-            )
-        return out
-
-    def findings(self, batch: Nodes, histograms: Histograms, each: bool) -> Findings:
-        n_slots, n_bins = histograms.n_slots, int(histograms.offsets[-1, -1])
-        cuts = np.zeros(histograms.features.size, CUT)
-        cuts["grade"] = NO_CUT
-        floors = np.full(len(batch.open), NO_STANDING)
-        findings = Findings(cuts, integers(len(cuts)), floors, np.empty(n_bins, np.int8))
-        pairs = np.flatnonzero(histograms.features >= 0)
-        sizes = batch.open["end"] - batch.open["start"]
-        largest, at_random = (
-            int(sizes.max()),
-            AtRandom() if self._problem.rule["random_cuts"] else None,
-        )
-
-        def run(stage: int, pairs: Array, pairs_per_job: int, work: float) -> None:
-            def search(thread: int, queue: Array) -> None:
-                search_pairs(
-                    self._task,
-                    self._problem,
-                    self._binned,
-                    at_random,
-                    batch,
-                    histograms,
-                    findings,
-                    stage,
-                    pairs,
-                    pairs_per_job,
-                    self._scratch_for(thread, largest),
-                    queue,
-                )
-
-            share(search, min(self._setting.n_threads, len(pairs)), work)
-
-        bounding = n_bins * width_of(self._task) * 1.5
-        if each or at_random:
-            run(EACH, pairs, 1, bounding + 5 * int(sizes.sum()) * n_slots)
-            return findings
-        run(BOUND, pairs, 1 + min(15, len(pairs) // (16 * self._setting.n_threads)), bounding)
-        pairs = pairs[findings.standings[pairs] >= np.maximum(floors, 0)[pairs // n_slots]]
-        if len(pairs):
-            run(REFINE, pairs, 1, 2 * int(sizes[pairs // n_slots].sum()) + 3000 * len(pairs))
-        return findings
-
-    def _scratch_for(self, thread: int, n_entries: int) -> tuple:
-        size, scratch = self._scratch.get(thread, (-1, ()))
-        if size < n_entries:
-            scratch = new_search_scratch(
-                self._task, n_entries, 1 << MAX_BITS, self._setting.max_levels
-            )
-            self._scratch[thread] = n_entries, scratch
-        return scratch
 
 
 class LargeNodes:
     def __init__(self, setting: Setting, binned: Binned) -> None:
         self._setting, self._binned = setting, binned
-        self._search = _Search(setting, binned, setting.task, setting.problem)
+        self._search = Passes(setting, binned, setting.task, setting.problem)
         if setting.problem.rule["max_surrogates"]:
             agreement = agreement_for(setting.task)
-            self._imitation = _Search(setting, binned, agreement, setting.agreement_problem())
+            self._imitation = Passes(setting, binned, agreement, setting.agreement_problem())
 
     def _describe(self, batch: Batch) -> tuple[Nodes, Array, Array, Array, int]:
         entries, n_entries = (

@@ -39,17 +39,9 @@ def _read_values(column: Record, first_id: int, n: int, work: Work) -> None:
         work.values[id] = value_at(column, work.table_rows[id])
 
 
-@by_type
-def sort_list(
-    binned: Binned | None,
-    column: Record,
-    feature: int,
-    first_id: int,
-    n: int,
-    run: Pointer,
-    work: Work,
-) -> None:
-    """Without codes, as for a table too small to repay binning: by value alone."""
+@inline
+def _sort_without_codes(column: Record, first_id: int, n: int, run: Pointer, work: Work) -> None:
+
     _read_values(column, first_id, n, work)
     n_known, end = 0, n
     for id in range(first_id, first_id + n):
@@ -59,8 +51,8 @@ def sort_list(
     sort_by_value(run, n_known, work.values, work.sorting)
 
 
-@variant(sort_list, Binned)
-def _(
+@inline
+def _sort_with_codes(
     binned: Binned, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
 ) -> None:
     """By code, reading values only where entries share a code that several values have."""
@@ -89,6 +81,16 @@ def _(
                 work.values[id] = value_at(column, work.table_rows[id])
             sort_by_value(at(run, start), end - start, work.values, work.sorting)
         n_ties, start = n_ties - (end - start - 1), end
+
+
+@inline
+def sort_list(
+    binned: Binned, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
+) -> None:
+    if binned.n_rows:
+        _sort_with_codes(binned, column, feature, first_id, n, run, work)
+    else:
+        _sort_without_codes(column, first_id, n, run, work)
 
 
 @subroutine

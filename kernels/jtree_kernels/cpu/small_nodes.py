@@ -35,7 +35,7 @@ class SmallNodes:
         self._setting = setting
         self._scratch: dict[int, tuple[int, int, _Scratch]] = {}  # by thread, with its two sizes
 
-    def finish(self, batch: Batch, entries: Entries, binned: Binned | None) -> list[Subtrees]:
+    def finish(self, batch: Batch, entries: Entries, binned: Binned) -> list[Subtrees]:
         setting, rule = self._setting, self._setting.problem.rule
         sizes = batch.open["end"] - batch.open["start"]
         if len(sizes) > 1:  # largest first, so that the threads end together

@@ -69,7 +69,7 @@ def drop_absent_classes(task: Task, totals: Pointer, ids: Pointer, n: int, work:
 @subroutine
 def make_lists(
     problem: Problem,
-    binned: Binned | None,
+    binned: Binned,
     node: Record,
     first_id: int,
     features: Pointer,

@@ -147,7 +147,7 @@ def _(
 @by_type
 def _find_surrogates(
     imitation: Imitation | None,
-    binned: Binned | None,
+    binned: Binned,
     resorts: bool,
     place: Place,
     record: Record,
@@ -161,7 +161,7 @@ def _find_surrogates(
 @variant(_find_surrogates, Imitation)
 def _(
     imitation: Imitation,
-    binned: Binned | None,
+    binned: Binned,
     resorts: bool,
     place: Place,
     record: Record,
@@ -208,7 +208,7 @@ def _describe(
 def _search(
     task: Task,
     problem: Problem,
-    binned: Binned | None,
+    binned: Binned,
     place: Place,
     record: Record,
     stack: Stack,
@@ -259,7 +259,7 @@ def _search(
 def _place_entries(
     task: Task,
     problem: Problem,
-    binned: Binned | None,
+    binned: Binned,
     resorts: bool,
     place: Place,
     record: Record,
@@ -390,7 +390,7 @@ def _has_room(
 def _grow_subtree(
     task: Task,
     problem: Problem,
-    binned: Binned | None,
+    binned: Binned,
     max_levels: int,
     stack: Stack,
     lists: Lists,
@@ -426,13 +426,8 @@ def _grow_subtree(
     return n_waiting == 0
 
 
-@by_type
-def _warm_up(binned: Binned | None, rows: Pointer, n: int) -> None:
-    pass
-
-
-@variant(_warm_up, Binned)
-def _(binned: Binned, rows: Pointer, n: int) -> None:
+@inline
+def _warm_up(binned: Binned, rows: Pointer, n: int) -> None:
     n_features = len(binned.maps)
     for i in range(n):
         prefetch(binned.codes, rows[i] * n_features)
@@ -443,7 +438,7 @@ def _(binned: Binned, rows: Pointer, n: int) -> None:
 def finish_nodes(
     task: Task,
     problem: Problem,
-    binned: Binned | None,
+    binned: Binned,
     max_levels: int,
     entries: Entries,
     nodes: Array,
@@ -469,7 +464,11 @@ def finish_nodes(
         n = node.end - node.start
         copy_entries(task, pointers(entries), node.start, n, stack.arena, 0)
         copy(at(stack.centres, n_outputs), at(centres, job * n_outputs), n_outputs)
-        _warm_up(codes, stack.arena.rows, n if node.depth < problem.rule.max_depth else 0)
+        _warm_up(
+            codes,
+            stack.arena.rows,
+            n if binned.n_rows and node.depth < problem.rule.max_depth else 0,
+        )
         span.id, span.start = node.id, used[N_NODES]
         node.id, node.start, node.end = used[N_NODES], 0, n
         frame.first_id, frame.half, frame.in_use = 0, UNSORTED, n

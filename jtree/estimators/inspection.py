@@ -1,0 +1,157 @@
+"""The engine's own figures, for research and teaching: histograms and each feature's gain."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from jtree.estimators.devices import host_table, on_host
+from jtree.estimators.resources import count_threads
+from jtree.estimators.training import TrainingSet
+from jtree.table import require_memory
+from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
+from jtree_kernels.cpu.backend import CPU
+from jtree_kernels.cpu.columns import column_values
+
+
+def _is_real_valued(y: Any) -> bool:
+    return np.asarray(y[:1]).dtype.kind == "f"
+
+
+def _read_node_ids(node: Any, n_rows: int) -> Array:
+    if node is None:
+        return np.zeros(n_rows, np.int32)
+    ids = np.asarray(on_host(node))
+    if ids.shape != (n_rows,) or ids.dtype.kind not in "iub":
+        raise ValueError(
+            f"node must hold one integer for each of the {n_rows} rows, but has shape "
+            f"{ids.shape} and dtype {ids.dtype}."
+        )
+    if ids.min() < 0:
+        raise ValueError("node must not be negative. To leave rows out, give them weight 0.")
+    return ids
+
+
+def histogram(
+    X: Any,
+    y: Any,
+    node: Any = None,
+    sample_weight: Any = None,
+    *,
+    categorical_features: Any = "from_dtype",
+    device: str = "auto",
+    n_jobs: int | None = None,
+) -> Bunch:
+    """Bin X as a fit would, and sum y per node, feature and bin.
+
+    `node` gives each row a node number from 0; by default all rows are in node 0. A float `y` is
+    a regression target, and any other holds labels. The result has:
+
+    - `edges` (features, bins - 1): bin b holds `edges[f, b - 1] < x <= edges[f, b]`, and the last
+      bin the missing values. A feature with fewer bins is padded with infinite edges. For a
+      categorical feature, bin b is `levels[f][b]`.
+    - for labels, `counts` (nodes, features, bins, classes), weighted, and `classes`;
+    - for regression, `weights`, `sums` and `sums_of_squares`, each (nodes, features, bins).
+    """
+    y = on_host(y)
+    options = {"categorical_features": categorical_features, "device": device}
+    data = TrainingSet.read(X, y, sample_weight, labelled=not _is_real_valued(y), **options)
+    if len(data.n_classes) > 1:
+        raise ValueError(f"histogram takes one column of y, not {len(data.n_classes)}.")
+    ids, sample = _read_node_ids(node, data.table.n_rows), data.sample(data.weights)
+    n_nodes, n_bins = int(ids.max()) + 1, max(256, int(data.table.n_levels.max()) + 1)
+    require_memory(
+        16 * n_nodes * data.table.n_features * n_bins * (sample.n_classes or 4),
+        f"A histogram of {n_nodes:,} nodes",
+        "Number the nodes from 0 without gaps, or take fewer at a time.",
+    )
+    ids = (ids if sample.rows is None else ids[sample.rows]).astype(np.int32)
+    edges, sums = data.backend.histogram(data.table, sample, ids, n_nodes, count_threads(n_jobs))
+    result = Bunch(edges=edges, levels=[feature.levels for feature in data.schema.features])
+    if data.classes is not None:
+        result.update(counts=sums, classes=data.classes[0])
+    else:
+        result.update(weights=sums[..., 0], sums=sums[..., 1], sums_of_squares=sums[..., 2])
+    return result
+
+
+def _branch_weights(
+    table: Table, feature: int, threshold: float, sample: Sample, n_threads: int
+) -> Array:
+    """(branches + 1, classes) for one feature's split; the last row is for missing values."""
+    values, n_branches = column_values(table, feature), table.n_levels[feature] or 2
+    if not table.n_levels[feature]:
+        values = np.where(np.isnan(values), np.nan, values > threshold)
+    branches = Table((values,), np.array([n_branches], np.int32), np.zeros(1, np.bool_))
+    return CPU.histogram(branches, sample, np.zeros(len(sample.targets), np.int32), 1, n_threads)[
+        1
+    ][0, 0]
+
+
+def _branch_scores(weights: Array) -> tuple[float, float, float]:
+    """Split information in bits, Gini index and the share of the weight that is known."""
+    known = weights[:-1][weights[:-1].any(axis=1)]
+    sizes = known.sum(axis=1)
+    if not len(known):
+        return 0.0, np.nan, 0.0
+    shares = sizes / sizes.sum()
+    gini = shares @ (1 - ((known / sizes[:, None]) ** 2).sum(axis=1))
+    return shares @ np.log2(1 / shares), gini, sizes.sum() / weights.sum()
+
+
+def split_scores(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    categorical_features: Any = "from_dtype",
+    device: str = "auto",
+    n_jobs: int | None = None,
+) -> Any:
+    """The textbook's table of how well each feature splits all the rows.
+
+    A categorical feature has a branch per level, and any other is cut at `threshold`, its best
+    midpoint by gain. `gain` is in bits and scaled by `known_share`; `split_info` and `gini_index`
+    cover the rows that have the value. The result is a frame of X's library, or for an array a
+    dict of arrays.
+    """
+    options = {"categorical_features": categorical_features, "device": device}
+    data = TrainingSet.read(X, y, sample_weight, labelled=True, **options)
+    if len(data.n_classes) > 1:
+        raise ValueError(f"split_scores takes one column of labels, not {len(data.n_classes)}.")
+    sample, n_threads = data.sample(data.weights), count_threads(n_jobs)
+    # At the root, setting the missing rows aside is all that the fractional policy does.
+    rule = SplitRule("entropy", missing="surrogate", multiway=True)
+    growth = data.trainer.start(sample, rule, n_threads)
+    (cuts,), (root,) = growth.cuts(growth.root())
+    has_cut = cuts["grade"] != NO_CUT
+    weight = len(sample.targets) if sample.weights is None else sample.weights.sum()
+    gain = np.where(has_cut, cuts["gain"], 0) / root["weight_scale"] / weight / math.log(2)
+    threshold = np.where(has_cut & (data.table.n_levels == 0), cuts["threshold"], np.nan)
+    table = host_table(data.table)
+    split_info, gini_index, known_share = np.array(
+        [
+            _branch_scores(_branch_weights(table, *cut, sample, n_threads))
+            for cut in enumerate(threshold)
+        ]
+    ).T.copy()
+    names = data.schema.names
+    scores = {
+        "feature": np.arange(len(gain)) if names is None else np.array(names, object),
+        "gain": gain,
+        "split_info": split_info,
+        "gain_ratio": np.divide(gain, split_info, out=np.zeros_like(gain), where=split_info > 0),
+        "gini_index": gini_index,
+        "threshold": threshold,
+        "known_share": known_share,
+    }
+    import narwhals
+
+    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        return scores
+    scores["feature"] = frame.columns
+    return narwhals.from_dict(scores, backend=frame.implementation).to_native()

@@ -1,0 +1,63 @@
+"""Functions that only kernels call, compiled to LLVM's IR and no further.
+
+Numba optimises each jitted function and turns it into machine code, then does both again inside
+every caller. With kernels some eight calls deep, that was two thirds of the first run's time. A
+fragment is optimised once, as part of its kernel. This file is the only one that leans on Numba's
+compiler internals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _Fragment(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def define(
+    name: Callable[..., Any], choose_body: Callable[[Any], Callable[..., Any]], inline: bool
+) -> None:
+    """Let kernels call `name`. `choose_body` picks the code from the arguments' types."""
+    compiled: dict[tuple[Any, ...], Any] = {}
+
+    def compile_for(arguments: tuple[Any, ...]) -> Any:
+        if arguments not in compiled:
+            flags = compiler.Flags()
+            flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+            flags.error_model, flags.nrt, flags.forceinline = "numpy", False, inline
+            typing, target = cpu_target.typing_context, cpu_target.target_context
+            library = _Fragment(target.codegen(), name.__name__)
+            compiled[arguments] = compiler.compile_extra(
+                typing, target, choose_body(arguments), arguments, None, flags, {}, library
+            )
+        return compiled[arguments]
+
+    class Typing(AbstractTemplate):
+        key = name
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return compile_for(tuple(map(types.unliteral, arguments))).signature
+
+    infer_global(name, types.Function(Typing))
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compile_for(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
