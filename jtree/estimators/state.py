@@ -1,7 +1,193 @@
-"""What a pickle or a saved file holds of a model."""
+"""What a pickle or a saved file holds of a model: plain values and arrays, under a version.
 
+docs/saving.md specifies this state. Every later release must read it, so nothing here follows
+from how a tree or a schema happens to lie in memory.
+"""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
 from sklearn.base import BaseEstimator
+
+from jtree.table import Feature, Schema
+from jtree.tree import Tree
+from jtree_kernels.contract import LEVEL, NODE, SURROGATE, Array, TreeArrays
+
+State = dict[str, Any]
+
+FORMAT_VERSION = 1
+STORED_RECORDS = {
+    "node": np.dtype(
+        [
+            ("threshold", "<f8"),
+            ("impurity", "<f8"),
+            ("weight", "<f8"),
+            ("n_rows", "<f8"),
+            ("first_child", "<i4"),
+            ("feature", "<i4"),
+            ("levels_start", "<i4"),
+            ("surrogates_start", "<i4"),
+            ("n_children", "<u2"),
+            ("n_listed", "<u2"),
+            ("n_surrogates", "u1"),
+            ("kind", "u1"),
+            ("missing_child", "i1"),
+            ("known_majority", "u1"),
+        ]
+    ),
+    "level": np.dtype([("level", "<u2"), ("child", "<u2")]),
+    "surrogate": np.dtype(
+        [
+            ("threshold", "<f8"),
+            ("agreement", "<f8"),
+            ("adjusted", "<f8"),
+            ("feature", "<i4"),
+            ("levels_start", "<i4"),
+            ("n_listed", "<u2"),
+            ("kind", "u1"),
+            ("flipped", "u1"),
+        ]
+    ),
+}
+_SHARED_WITH_TREES = ("classes_", "feature_names_in_")
 
 
 class StatefulEstimator(BaseEstimator):
     """The base of every jtree estimator."""
+
+    def __getstate__(self) -> State:
+        return {"version": FORMAT_VERSION, **state_of(self)}
+
+    def __setstate__(self, state: State) -> None:
+        check_version(state["version"], "This pickle")
+        vars(self).update(_attributes_from(type(self), state))
+
+    # Copies stay in this process, so they need no conversion and can share the immutable tree.
+
+    def __copy__(self) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        model = memo[id(self)] = object.__new__(type(self))
+        vars(model).update(copy.deepcopy(vars(self), memo))
+        return model
+
+
+def check_version(version: int, subject: str) -> None:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{subject} has format version {version}, which is newer than this jtree reads "
+            f"(up to {FORMAT_VERSION}). Upgrade jtree."
+        )
+
+
+@cache
+def default_parameters(estimator: type) -> dict[str, Any]:
+    parameters = inspect.signature(estimator).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def state_of(model: StatefulEstimator) -> State:
+    attributes = dict(vars(model))
+    names = [name for name in default_parameters(type(model)) if name in attributes]
+    state: State = {
+        "estimator": type(model),
+        "parameters": {name: attributes.pop(name) for name in names},
+    }
+    if "schema_" in attributes:
+        state["schema"] = _schema_state(attributes.pop("schema_"))
+    if "tree_" in attributes:
+        state["tree"] = _tree_state(attributes.pop("tree_"))
+    if "estimators_" in attributes:
+        state["trees"] = [_member_state(tree, model) for tree in attributes.pop("estimators_")]
+    return {**state, "attributes": attributes}
+
+
+def model_from(state: State, forest: dict[str, Any] | None = None) -> Any:
+    """The inverse of `state_of`. It trusts the state: `jtree.load` checks the result."""
+    model = object.__new__(state["estimator"])
+    vars(model).update(_attributes_from(state["estimator"], state))
+    if forest is not None:
+        vars(model).update((name, forest[name]) for name in state["shared"])
+    return model
+
+
+def _attributes_from(estimator: type, state: State) -> dict[str, Any]:
+    # A parameter that is newer than the state takes its default.
+    attributes = {**default_parameters(estimator), **state["parameters"], **state["attributes"]}
+    if "schema" in state:
+        attributes["schema_"] = _schema_from(state["schema"])
+    if "tree" in state:
+        attributes["tree_"] = _tree_from(state["tree"])
+    if "trees" in state:
+        attributes["estimators_"] = [model_from(tree, attributes) for tree in state["trees"]]
+    return attributes
+
+
+def _member_state(tree: StatefulEstimator, forest: StatefulEstimator) -> State:
+    """A tree's state without what its forest already holds."""
+    tree, common = copy.copy(tree), vars(forest)
+    own = vars(tree)
+    shared = [name for name in ("schema_", *_SHARED_WITH_TREES) if name in own and name in common]
+    shared = [name for name in shared if own[name] is common[name]]
+    for name in shared:
+        del own[name]
+    return {**state_of(tree), "shared": shared}
+
+
+def _schema_state(schema: Schema) -> State:
+    features = [
+        {"kind": each.kind, "levels": list(each.levels), "unit": each.unit, "zone": each.time_zone}
+        for each in schema.features
+    ]
+    return {"names": None if schema.names is None else list(schema.names), "features": features}
+
+
+def _schema_from(state: State) -> Schema:
+    features = tuple(
+        Feature(each["kind"], tuple(each["levels"]), each["unit"], each["zone"])
+        for each in state["features"]
+    )
+    return Schema(features, None if state["names"] is None else tuple(state["names"]))
+
+
+def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:
+    """The same records in another layout. Fields that the source lacks, such as padding, are 0."""
+    if records.dtype != source or records.ndim != 1:
+        raise ValueError(f"a list of records has dtype {records.dtype} and shape {records.shape}")
+    if source == target:
+        return np.asarray(records)
+    relaid = np.zeros(len(records), target)
+    if len(records):
+        common = [name for name in target.names or () if name in records.dtype.names]
+        relaid[common] = records[common]
+    return relaid
+
+
+def _tree_state(tree: Tree) -> State:
+    nodes, values, levels, surrogates = tree.arrays
+    return {
+        "n_features": int(tree.n_features),
+        "n_classes": tree.n_classes.tolist(),
+        "nodes": _relaid(nodes, NODE, STORED_RECORDS["node"]),
+        "values": values,
+        "levels": _relaid(levels, LEVEL, STORED_RECORDS["level"]),
+        "surrogates": _relaid(surrogates, SURROGATE, STORED_RECORDS["surrogate"]),
+    }
+
+
+def _tree_from(state: State) -> Tree:
+    arrays = TreeArrays(
+        _relaid(state["nodes"], STORED_RECORDS["node"], NODE),
+        np.ascontiguousarray(state["values"], np.float64),
+        _relaid(state["levels"], STORED_RECORDS["level"], LEVEL),
+        _relaid(state["surrogates"], STORED_RECORDS["surrogate"], SURROGATE),
+    )
+    return Tree(arrays, state["n_features"], state["n_classes"])

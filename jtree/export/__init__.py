@@ -1,3 +1,25 @@
 """A fitted model in; text, a picture, SQL or a file out."""
 
-__all__: list[str] = []
+from jtree.export.dot import export_graphviz
+from jtree.export.explanation import explain
+from jtree.export.files import load, save
+from jtree.export.page import export_html
+from jtree.export.plots import plot_pruning_path, plot_tree
+from jtree.export.rules import export_rules
+from jtree.export.scikit import to_sklearn
+from jtree.export.sql import export_sql
+from jtree.export.text import export_text
+
+__all__ = [
+    "explain",
+    "export_graphviz",
+    "export_html",
+    "export_rules",
+    "export_sql",
+    "export_text",
+    "load",
+    "plot_pruning_path",
+    "plot_tree",
+    "save",
+    "to_sklearn",
+]

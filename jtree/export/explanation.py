@@ -1,0 +1,194 @@
+"""Why a tree predicts what it does for one row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from jtree.estimators.devices import host_table, prediction_table
+from jtree.export.splits import Split, children_of, split_at
+from jtree.export.values import number_text, one_line, users_value
+from jtree.export.wording import Wording, percent
+from jtree_kernels.contract import Array, Table
+from jtree_kernels.cpu.explanation import NO_TEST, OWN_TEST, trace_row
+
+_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """A move from `node` to `child`, made by `share` of the row."""
+
+    node: int
+    child: int
+    how: Literal["test", "surrogate", "missing", "fraction"]
+    feature: str  # the one that decided: in a surrogate step, the surrogate's
+    value: Any  # the row's; None if it is missing or a level not seen in fit
+    share: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """`baseline` and the `contributions` add up to `value`.
+
+    Each is a float for a regressor and an array of class probabilities for a classifier; with
+    several outputs, an array with a leading axis for them.
+    """
+
+    prediction: Any
+    value: Any
+    baseline: Any
+    contributions: dict[str, Any]
+    steps: list[Step]
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def explain(
+    model: Any, row: Any, *, feature_names: Any = None, class_names: Any = None
+) -> Explanation:
+    """The path of one row, and how far each feature moved its prediction from the root's.
+
+    `row` is a table of one row, a sequence of values, or a dict or Series keyed by column name.
+    """
+    words = Wording(model, "explain", feature_names, class_names, _DECIMALS)
+    tree = words.tree
+    cells, visits, deciders = trace_row(tree.arrays, _read_row(model, row))
+    value = np.zeros_like(tree.value[0])
+    moves = np.zeros((len(cells), *value.shape))
+    steps, lines = [], []
+    # Per node that the row may yet reach: its parent, the parent's split and decider, its indent.
+    origins: dict[int, tuple[int, Split, int, int]] = {}
+    for (node, share), decider in zip(visits.tolist(), deciders.tolist(), strict=True):
+        indent = 1
+        if node:
+            parent, split, decided_by, indent = origins[node]
+            feature, step = _step(words, cells, split, decided_by, parent, node, share)
+            moves[feature] += share * (tree.value[node] - tree.value[parent])
+            steps.append(step)
+            lines.append("  " * indent + step.text)
+            indent += step.how == "fraction"
+        if children_of(tree, node):
+            split = split_at(tree, node)
+            origins.update(dict.fromkeys(split.children, (node, split, decider, indent)))
+        else:
+            value += share * tree.value[node]
+            lines.append("  " * indent + f"leaf {node}: {_outcome(words, tree.value[node])}")
+    contributions: dict[str, Any] = {}
+    for name, move in zip(words.names, moves, strict=True):
+        contributions[name] = contributions.get(name, 0.0) + _shaped(words, move)
+    lines = [f"prediction: {_outcome(words, value)}", "path:", *lines]
+    lines += _contribution_lines(words, value, moves)
+    return Explanation(
+        prediction=words.predicted(list(value)),
+        value=_shaped(words, value),
+        baseline=_shaped(words, tree.value[0].copy()),
+        contributions=contributions,
+        steps=steps,
+        text="\n".join(map(one_line, lines)),
+    )
+
+
+def _read_row(model: Any, row: Any) -> Table:
+    schema = model.schema_
+    if isinstance(row, Mapping) or (np.ndim(row) == 1 and hasattr(row, "keys")):
+        row = _in_column_order(dict(row.items()), schema.names)
+    if not sparse.issparse(row) and not hasattr(row, "columns"):
+        schema = replace(schema, names=None)  # bare values are in order and have no names to check
+        if not hasattr(row, "reshape") or not hasattr(row, "flags"):
+            row = np.array(list(row), object)
+        row = row.reshape(1, -1) if row.ndim == 1 else row
+    table = prediction_table(row, schema, type(model).__name__)
+    if table.n_rows != 1:
+        raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
+    return host_table(table)
+
+
+def _in_column_order(row: dict[Any, Any], names: tuple[str, ...] | None) -> list[Any]:
+    if names is None:
+        return list(row.values())
+    if row.keys() != set(names):
+        absent, unknown = [n for n in names if n not in row], [n for n in row if n not in names]
+        raise ValueError(
+            f"The row's names differ from those seen in fit. Absent: {absent}. Unknown: {unknown}."
+        )
+    return [row[name] for name in names]
+
+
+def _step(
+    words: Wording, cells: Array, split: Split, decider: int, parent: int, node: int, share: float
+) -> tuple[int, Step]:
+    """The feature that decided, and the step."""
+    child = node - split.children.start
+    test = (split.tests if decider < 0 else split.surrogates[decider])[child]
+    cell = float(cells[test.feature])
+    # Rounding must not make the printed value seem to fail the printed test.
+    bounds = [bound for bound in (test.above, test.at_most) if bound is not None]
+    is_close = any(abs(cell - bound) < 10.0 ** (1 - _DECIMALS) for bound in bounds)
+    words.decimals = None if is_close else _DECIMALS
+    condition = words.condition(test)
+    how: Any
+    if decider == OWN_TEST:
+        how, text = "test", f"{condition} (it is {words.value(test.feature, cell)})"
+    elif decider != NO_TEST:
+        how = "surrogate"
+        text = (
+            f"{_why_unplaced(words, cells, split)}; the surrogate {condition} (it is "
+            f"{words.value(test.feature, cell)}) stands for {words.condition(split.tests[child])}"
+        )
+    elif split.missing_child is None:
+        how = "fraction"
+        text = (
+            f"{_why_unplaced(words, cells, split)}; {percent(share)} of the row takes {condition}"
+        )
+    else:
+        how, text = "missing", _why_unplaced(words, cells, split)
+        text += "" if test.admits_no_value else f"; such rows go with {condition}"
+    words.decimals = _DECIMALS
+    value = None if math.isnan(cell) else users_value(words.features[test.feature], cell)
+    return test.feature, Step(parent, node, how, words.names[test.feature], value, share, text)
+
+
+def _why_unplaced(words: Wording, cells: Array, split: Split) -> str:
+    name, cell = words.name(split.feature), cells[split.feature]
+    if not math.isnan(cell):
+        return f"{name} is {words.value(split.feature, cell)}, which no training row here had"
+    has_levels = bool(words.features[split.feature].levels)
+    return f"{name} is missing or new" if has_levels else f"{name} is missing"
+
+
+def _shaped(words: Wording, values: Array) -> Any:
+    """(outputs, classes) without the axes that the model does not have."""
+    values = values if words.classes else values[:, 0]
+    return values if len(values) > 1 else values[0] if words.classes else float(values[0])
+
+
+def _outcome(words: Wording, values: Array) -> str:
+    text = words.prediction(list(values))
+    if not words.classes:
+        return text
+    return f"{text} ({' and '.join(percent(shares.max()) for shares in values)})"
+
+
+def _contribution_lines(words: Wording, value: Array, moves: Array) -> list[str]:
+    lines = []
+    for output, slot in enumerate(value.argmax(axis=1)):
+        subject = f"P({words.class_names[output][slot]})" if words.classes else "the value"
+        subject += f" of output {output}" if len(value) > 1 else ""
+        baseline, own = words.tree.value[0, output, slot], moves[:, output, slot]
+        lines.append(f"contributions to {subject}, from {words.number(baseline)} at the root:")
+        for feature in np.argsort(-abs(own), kind="stable"):
+            # What is left where the parts of a shared row cancel is only rounding error.
+            if abs(own[feature]) > 1e-14 * max(abs(baseline), abs(value[output, slot])):
+                sign = "+" if own[feature] > 0 else "-"
+                size = number_text(abs(own[feature]), _DECIMALS)
+                lines.append(f"  {words.name(feature)}: {sign}{size}")
+    return lines

@@ -1,0 +1,125 @@
+"""The one description of a split, from which every export works. It knows numbers, not words."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from jtree.estimators.base import BaseTree, TableEstimator
+from jtree.tree import Tree
+from jtree_kernels.contract import EVERY_CHILD, LEAF, MULTIWAY, THRESHOLD, Record
+
+# Whether a row that lacks the value meets a condition. Two conditions together give the earlier.
+Missing = Literal["no", "surrogate", "fraction", "yes"]
+_STRICTNESS = ("no", "surrogate", "fraction", "yes")
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """The values of one feature that take a branch, in the numbers of `jtree.table.schema`."""
+
+    feature: int
+    above: float | None = None
+    at_most: float | None = None
+    levels: frozenset[int] | None = None  # None for a feature that is split by order
+    negated: bool = False  # every level but those
+    missing: Missing = "no"
+
+    @property
+    def admits_no_value(self) -> bool:
+        return self.above == math.inf or (self.levels == frozenset() and not self.negated)
+
+    def __and__(self, other: Condition) -> Condition:
+        missing = min(self.missing, other.missing, key=_STRICTNESS.index)
+        if self.levels is None or other.levels is None:
+            above = max((b for b in (self.above, other.above) if b is not None), default=None)
+            at_most = min((b for b in (self.at_most, other.at_most) if b is not None), default=None)
+            return Condition(self.feature, above, at_most, missing=missing)
+        if self.negated:
+            levels = self.levels | other.levels if other.negated else other.levels - self.levels
+        else:
+            levels = self.levels - other.levels if other.negated else self.levels & other.levels
+        negated = self.negated and other.negated
+        return Condition(self.feature, levels=levels, negated=negated, missing=missing)
+
+
+class Split(NamedTuple):
+    feature: int
+    children: range
+    tests: tuple[Condition, ...]  # per child: the values that the split itself places there
+    surrogates: tuple[tuple[Condition, ...], ...]  # the same for each surrogate, best first
+    missing_child: int | None  # for rows that nothing places; None if they are shared by weight
+
+    def branch(self, child: int) -> Condition:
+        """The test, together with what becomes of rows that it cannot place."""
+        test = self.tests[child]
+        if self.surrogates:
+            return replace(test, missing="surrogate")
+        if self.missing_child is None:
+            return replace(test, missing="fraction")
+        if child != self.missing_child:
+            return test
+        if test.levels is None:
+            return replace(test, missing="yes")
+        # Levels that no training row brought here go with the missing values.
+        return replace(self.tests[1 - child], negated=True, missing="yes")
+
+
+def single_tree(model: Any, caller: str) -> Tree:
+    if not isinstance(model, TableEstimator):
+        kind = type(model)
+        raise TypeError(f"{caller} takes a jtree estimator, not {kind.__module__}.{kind.__name__}.")
+    if not isinstance(model, BaseTree):
+        raise TypeError(
+            f"{caller} takes a single tree, but {type(model).__name__} is a forest. Pass one of "
+            "its trees, such as model.estimators_[0]."
+        )
+    model._check_fitted()
+    return model.tree_
+
+
+def children_of(tree: Tree, index: int) -> range:
+    node = tree.nodes[index]
+    first = int(node["first_child"])
+    return range(first, first + int(node["n_children"]))
+
+
+def count_descendants(tree: Tree, index: int) -> int:
+    """Without visiting them: a finished tree numbers a node's descendants consecutively."""
+    children = children_of(tree, index)
+    start = children.start
+    while splitting := [child for child in children if tree.nodes[child]["kind"] != LEAF]:
+        children = children_of(tree, splitting[-1])
+    return children.stop - start
+
+
+def split_at(tree: Tree, index: int) -> Split:
+    """The split of an inner node."""
+    node, children = tree.nodes[index], children_of(tree, index)
+    feature, missing_child = int(node["feature"]), int(node["missing_child"])
+    if node["kind"] == MULTIWAY:
+        tests = tuple(Condition(feature, levels=frozenset([k])) for k in range(len(children)))
+    else:
+        tests = _two_sides(tree, node)
+    start = int(node["surrogates_start"])
+    surrogates = tuple(
+        _two_sides(tree, surrogate)[:: -1 if surrogate["flipped"] else 1]
+        for surrogate in tree.arrays.surrogates[start : start + int(node["n_surrogates"])]
+    )
+    is_shared = missing_child == EVERY_CHILD
+    return Split(feature, children, tests, surrogates, None if is_shared else missing_child)
+
+
+def _two_sides(tree: Tree, test: Record) -> tuple[Condition, ...]:
+    feature = int(test["feature"])
+    if test["kind"] == THRESHOLD:
+        threshold = float(test["threshold"])
+        at_most = None if threshold == math.inf else threshold
+        return Condition(feature, at_most=at_most), Condition(feature, above=threshold)
+    start = int(test["levels_start"])
+    listed = tree.arrays.levels[start : start + int(test["n_listed"])]
+    return tuple(
+        Condition(feature, levels=frozenset(listed["level"][listed["child"] == child].tolist()))
+        for child in (0, 1)
+    )

@@ -1,0 +1,215 @@
+"""A tree as one SQL expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from jtree.export.outline import outline
+from jtree.export.splits import Condition, Split, children_of, single_tree, split_at
+from jtree.export.sql_dialects import DIALECTS, Dialect
+from jtree.export.wording import check_count, classes_by_output, column_names
+from jtree.tree import Tree
+
+_MOST_ARGUMENTS = 100  # of one function call, in SQLite
+_LONGEST_BLEND = 10_000_000  # characters
+
+
+def export_sql(
+    model: Any,
+    dialect: Literal["sqlite", "duckdb", "postgresql"] = "sqlite",
+    *,
+    feature_names: Any = None,
+    probability_of: Any = None,
+    output: int | None = None,
+    complete_rows: bool = False,
+) -> str:
+    """An expression over the columns that gives what `predict` does, NULLs and new levels included.
+
+    With `probability_of`, it gives that class's probability. `output` picks one of several
+    outputs. With `complete_rows`, a row that fractional routing would share gives NULL, and the
+    expression is much shorter.
+    """
+    tree = single_tree(model, "export_sql")
+    if dialect not in DIALECTS:
+        raise ValueError(f"dialect must be one of {list(DIALECTS)}, not {dialect!r}.")
+    if output is None and tree.n_outputs > 1:
+        raise ValueError(
+            f"An expression has one value, but the model has {tree.n_outputs} outputs: pass output."
+        )
+    check_count("output", output, None)
+    if (output := output or 0) >= tree.n_outputs:
+        raise ValueError(f"output is {output}, but the model has only {tree.n_outputs}.")
+    writer = _Writer(model, DIALECTS[dialect], column_names(model, feature_names))
+    classes = (classes_by_output(model) or [None] * tree.n_outputs)[output]
+    values = tree.value[:, output, : tree.n_classes[output]]
+    if probability_of is not None:
+        values, classes = values[:, [_class_number(classes, probability_of)]], None
+
+    if classes is None:
+        labels = None
+        plain = writer.cases(lambda leaf: writer.sql.double(values[leaf, 0]))
+    else:
+        writer.sql.check_one_type(classes, "The labels")
+        labels = names = [writer.sql.constant(label) for label in classes]
+        plain = writer.cases(lambda leaf: names[values[leaf].argmax()])
+    if not tree.shares_rows or complete_rows:
+        return plain
+    sums = writer.blends(values)
+    return f"COALESCE({plain},\n{sums[0] if labels is None else writer.vote(sums, labels)})"
+
+
+def _class_number(classes: Any, label: Any) -> int:
+    if classes is None:
+        raise ValueError("probability_of needs a classifier.")
+    for number, each in enumerate(classes):
+        if each == label:
+            return number
+    raise ValueError(f"probability_of is {label!r}, which is not in classes_.")
+
+
+def _plan_nesting(tree: Tree) -> tuple[list[int], list[int]]:
+    """Per node: how deep its CASE nests, and which child continues that CASE.
+
+    A CASE tries its WHENs in order, so one child of each split can go on in its parent's CASE.
+    Choosing the one that nests deepest leaves a depth of log2(leaves) at most.
+    """
+    firsts, counts = tree.nodes["first_child"].tolist(), tree.nodes["n_children"].tolist()
+    depths, lasts = [0] * len(firsts), [0] * len(firsts)
+    for node in reversed(np.flatnonzero(counts).tolist()):
+        below = depths[firsts[node] : firsts[node] + counts[node]]
+        last = lasts[node] = len(below) - 1 - below[::-1].index(max(below))
+        continued = below.pop(last)
+        depths[node] = max(continued, 1 + max(below, default=0))
+    return depths, lasts
+
+
+class _Writer:
+    def __init__(self, model: Any, sql: Dialect, names: list[str]) -> None:
+        self.tree, self.features, self.sql = model.tree_, model.schema_.features, sql
+        nodes, surrogates = self.tree.nodes, self.tree.arrays.surrogates
+        used = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"]).tolist()
+        self.columns = {feature: sql.identifier(names[feature]) for feature in used}
+        identities = [sql.identity(name) for name in names]
+        for feature in used:
+            sql.check_one_type(self.features[feature].levels, f"The levels of {names[feature]!r}")
+            if identities.count(identities[feature]) > 1:
+                twins = [name for name in names if sql.identity(name) == identities[feature]]
+                raise ValueError(
+                    f"{sql.name} cannot tell the columns {twins} apart: pass other feature_names."
+                )
+
+    def _test(self, side: Condition) -> str:
+        return self.sql.test(self.columns[side.feature], self.features[side.feature], side)
+
+    def _is_placed(self, split: Split) -> str:
+        """True where the split's own test picks a child."""
+        if split.tests[0].levels is None:
+            return self._test(Condition(split.feature))
+        levels = frozenset().union(*(test.levels or () for test in split.tests))
+        return self._test(Condition(split.feature, levels=levels))
+
+    def _takes(self, split: Split, child: int) -> str:
+        """True just where a whole row goes to the child."""
+        if split.surrogates:
+            whens = " ".join(
+                f"WHEN {self._test(side)} THEN {k}"
+                for sides in (split.tests, *split.surrogates)
+                for k, side in enumerate(sides)
+            )
+            return f"CASE {whens} ELSE {split.missing_child} END = {child}"
+        if child == split.missing_child:
+            return f"({self._test(split.tests[1 - child])}) IS NOT TRUE"
+        return self._test(split.tests[child])
+
+    def cases(self, answer: Callable[[int], str]) -> str:
+        """The answer of a row's leaf; NULL for a row that would be shared."""
+        depths, lasts = _plan_nesting(self.tree)
+        if depths[0] > self.sql.max_nested_cases:
+            raise ValueError(
+                f"This tree needs CASE expressions nested {depths[0]} deep, but {self.sql.name} "
+                f"can be relied on for {self.sql.max_nested_cases}. Prune the tree, or use "
+                "another dialect."
+            )
+        parts: list[str] = []
+        waiting: list[str | tuple[int, int]] = [(0, 0)]  # text, or a node and its nesting
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, str):
+                parts.append(item)
+                continue
+            node, nesting = item
+            if not children_of(self.tree, node):
+                parts.append(answer(node))
+                continue
+            margin = "\n" + "  " * (nesting + 1)
+            items: list[str | tuple[int, int]] = ["CASE"]
+            while children_of(self.tree, node):
+                split, last = split_at(self.tree, node), lasts[node]
+                if split.missing_child is None:
+                    items.append(f"{margin}WHEN ({self._is_placed(split)}) IS NOT TRUE THEN NULL")
+                for k, child in enumerate(split.children):
+                    if k != last:
+                        items += f"{margin}WHEN {self._takes(split, k)} THEN ", (child, nesting + 1)
+                node = split.children[last]
+            waiting += reversed([*items, f"{margin}ELSE {answer(node)}{margin[:-2]}END"])
+        return "".join(parts)
+
+    def blends(self, values: Any) -> list[str]:
+        """For each column of `values`, the sum over leaves of the row's share times the value.
+
+        The operations are the kernel's, in the kernel's order, so that even close votes agree.
+        """
+        tree, double = self.tree, self.sql.double
+        n_terms = np.count_nonzero(values[tree.is_leaf], axis=0).max()
+        if n_terms + 2 * tree.max_depth > self.sql.max_sum_depth:
+            raise self._too_large(f"nested {n_terms + 2 * tree.max_depth:,} deep")
+        terms: list[list[str]] = [[] for _ in range(values.shape[1])]
+        path: list[tuple[int, str]] = []  # the nodes down to this one, and a row's share of each
+        length = 0
+        for entry in outline(tree, None):
+            del path[entry.depth :]
+            share = double(1.0)
+            if entry.split is not None:
+                (parent, share), placed = path[-1], self._is_placed(entry.split)
+                part, whole = (double(tree.nodes[k]["weight"]) for k in (entry.node, parent))
+                share += (
+                    f" * CASE WHEN {self._takes(entry.split, entry.child)} THEN 1"
+                    f" WHEN {placed} THEN 0 ELSE {part} END"
+                    f" / CASE WHEN {placed} THEN 1 ELSE {whole} END"
+                )
+            path.append((entry.node, share))
+            for slot in () if entry.n_shown else np.flatnonzero(values[entry.node]):
+                terms[slot].append(f"{share} * {double(values[entry.node, slot])}")
+                if (length := length + len(share)) > _LONGEST_BLEND:
+                    raise self._too_large(f"of over {_LONGEST_BLEND:,} characters")
+        return ["\n  + ".join(each) or double(0.0) for each in terms]
+
+    def _too_large(self, size: str) -> ValueError:
+        return ValueError(
+            f"Sharing rows between this tree's branches needs an expression {size}, which is past "
+            f"the limit for {self.sql.name}. Prune the tree, or pass complete_rows=True to get "
+            "NULL for the rows that would be shared."
+        )
+
+    def vote(self, sums: list[str], labels: list[str]) -> str:
+        """The label with the greatest sum; the first of equals."""
+        if len(labels) == 1:
+            return labels[0]
+        if len(labels) == 2:
+            return f"CASE WHEN {sums[0]}\n>= {sums[1]}\nTHEN {labels[0]} ELSE {labels[1]} END"
+        greatest = sums
+        while len(greatest) > 1:
+            groups = [
+                greatest[k : k + _MOST_ARGUMENTS] for k in range(0, len(greatest), _MOST_ARGUMENTS)
+            ]
+            # With a single argument, SQLite's MAX is the aggregate.
+            greatest = [
+                self.sql.greatest + "(" + ",\n".join(group) + ")" if len(group) > 1 else group[0]
+                for group in groups
+            ]
+        pairs = zip(sums[:-1], labels, strict=False)
+        whens = "".join(f"\nWHEN {total} THEN {label}" for total, label in pairs)
+        return f"CASE {greatest[0]}{whens}\nELSE {labels[-1]} END"
