@@ -144,18 +144,28 @@ def _member_state(tree: StatefulEstimator, forest: StatefulEstimator) -> State:
 
 def _schema_state(schema: Schema) -> State:
     features = [
-        {"kind": each.kind, "levels": list(each.levels), "unit": each.unit, "zone": each.time_zone}
-        for each in schema.features
+        {
+            "kind": feature.kind,
+            "levels": list(feature.levels),
+            "unit": feature.unit,
+            "time_zone": feature.time_zone,
+            "is_empty": feature.is_empty,
+        }
+        for feature in schema.features
     ]
-    return {"names": None if schema.names is None else list(schema.names), "features": features}
+    names, headings = (texts and list(texts) for texts in (schema.names, schema.headings))
+    return {"names": names, "headings": headings, "features": features}
 
 
 def _schema_from(state: State) -> Schema:
     features = tuple(
-        Feature(each["kind"], tuple(each["levels"]), each["unit"], each["zone"])
+        Feature(each["kind"], tuple(each["levels"]), each["unit"], each["time_zone"], each["is_empty"])
         for each in state["features"]
     )
-    return Schema(features, None if state["names"] is None else tuple(state["names"]))
+    names, headings = (
+        None if state[key] is None else tuple(state[key]) for key in ("names", "headings")
+    )
+    return Schema(features, names, headings)
 
 
 def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, get_args
 
 import numpy as np
@@ -44,10 +45,10 @@ def check_model(model: Any) -> None:
 
 def _check_schema(schema: Schema) -> None:
     require(isinstance(schema, Schema) and schema.features, "the schema has no features")
-    if schema.names is not None:
+    for names in schema.names, schema.headings:
         require(
-            all(isinstance(name, str) for name in schema.names)
-            and len(schema.names) == len(schema.features),
+            names is None
+            or (all(isinstance(name, str) for name in names) and len(names) == len(schema.features)),
             "the schema does not have one name per feature",
         )
     for number, feature in enumerate(schema.features):
@@ -56,13 +57,15 @@ def _check_schema(schema: Schema) -> None:
 
 def _is_valid(feature: Feature) -> bool:
     units = ("s", "ms", "us", "ns") if feature.kind in ("datetime", "duration") else (None,)
-    most_levels = MAX_LEVELS if feature.kind in ("ordinal", "category") else 0
+    most_levels = {"category": MAX_LEVELS, "ordinal": math.inf}.get(feature.kind, 0)
     return (
         feature.kind in get_args(Kind)
         and feature.unit in units
         and isinstance(feature.time_zone, str | None)
+        and isinstance(feature.is_empty, bool)
+        and all(isinstance(level, str | int | float) and level == level for level in feature.levels)
         and len(set(feature.levels)) == len(feature.levels) <= most_levels
-        and not any(level is None or level != level for level in feature.levels)
+        and (bool(feature.levels) or feature.kind != "category")
     )
 
 

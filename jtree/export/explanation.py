@@ -99,11 +99,11 @@ def explain(
 
 def _read_row(model: Any, row: Any) -> Table:
     schema = model.schema_
-    if isinstance(row, Mapping) or (np.ndim(row) == 1 and hasattr(row, "keys")):
+    if isinstance(row, Mapping) or (getattr(row, "ndim", 0) == 1 and hasattr(row, "keys")):
         row = _in_column_order(dict(row.items()), schema.names)
     if not sparse.issparse(row) and not hasattr(row, "columns"):
         schema = replace(schema, names=None)  # bare values are in order and have no names to check
-        if not hasattr(row, "reshape") or not hasattr(row, "flags"):
+        if not hasattr(row, "flags"):  # not an array, on the host or a device
             row = np.array(list(row), object)
         row = row.reshape(1, -1) if row.ndim == 1 else row
     table = prediction_table(row, schema, type(model).__name__)

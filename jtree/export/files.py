@@ -105,7 +105,7 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
             remedy = "Replace it with set_params" if part == "parameters" else "Use plain values"
             document[part] = {name: encode(name, item, remedy) for name, item in content.items()}
         else:
-            document[part] = encode(f"The {part}", content, "Use plain values as levels")
+            document[part] = encode(f"The {part}", content, "Fit the model again")
     return document
 
 

@@ -76,7 +76,7 @@ class Dialect:
         if side.admits_no_value:
             return "FALSE"
         if feature.kind in ("ordinal", "category"):
-            return self.level_test(column, feature, _levels_of(feature, side))
+            return self._level_test(column, feature, _levels_of(feature, side))
         if side.above is None and side.at_most is None:
             return self._is_known(column, feature)
         threshold = side.above if side.at_most is None else side.at_most
@@ -84,16 +84,13 @@ class Dialect:
         value, limit = self._operands(column, feature, threshold)
         return f"{value} <= {limit}" if side.above is None else self._above(value, limit, feature)
 
-    def level_test(self, column: str, feature: Feature, levels: Any) -> str:
-        listed = [self.level(feature.levels[level]) for level in levels]
+    def _level_test(self, column: str, feature: Feature, levels: Any) -> str:
+        listed = [self.constant(feature.levels[level]) for level in levels]
         if not listed:
             return "FALSE"
         return (
             f"{column} = {listed[0]}" if len(listed) == 1 else f"{column} IN ({', '.join(listed)})"
         )
-
-    def level(self, level: Any) -> str:
-        return self.constant(level)
 
     # These engines have a NaN, which is greater than infinity. To jtree it is missing.
 
@@ -111,8 +108,6 @@ class Dialect:
             return column, self.double(threshold)
         if feature.kind == "boolean":
             return f"CAST({column} AS INTEGER)", self.double(threshold)
-        if feature.kind == "date":
-            return column, f"DATE '{np.datetime64(math.floor(threshold), 'D')}'"
         limit = nanoseconds(feature, _last_integer(threshold))
         if feature.kind == "duration":
             return column, self._interval(limit // 1000)
@@ -155,7 +150,7 @@ class DuckDB(Dialect):
 
 
 class SQLite(Dialect):
-    """Dates and times are ISO 8601 text, and durations are counts of the unit seen in fit."""
+    """Dates and times are ISO 8601 text."""
 
     name = "SQLite"
     max_nested_cases = 14  # before 3.46 the parser's stack holds 100 symbols, five per CASE
@@ -185,14 +180,6 @@ class SQLite(Dialect):
     def check_one_type(self, values: Any, subject: str) -> None:
         """A column can hold values of any type."""
 
-    def level_test(self, column: str, feature: Feature, levels: Any) -> str:
-        is_time = isinstance(feature.levels[0], dt.date)
-        return super().level_test(f"julianday({column})" if is_time else column, feature, levels)
-
-    def level(self, level: Any) -> str:
-        text = self.constant(level)
-        return f"julianday({text})" if isinstance(level, dt.date) else text
-
     def _is_known(self, column: str, feature: Feature) -> str:
         return f"{column} IS NOT NULL"  # SQLite stores NaN as NULL
 
@@ -200,13 +187,18 @@ class SQLite(Dialect):
         return f"{value} > {limit}"
 
     def _operands(self, column: str, feature: Feature, threshold: float) -> tuple[str, str]:
-        if feature.kind == "date":
-            return f"date({column})", f"'{np.datetime64(math.floor(threshold), 'D')}'"
-        if feature.kind != "datetime":
+        if feature.kind in ("number", "boolean"):
             # The cast rounds large integers as jtree does, and reads numbers that are kept as text.
             return f"CAST({column} AS REAL)", self.double(threshold)
-        # julianday knows zones but keeps only milliseconds, so the fraction comes from the text.
+        if feature.kind == "duration":
+            raise ValueError(
+                f"SQLite has no type for the durations in {column}. Convert them to numbers, "
+                "and fit again."
+            )
         seconds, rest = divmod(nanoseconds(feature, _last_integer(threshold)), 10**9)
+        if feature.kind == "date":
+            return f"julianday({column})", f"julianday('{_iso_time(seconds, 's')}')"
+        # julianday knows zones but keeps only milliseconds, so the fraction comes from the text.
         fraction = f"('0' || substr({column}, 20))"
         elapsed = f"(julianday({column}) - julianday('{_iso_time(seconds, 's')}')) * 86400"
         return f"round({elapsed} - {fraction}) + {fraction}", f"0.{rest:09}"

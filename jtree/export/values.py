@@ -13,12 +13,12 @@ import numpy as np
 
 from jtree.table import Feature
 
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def nanoseconds(feature: Feature, number: float | int) -> int:
-    """A datetime's or duration's number in nanoseconds, rounded down."""
-    return math.floor(Fraction(number) * _NANOSECONDS[feature.unit or "s"])
+    """A date's, datetime's or duration's number in nanoseconds, rounded down."""
+    unit = np.timedelta64(1, feature.unit or "D") // np.timedelta64(1, "ns")
+    return math.floor(Fraction(number) * int(unit))
 
 
 def users_value(feature: Feature, number: float) -> Any:
@@ -43,7 +43,7 @@ def _moment(since_epoch: dt.timedelta, zone: str | None) -> dt.datetime:
     if zone is None:
         return dt.datetime(1970, 1, 1) + since_epoch
     moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + since_epoch
-    # A fixed offset has no entry in the zone database. The same moment in UTC is still true.
+    # A loaded model may name a zone that is not installed. The same moment in UTC is still true.
     with suppress(ZoneInfoNotFoundError, ValueError, OSError):
         moment = moment.astimezone(ZoneInfo(zone))
     return moment
