@@ -103,7 +103,9 @@ def test_a_plot_takes_scikit_learns_arguments(iris):
         return plot_tree(iris, **options)[0]
 
     assert root().get_text() == "class = 0\nsamples = 150\nvalue = [50, 50, 50]\ngini = 0.667"
-    assert root(label="none", impurity=False, node_ids=True).get_text() == "#0\n0\n150\n[50, 50, 50]"
+    assert (
+        root(label="none", impurity=False, node_ids=True).get_text() == "#0\n0\n150\n[50, 50, 50]"
+    )
     assert "100%\nvalue = [0.3, 0.3, 0.3]" in root(proportion=True, precision=1).get_text()
     assert root(class_names=[*"abc"], fontsize=5).get_text().startswith("class = a")
     assert root(fontsize=5).get_fontsize() == 5
@@ -182,8 +184,10 @@ def test_dot_has_the_trees_nodes_and_edges(name):
 
 def test_names_stay_text_in_dot():
     model, _ = awkward_model(ID3Classifier())
-    picture = ElementTree.fromstring(run_dot(export_graphviz(model, fontname='a"b'), "plain") and
-                                     run_dot(export_graphviz(model), "svg"))
+    picture = ElementTree.fromstring(
+        run_dot(export_graphviz(model, fontname='a"b'), "plain")
+        and run_dot(export_graphviz(model), "svg")
+    )
     shown = squeezed("".join(text.text for text in picture.findall(".//{*}text")))
     assert all(squeezed(f"{name} = {name}") in shown for name in AWKWARD if "{" not in name)
     assert all(squeezed(f"class = {name}") in shown for name in AWKWARD)

@@ -223,7 +223,9 @@ def test_explanations_add_up_to_the_prediction_along_the_decision_path(name):
         assert shares == {node: paths[row, node] for node in np.flatnonzero(paths[row])}
         kinds |= {step.how for step in found.steps}
     policy = getattr(model, "missing", "fractional")
-    assert {"learned": "missing", "surrogate": "surrogate", "fractional": "fraction"}[policy] in kinds
+    assert {"learned": "missing", "surrogate": "surrogate", "fractional": "fraction"}[
+        policy
+    ] in kinds
 
 
 def test_contributions_by_hand():

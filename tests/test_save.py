@@ -52,7 +52,9 @@ def assert_same(one, other):
         else:
             assert one.tobytes() == other.tobytes()
     elif isinstance(one, dict):
-        assert_same(*(sorted(each.items(), key=lambda item: repr(item[0])) for each in (one, other)))
+        assert_same(
+            *(sorted(each.items(), key=lambda item: repr(item[0])) for each in (one, other))
+        )
     elif isinstance(one, list | tuple):
         for pair in zip(one, other, strict=True):
             assert_same(*pair)
@@ -236,7 +238,9 @@ def test_a_parameter_that_is_newer_than_the_state_takes_its_default():
 
 
 def test_an_unfitted_model_and_a_memory_mapped_one(path):
-    assert_same(pickle.loads(pickle.dumps(ID3Classifier(min_gain=0.1))), ID3Classifier(min_gain=0.1))
+    assert_same(
+        pickle.loads(pickle.dumps(ID3Classifier(min_gain=0.1))), ID3Classifier(min_gain=0.1)
+    )
     joblib.dump(fitted("surrogate"), path)
     X, _ = mixed_table(1)
     assert_same(joblib.load(path, mmap_mode="r").predict(X), fitted("surrogate").predict(X))

@@ -178,7 +178,9 @@ def mutate(content, rng):
         entries = [each for each, key in everywhere if key == "dtype" and each["shape"] != [0]]
         records = view(pick([each for each in entries if each["dtype"] in STORED_RECORDS]), data)
         field, index = records[pick(records.dtype.names)], rng.integers(len(records))
-        field[index] = np.array(pick([0, 1, 2, 3, -1, 2**15, 2**31 - 1, pick(field)])).astype(field.dtype)
+        field[index] = np.array(pick([0, 1, 2, 3, -1, 2**15, 2**31 - 1, pick(field)])).astype(
+            field.dtype
+        )
     return pack(document, data)
 
 

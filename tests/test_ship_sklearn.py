@@ -49,7 +49,9 @@ def test_names_labels_and_parameters_carry_over():
     converted = to_sklearn(model)
     assert np.array_equal(converted.predict_proba(X), model.predict_proba(X))
     assert (converted.max_depth, converted.ccp_alpha) == (4, model.ccp_alpha_)
-    assert "d <= 0.50" in sklearn.tree.export_text(converted, feature_names=converted.feature_names_in_)
+    assert "d <= 0.50" in sklearn.tree.export_text(
+        converted, feature_names=converted.feature_names_in_
+    )
     assert clone(converted).fit(X, y).classes_.tolist() == converted.classes_.tolist()
 
 
@@ -121,6 +123,11 @@ def test_complete_rows_need_no_missing_policy(model):
 
 def test_a_split_on_missing_alone_and_a_deep_tree():
     X = np.array([[7], [7], [np.nan], [np.nan]])
-    assert to_sklearn(DecisionTreeClassifier().fit(X, [0, 0, 1, 1])).predict(X).tolist() == [0, 0, 1, 1]
+    assert to_sklearn(DecisionTreeClassifier().fit(X, [0, 0, 1, 1])).predict(X).tolist() == [
+        0,
+        0,
+        1,
+        1,
+    ]
     model, X = chain(1499)
     assert np.array_equal(to_sklearn(model).predict(X), model.predict(X))

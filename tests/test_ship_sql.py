@@ -147,7 +147,9 @@ COLUMNS = {
     "large integers": 2**60 + np.arange(40) * 100,
     "microseconds": pd.Timestamp("1969-12-31 23:59:59.99998") + pd.to_timedelta(range(40), "us"),
     "dates": pd.date_range("2024-02-20", periods=20),
-    "across a clock change": pd.date_range("2024-11-03", periods=12, freq="20min", tz="America/New_York"),
+    "across a clock change": pd.date_range(
+        "2024-11-03", periods=12, freq="20min", tz="America/New_York"
+    ),
     "durations": pd.to_timedelta(np.arange(-5, 30) * 7.5, "h"),
     "nanoseconds": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(40) * 100, "ns"),
 }
@@ -171,7 +173,9 @@ def test_every_threshold_separates_what_it_does_in_predict(predict, name):
 @given(st.floats(allow_nan=False))
 def test_sqlite_reads_back_every_double(number):
     with closing(sqlite3.connect(":memory:")) as connection:
-        assert connection.execute(f"SELECT {DIALECTS['sqlite'].double(number)}").fetchone() == (number,)
+        assert connection.execute(f"SELECT {DIALECTS['sqlite'].double(number)}").fetchone() == (
+            number,
+        )
 
 
 def test_a_deep_tree_needs_no_deep_nesting(predict):

@@ -38,6 +38,7 @@ STORED_RECORDS = {
             ("kind", "u1"),
             ("missing_child", "i1"),
             ("known_majority", "u1"),
+            ("needs_float64", "u1"),
         ]
     ),
     "level": np.dtype([("level", "<u2"), ("child", "<u2")]),
@@ -159,7 +160,9 @@ def _schema_state(schema: Schema) -> State:
 
 def _schema_from(state: State) -> Schema:
     features = tuple(
-        Feature(each["kind"], tuple(each["levels"]), each["unit"], each["time_zone"], each["is_empty"])
+        Feature(
+            each["kind"], tuple(each["levels"]), each["unit"], each["time_zone"], each["is_empty"]
+        )
         for each in state["features"]
     )
     names, headings = (

@@ -48,7 +48,9 @@ def _check_schema(schema: Schema) -> None:
     for names in schema.names, schema.headings:
         require(
             names is None
-            or (all(isinstance(name, str) for name in names) and len(names) == len(schema.features)),
+            or (
+                all(isinstance(name, str) for name in names) and len(names) == len(schema.features)
+            ),
             "the schema does not have one name per feature",
         )
     for number, feature in enumerate(schema.features):

@@ -14,7 +14,6 @@ import numpy as np
 from jtree.table import Feature
 
 
-
 def nanoseconds(feature: Feature, number: float | int) -> int:
     """A date's, datetime's or duration's number in nanoseconds, rounded down."""
     unit = np.timedelta64(1, feature.unit or "D") // np.timedelta64(1, "ns")
