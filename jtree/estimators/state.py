@@ -32,9 +32,9 @@ STORED_RECORDS = {
             ("feature", "<i4"),
             ("levels_start", "<i4"),
             ("surrogates_start", "<i4"),
-            ("n_children", "<u2"),
-            ("n_listed", "<u2"),
-            ("n_surrogates", "u1"),
+            ("n_children", "<i4"),
+            ("n_listed", "<i4"),
+            ("n_surrogates", "<i4"),
             ("kind", "u1"),
             ("missing_child", "i1"),
             ("known_majority", "u1"),
@@ -66,18 +66,18 @@ class StatefulEstimator(BaseEstimator):
 
     def __setstate__(self, state: State) -> None:
         check_version(state["version"], "This pickle")
-        vars(self).update(_attributes_from(type(self), state))
+        self.__dict__.update(_attributes_from(type(self), state))
 
     # Copies stay in this process, so they need no conversion and can share the immutable tree.
 
     def __copy__(self) -> Self:
         model = object.__new__(type(self))
-        vars(model).update(vars(self))
+        model.__dict__.update(self.__dict__)
         return model
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         model = memo[id(self)] = object.__new__(type(self))
-        vars(model).update(copy.deepcopy(vars(self), memo))
+        model.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return model
 
 
@@ -95,7 +95,7 @@ def default_parameters(estimator: type) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
-def state_of(model: StatefulEstimator) -> State:
+def state_of(model: Any) -> State:
     attributes = dict(vars(model))
     names = [name for name in default_parameters(type(model)) if name in attributes]
     state: State = {
@@ -135,7 +135,7 @@ def _attributes_from(estimator: type, state: State) -> dict[str, Any]:
 def _member_state(tree: StatefulEstimator, forest: StatefulEstimator) -> State:
     """A tree's state without what its forest already holds."""
     tree, common = copy.copy(tree), vars(forest)
-    own = vars(tree)
+    own = tree.__dict__
     shared = [name for name in ("schema_", *_SHARED_WITH_TREES) if name in own and name in common]
     shared = [name for name in shared if own[name] is common[name]]
     for name in shared:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from jtree_kernels.contract import Array
 
 def check_count(name: str, value: Any, *others: Any, least: int = 0) -> None:
     """Refuse an argument that is neither a whole number from `least` on nor one of `others`."""
-    if not (value >= least if isinstance(value, Integral) else value in others):
+    if not (value >= least if isinstance(value, int | np.integer) else value in others):
         choices = "".join(f" or {other!r}" for other in others)
         raise ValueError(f"{name} must be an integer from {least} on{choices}, not {value!r}.")
 

@@ -57,11 +57,11 @@ def _check_numbering(nodes: Array, waiting: Array) -> tuple[int, int]:
     n_waiting, n_numbered = 1, 1
     while n_waiting:
         n_waiting -= 1
-        index = np.int64(waiting[n_waiting])
-        first, n_children = np.int64(nodes[index].first_child), np.int64(nodes[index].n_children)
+        index = waiting[n_waiting]
+        first, n_children = nodes[index].first_child, nodes[index].n_children
         if nodes[index].kind == LEAF:
             continue
-        if first < 0 or first + n_children > len(nodes):
+        if first < 0 or not 0 <= n_children <= len(nodes) - first:
             return index, _CHILD_RANGE
         if first != n_numbered:
             return index, _CYCLE if first <= index else _ORDER
@@ -84,13 +84,13 @@ def _test_fault(test: Record, levels: Array, n_levels: Array, next_level: int) -
         return _TEST
     if test.levels_start != (next_level if test.n_listed else 0):
         return _LEVELS
-    if next_level + test.n_listed > len(levels):
+    if not 0 <= test.n_listed <= len(levels) - next_level:
         return _LEVELS
     previous = -1
     for entry in range(next_level, next_level + test.n_listed):
         if not previous < levels[entry].level < n_levels[test.feature] or levels[entry].child > 1:
             return _LEVELS
-        previous = np.int64(levels[entry].level)
+        previous = levels[entry].level
     return _SOUND
 
 
@@ -110,7 +110,8 @@ def _node_fault(node: Record, n_levels: Array, shares_rows: bool) -> int:
         return _MISSING
     if not EVERY_CHILD <= node.missing_child < node.n_children:
         return _MISSING
-    return _SURROGATES if node.n_surrogates and node.n_children != 2 else _SOUND
+    most_surrogates = 255 if node.n_children == 2 else 0
+    return _SOUND if 0 <= node.n_surrogates <= most_surrogates else _SURROGATES
 
 
 @kernel
@@ -160,7 +161,7 @@ def _check_values(values: Array, n_classes: Array) -> tuple[int, int]:
 
 def find_fault(tree: TreeArrays, n_levels: Array, n_classes: Array) -> str | None:
     """What is wrong with a tree of at least one node, whose `values` have the right shape."""
-    index, fault = _check_numbering(tree.nodes, np.empty(len(tree.nodes), np.int32))
+    index, fault = _check_numbering(tree.nodes, np.empty(len(tree.nodes), np.int64))
     if not fault:
         index, fault = _check_splits(tree, n_levels)
     if not fault:
