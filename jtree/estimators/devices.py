@@ -35,3 +35,7 @@ def host_table(table: Table) -> Table:
 
 def take_labels(classes: Array, votes: Array) -> Array:
     return classes.take(votes)
+
+
+def prediction_backend(table: Table) -> Backend:
+    return CPU
