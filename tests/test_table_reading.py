@@ -164,6 +164,18 @@ def test_numeric_columns_keep_their_dtypes_and_memory(frame):
         assert np.shares_memory(column, original)
 
 
+@every_frame
+@pytest.mark.parametrize("cells", [[1, 2, 3], [1, 2, None], [0.5, 2.0, None]])
+def test_short_frames_of_one_dtype(frame, cells):
+    X = frame({"a": cells, "b": cells[::-1]})
+    assert_array_equal(read(X)[0].T, np.array([cells, cells[::-1]], float))
+
+
+def test_a_slice_of_an_arrow_table():
+    X = pa.table({"a": [1.0, None, 3.0], "b": [4.0, 5.0, 6.0]})[1:]
+    assert_array_equal(read(X)[0], [[NAN, 5], [3, 6]])
+
+
 def test_a_frame_around_an_array_is_that_array():
     X = np.random.default_rng(0).random((3000, 4))
     frame = pd.DataFrame(X, copy=False)

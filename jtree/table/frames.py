@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,6 +158,18 @@ def _polars_source(frame: Any) -> Source:
     return Source(frame.shape, frame.columns, None, frame.get_columns(), _polars_column)
 
 
+def _arrow_source(table: Any) -> Source:
+    arrow, names = sys.modules["pyarrow"], table.schema.names
+    if names and 0 < len(table) <= _SHORT and len(batches := table.to_batches()) == 1:
+        dtypes = table.schema.types
+        is_float = arrow.types.is_floating(dtypes[0])
+        if (is_float or arrow.types.is_integer(dtypes[0])) and all(map(dtypes[0].equals, dtypes)):
+            with suppress(arrow.ArrowTypeError):  # integers with nulls
+                grid = batches[0].to_tensor(null_to_nan=is_float, row_major=False).to_numpy()
+                return Source(table.shape, names, grid)
+    return Source(table.shape, names, None, table.columns, _arrow_column)
+
+
 def _lazy(frame: Any, name: str) -> TypeError:
     return TypeError(
         f"{name} is a lazy frame ({type(frame).__name__}). Collect it first: .collect() in "
@@ -185,8 +198,7 @@ def open_frame(data: Any, name: str) -> Source | None:
         return Source(data.shape, None, None, [data], _pandas_column)
     if arrow := known.get_pyarrow():
         if isinstance(data, arrow.Table | arrow.RecordBatch):
-            table = arrow.table(data) if isinstance(data, arrow.RecordBatch) else data
-            return Source(table.shape, table.schema.names, None, table.columns, _arrow_column)
+            return _arrow_source(arrow.table(data) if isinstance(data, arrow.RecordBatch) else data)
         if isinstance(data, arrow.Array | arrow.ChunkedArray):
             chunks = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else data
             return Source((len(data),), None, None, [chunks], _arrow_column)
