@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from jtree.table.times import describe_times, time_numbers
 from jtree_kernels.contract import MAX_FEATURES, MAX_ROWS, Array, Table
 
 Cells = tuple[Array, bool]  # a column of a Table, and whether it is nullable
-Result = TypeVar("Result")
 
 _NUMBER, _BOOLEAN, _EMPTY = Feature(), Feature("boolean"), Feature(is_empty=True)
 
@@ -49,17 +47,6 @@ def _check_limits(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
     if shape[1] > MAX_FEATURES:
         raise ValueError(f"X has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
-
-
-def _each_column(source: Source, read: Callable[[Column, int], Result]) -> list[Result]:
-    results = []
-    for index in range(source.shape[1]):
-        try:
-            results.append(read(source.column(index), index))
-        except ColumnError as error:
-            heading = index if source.headings is None else source.headings[index]
-            raise error.about(f"Column {heading!r} of X") from None
-    return results
 
 
 def _table(columns: list[Cells], features: tuple[Feature, ...]) -> Table:
@@ -129,9 +116,7 @@ def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
         table, features = Table.of_numbers(readable(source.grid)), _grid_features(source.grid)
     else:
         columns, features = zip(
-            *_each_column(
-                source, lambda column, i: _read_column(column, i in listed, allows_levels)
-            ),
+            *source.read("X", lambda column, i: _read_column(column, i in listed, allows_levels)),
             strict=True,
         )
         table = _table(list(columns), features)
@@ -186,5 +171,5 @@ def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
         )
     if source.grid is not None and schema.is_numeric:
         return Table.of_numbers(readable(source.grid))
-    columns = _each_column(source, lambda column, i: _conform_column(column, features[i]))
+    columns = source.read("X", lambda column, i: _conform_column(column, features[i]))
     return _table(columns, features)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jtree.table.column import Column
+from jtree.table.column import Column, ColumnError
 from jtree.table.times import zone_name
 from jtree_kernels.contract import Array
 
 # Up to so many rows, copying a column of numbers takes less time than handling it by itself.
 _SHORT = 2048
+
+Result = TypeVar("Result")
 
 
 class Source(NamedTuple):
@@ -26,8 +28,18 @@ class Source(NamedTuple):
     parts: Sequence[Any] = ()  # otherwise the library's own columns...
     convert: Callable[[Any], Column] = Column  # ...and their reader
 
-    def column(self, index: int) -> Column:
-        return self.convert(self.parts[index]) if self.grid is None else Column(self.grid[:, index])
+    def read(self, name: str, reader: Callable[[Column, int], Result]) -> list[Result]:
+        """`reader(column, position)` for each column. An error gets the column's name."""
+        is_series, results = len(self.shape) == 1, []
+        parts = self.parts if self.grid is None else self.grid.T
+        for index in range(1 if is_series else self.shape[1]):
+            try:
+                results.append(reader(self.convert(parts[index]), index))
+            except ColumnError as error:
+                heading = index if self.headings is None else self.headings[index]
+                subject = f"Input {name}" if is_series else f"Column {heading!r} of {name}"
+                raise error.about(subject) from None
+        return results
 
 
 def _objects(values: list[Any]) -> Column:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from jtree.table.frames import Source
 from jtree.table.objects import as_numbers, used_entries
 from jtree.table.sources import open_source
 from jtree_kernels.contract import MAX_CLASSES, MAX_TARGET, Array
-
-Result = TypeVar("Result")
 
 
 def _open(data: Any, name: str, n_rows: int) -> Source:
@@ -32,19 +29,6 @@ def _open(data: Any, name: str, n_rows: int) -> Source:
             f"{shape[0]} rows, but X has {n_rows}."
         )
     return source
-
-
-def _each_output(source: Source, name: str, read: Callable[[Column], Result]) -> list[Result]:
-    n_outputs = 1 if len(source.shape) == 1 else source.shape[1]
-    results = []
-    for index in range(n_outputs):
-        try:
-            results.append(read(source.column(index)))
-        except ColumnError as error:
-            heading = index if source.headings is None else source.headings[index]
-            subject = f"Input {name}" if n_outputs == 1 else f"Column {heading!r} of {name}"
-            raise error.about(subject) from None
-    return results
 
 
 def _for_kernels(array: Array) -> Array:
@@ -140,7 +124,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
     """(rows, outputs) int32 class numbers in C order, and each output's sorted classes."""
     if isinstance(y, list | tuple) and y and all(type(label) is str for label in y):
         y = np.array(y)  # gives `classes_` the dtype that it has in scikit-learn
-    outputs = _each_output(_open(y, "y", n_rows), "y", _read_classes)
+    outputs = _open(y, "y", n_rows).read("y", lambda column, _: _read_classes(column))
     return _side_by_side([numbers for numbers, _ in outputs]), [classes for _, classes in outputs]
 
 
@@ -168,7 +152,7 @@ def _read_values(column: Column) -> Array:
 
 def read_targets(y: Any, n_rows: int) -> Array:
     """(rows, outputs) finite float64s in C order; possibly a view of `y`."""
-    return _side_by_side(_each_output(_open(y, "y", n_rows), "y", _read_values))
+    return _side_by_side(_open(y, "y", n_rows).read("y", lambda column, _: _read_values(column)))
 
 
 def _read_weights(column: Column) -> Array:
@@ -197,4 +181,4 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
         raise ValueError(
             f"Sample weights must be 1D array or scalar, but have shape {source.shape}."
         )
-    return _each_output(source, "sample_weight", _read_weights)[0]
+    return source.read("sample_weight", lambda column, _: _read_weights(column))[0]
