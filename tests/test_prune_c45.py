@@ -184,3 +184,24 @@ def test_pausing_the_walk_changes_nothing():
 def test_confidence_is_checked(confidence):
     with pytest.raises(ValueError, match="confidence"):
         C45Classifier(confidence=confidence).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("low", "elsewhere", "high", "weight", "threshold"),
+    [
+        (1, 2, 7, 1, 2),
+        (1, 2, 7, 0, 1),
+        (1, 5, 7, 1, 1),
+        (0.1, 0.4, 0.7, 1, 0.4),
+        (1e-9, 3e-9, 2e-9, 1, 1e-9),
+        (1, 1, np.nextafter(1, 2), 1, 1),
+        (-np.inf, 0, 7, 1, -np.inf),
+        (1e308, 0, np.inf, 1, 1e308),
+    ],
+)
+def test_a_threshold_is_a_value_of_the_whole_training_set(low, elsewhere, high, weight, threshold):
+    X = np.repeat([[0, low], [0, high], [1, elsewhere], [1, low]], [10, 10, 10, 30], axis=0)
+    y, weights = np.repeat([0, 1, 2, 2], [10, 10, 10, 30]), np.repeat([1, weight, 1], [20, 10, 30])
+    model = C45Classifier().fit(X, y, weights)
+    assert model.tree_.threshold[model.tree_.feature == 1] == [threshold]
+    assert_array_equal(model.predict(X), y)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier
 from jtree.estimators.cost_complexity import CostComplexityTree
+from jtree.estimators.data_thresholds import lower_thresholds
 from jtree.estimators.devices import host_table
+from jtree.estimators.resources import count_threads
 from jtree.estimators.training import TrainingSet
 from jtree.pruning import error_based
 from jtree.tree import Tree
@@ -36,6 +41,12 @@ class MultiwayClassifier(TreeClassifier):
             raise ValueError(
                 f"{type(self).__name__} takes one column of labels, but y has "
                 f"{len(data.n_classes)}. DecisionTreeClassifier takes several."
+            )
+        if len(getattr(y, "shape", ())) == 2:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Its one column is used.",
+                DataConversionWarning,
+                stacklevel=3,
             )
         return data
 
@@ -129,6 +140,15 @@ class C45Classifier(MultiwayClassifier):
             min_rows_leaf=0,
             min_weight_leaf=self.min_leaf_weight,
         )
+
+    def _grow(
+        self,
+        data: TrainingSet,
+        weights: Array | None,
+        advance: Callable[[float], None] = lambda n_rows: None,
+    ) -> Tree:
+        tree, rows = super()._grow(data, weights, advance), data.sample(weights).rows
+        return lower_thresholds(tree, host_table(data.table), rows, count_threads(self.n_jobs))
 
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
         tree = error_based.collapse(tree)
