@@ -5,6 +5,7 @@ Any map that keeps the order is correct, so nothing here can change a tree, only
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +101,33 @@ def _share_codes(
         buckets[bucket], code = code << 16 | next_code - code, next_code
 
 
+@inline
+def _from_end(share: float) -> float:
+    return math.sqrt(share / 2) if share < 0.5 else 1 - math.sqrt((1 - share) / 2)
+
+
+@subroutine
+def _weigh_buckets(counts: Pointer, n_beside: int) -> None:
+    """Turn the sample's counts into claims on codes.
+
+    A few rows at either end of a feature can gain as much by chance as many in the middle. So
+    that bounds prune equally well everywhere, a bin's rows should go as the root of the rows
+    between it and the nearer end.
+    """
+    counts[_SIDE], total, lowest, highest = 0, 0, _SIDE, _SIDE
+    for bucket in range(N_BUCKETS):
+        if counts[bucket]:
+            lowest, highest = bucket if total == 0 else lowest, bucket
+            total += counts[bucket]
+    seen, whole = 0, 2**24
+    for bucket in range(_SIDE - 1 - n_beside, _SIDE + 2 + n_beside):
+        before, seen = seen, seen + counts[bucket]
+        claim = _from_end(seen / greater(total, 1)) - _from_end(before / greater(total, 1))
+        # Rows that the sample missed lie anywhere, but most likely just beyond it.
+        beyond = greater(lowest - bucket, bucket - highest)
+        counts[bucket] = int(claim * whole) + (whole // 128 // beyond if beyond > 0 else 256)
+
+
 @subroutine
 def _fit_buckets(
     sample: Pointer, n: int, centre: float, bin_map: Record, counts: Pointer, buckets: Pointer
@@ -114,10 +142,9 @@ def _fit_buckets(
     span = lesser(bits_of(farthest) - nearest, 2**63 - 1 - two_octaves) + two_octaves
     shift = bit_length(span) - bit_length((_SIDE << 16) - 1)
     clear(counts, N_BUCKETS)
-    for bucket in range(_SIDE - 1 - (span >> shift + 16), _SIDE + 2 + (span >> shift + 16)):
-        counts[bucket] = 1  # the rows outside the sample may fall anywhere
     for i in range(n):
-        counts[bucket_position(sample[i], centre, nearest, span, shift) >> 16] += 8
+        counts[bucket_position(sample[i], centre, nearest, span, shift) >> 16] += 1
+    _weigh_buckets(counts, span >> shift + 16)
     below = above = 0
     for bucket in range(_SIDE):
         below, above = below + counts[bucket], above + counts[_SIDE + 1 + bucket]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array, Record, Table
-from jtree_kernels.cpu.intrinsics import Pointer, at, load
+from jtree_kernels.cpu.intrinsics import Pointer, at, load, prefetch
 from jtree_kernels.cpu.jit import inline, kernel, subroutine
 
 # The addresses are valid for as long as the Table lives.
@@ -64,11 +64,21 @@ def value_at(column: Record, row: int) -> float:
     return _integer_at(column, address)
 
 
+@inline
+def prefetch_cell(column: Record, row: int) -> None:
+    prefetch(column.address, row * column.stride)
+
+
 @subroutine
 def read_rows(column: Record, rows: Pointer, n: int, values: Pointer) -> None:
     """The cells of `n` listed rows. A loop of its own lets many cache misses overlap."""
-    for i in range(n):
-        values[i] = value_at(column, rows[i])
+    address, stride = column.address, column.stride
+    if column.type == FLOAT32:
+        for i in range(n):
+            values[i] = load(address + rows[i] * stride, np.float32)
+    else:
+        for i in range(n):
+            values[i] = value_at(column, rows[i])
 
 
 @subroutine

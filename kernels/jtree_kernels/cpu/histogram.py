@@ -22,6 +22,7 @@ from jtree_kernels.cpu.intrinsics import (
     or_one,
     pointers,
     prefetch,
+    with_first,
 )
 from jtree_kernels.cpu.jit import inline, kernel, subroutine
 from jtree_kernels.cpu.sums import clear, row_units, square_units, target_units, weight_units
@@ -37,8 +38,9 @@ from jtree_kernels.cpu.task import (
     width_of,
 )
 
-TILE = 2048  # rows whose codes stay in cache while the features take turns
+TILE = 512  # rows whose codes stay in cache while the features take turns
 FEATURES_PER_JOB = 32
+_STRETCH = 32
 
 PLAN = np.dtype(
     [
@@ -117,9 +119,11 @@ def _prepare_steps(
 
 
 @inline
-def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer) -> None:
+def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer, first: int) -> None:
+    """`first` is `step[0]`, which the compiler would otherwise read again after every store."""
     if holds_counts(task):
-        for output in range(or_one(task.outputs)):
+        cells[bin * cell_width(task) + first] += 1
+        for output in range(1, or_one(task.outputs)):
             cells[bin * cell_width(task) + step[output]] += 1
     elif _is_four_wide(task):
         add_four(at(cells, 4 * bin), step)
@@ -155,29 +159,45 @@ def _add_tile(
     piece: Record,
     slots: tuple[int, int],
     rows: Pointer,
-    n: int,
+    sizes: tuple[int, int],
     steps: Pointer,
 ) -> None:
-    """Four features at a time, so that rows in one bin do not wait for each other's sums."""
-    n_features, width, (slot, end) = len(binned.maps), _step_width(task), slots
-    while slot + 4 <= end:
+    """Four features at a time, so that rows in one bin do not wait for each other's sums.
+
+    `sizes` counts this tile's rows and the next's, whose codes are fetched a few at a time
+    meanwhile: asked for all at once, most would be dropped.
+    """
+    n_features, width, (first, end), (n, n_next) = len(binned.maps), _step_width(task), slots, sizes
+    features = at(histograms.features, piece.node * histograms.n_slots)
+    first_code, last_code = at(binned.codes, features[first]), at(binned.codes, features[end - 1])
+    per_stretch, ahead = -(-4 * _STRETCH // (end - first)), n
+    for slot in range(first, end, 4):
         codes_a, shift_a, cells_a = _lane(task, binned, histograms, piece, slot)
-        codes_b, shift_b, cells_b = _lane(task, binned, histograms, piece, slot + 1)
-        codes_c, shift_c, cells_c = _lane(task, binned, histograms, piece, slot + 2)
-        codes_d, shift_d, cells_d = _lane(task, binned, histograms, piece, slot + 3)
-        for i in range(n):
-            row, step = rows[i] * n_features, at(steps, i * width)
-            a, b, c, d = codes_a[row], codes_b[row], codes_c[row], codes_d[row]
-            _add_step(task, cells_a, a >> shift_a, step)
-            _add_step(task, cells_b, b >> shift_b, step)
-            _add_step(task, cells_c, c >> shift_c, step)
-            _add_step(task, cells_d, d >> shift_d, step)
-        slot += 4
-    while slot < end:
-        codes, shift, cells = _lane(task, binned, histograms, piece, slot)
-        for i in range(n):
-            _add_step(task, cells, codes[rows[i] * n_features] >> shift, at(steps, i * width))
-        slot += 1
+        codes_b, shift_b, cells_b = _lane(
+            task, binned, histograms, piece, lesser(slot + 1, end - 1)
+        )
+        codes_c, shift_c, cells_c = _lane(
+            task, binned, histograms, piece, lesser(slot + 2, end - 1)
+        )
+        codes_d, shift_d, cells_d = _lane(
+            task, binned, histograms, piece, lesser(slot + 3, end - 1)
+        )
+        n_lanes = end - slot
+        for start in range(0, n, _STRETCH):
+            for i in range(ahead, lesser(ahead + per_stretch, n + n_next)):
+                prefetch(first_code, rows[i] * n_features)
+                prefetch(last_code, rows[i] * n_features)
+            ahead += per_stretch
+            for i in range(start, lesser(start + _STRETCH, n)):
+                row, step = rows[i] * n_features, at(steps, i * width)
+                a, b, c, d, label = codes_a[row], codes_b[row], codes_c[row], codes_d[row], step[0]
+                _add_step(task, cells_a, a >> shift_a, step, label)
+                if n_lanes > 1:
+                    _add_step(task, cells_b, b >> shift_b, step, label)
+                if n_lanes > 2:
+                    _add_step(task, cells_c, c >> shift_c, step, label)
+                if n_lanes > 3:
+                    _add_step(task, cells_d, d >> shift_d, step, label)
 
 
 @kernel
@@ -195,7 +215,7 @@ def build_histograms(
 ) -> None:
     """Sum each piece's rows into the first `n_used` slots of its histogram."""
     codes, rows, out = pointers(binned), pointers(entries), pointers(histograms)
-    n_groups, n_features = -(-n_used // FEATURES_PER_JOB), len(binned.maps)
+    n_groups = -(-n_used // FEATURES_PER_JOB)
     for job in jobs(queue, len(pieces) * n_groups):
         piece, first = pieces[job // n_groups], job % n_groups * FEATURES_PER_JOB
         end = lesser(first + FEATURES_PER_JOB, n_used)
@@ -203,14 +223,14 @@ def build_histograms(
         cells = at(out.cells, (offsets[first] + piece.displacement) * cell_width(task))
         clear(cells, (offsets[end] - offsets[first]) * cell_width(task))
         node, own_centres = nodes[piece.node], at(centres, piece.node * or_one(task.outputs))
-        features = at(out.features, piece.node * out.n_slots)
         for start in range(piece.start, piece.end, TILE):
-            n, tile = lesser(TILE, piece.end - start), at(rows.rows, start)
-            for i in range(n):
-                prefetch(codes.codes, tile[i] * n_features + features[first])
-                prefetch(codes.codes, tile[i] * n_features + features[end - 1])
-            _prepare_steps(task, node, own_centres, rows, start, n, at(steps, 0))
-            _add_tile(task, codes, out, piece, (first, end), tile, n, at(steps, 0))
+            n, tile, own_steps = lesser(TILE, piece.end - start), at(rows.rows, start), at(steps, 0)
+            sizes, slots = (n, lesser(TILE, piece.end - start - n)), (first, end)
+            _prepare_steps(task, node, own_centres, rows, start, n, own_steps)
+            if not is_regression(task) and task.n_classes == 2:  # a constant width saves a quarter
+                _add_tile(with_first(task, 2), codes, out, piece, slots, tile, sizes, own_steps)
+            else:
+                _add_tile(task, codes, out, piece, slots, tile, sizes, own_steps)
 
 
 @subroutine

@@ -25,7 +25,7 @@ from jtree_kernels.cpu.large_partition import Division, move_entries, place_entr
 from jtree_kernels.cpu.large_search import (
     Nodes,
 )
-from jtree_kernels.cpu.large_summary import BLOCK_SIZE, blocks_of, describe_batch
+from jtree_kernels.cpu.large_summary import blocks_of, describe_batch
 from jtree_kernels.cpu.passes import Inheritance, Passes
 from jtree_kernels.cpu.selection import NONE_CHOSEN
 from jtree_kernels.cpu.setting import Setting
@@ -50,7 +50,7 @@ class LargeNodes:
             batch.entries.entries,
             int((batch.open["end"] - batch.open["start"]).sum()),
         )
-        blocks = blocks_of(batch.open, n_entries, max(BLOCK_SIZE, 4 * self._setting.max_levels))
+        blocks = blocks_of(self._setting, batch.open, n_entries)
         totals, records, values = describe_batch(self._setting, batch, entries, blocks, n_entries)
         return Nodes(batch.open, batch.centres, totals, entries), records, values, blocks, n_entries
 
@@ -80,7 +80,7 @@ class LargeNodes:
             tree,
             blocks,
             nodes.entries,
-            np.empty(len(nodes.entries.rows), np.uint16),
+            setting.memory.empty(nodes.entries.rows.shape, np.uint16),
             integers(len(blocks), 2 * max_children + 10),
             np.zeros((n_nodes, 2 * max_children + 2), np.int64),
         )

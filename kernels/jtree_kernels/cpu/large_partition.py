@@ -19,9 +19,10 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.cpu.bin_maps import COARSE_MISSING
 from jtree_kernels.cpu.binning import Binned
-from jtree_kernels.cpu.columns import value_at
-from jtree_kernels.cpu.intrinsics import Pointer, at, jobs, nearest, pointers, select
+from jtree_kernels.cpu.columns import prefetch_cell, value_at
+from jtree_kernels.cpu.intrinsics import Pointer, at, jobs, lesser, nearest, pointers, select
 from jtree_kernels.cpu.jit import inline, kernel
+from jtree_kernels.cpu.large_summary import block_size
 from jtree_kernels.cpu.partition import (
     COUNT,
     HEFT,
@@ -33,7 +34,7 @@ from jtree_kernels.cpu.partition import (
     spread,
     tally_places,
 )
-from jtree_kernels.cpu.routing import child_of
+from jtree_kernels.cpu.routing import child_of, side_of
 from jtree_kernels.cpu.selection import inherit
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.task import Entries, Task
@@ -64,21 +65,21 @@ def _place_by_code(
     coarse: Pointer,
     rows: Pointer,
     n: int,
-    tree: TreeArrays,
+    scratch: tuple[Pointer, Pointer],
     places: Pointer,
 ) -> None:
-    last_left, first_right = cut.last_left_code, cut.first_right_code
+    table, doubtful = scratch
+    for code in range(COARSE_MISSING):
+        is_right = code >= cut.first_right_code
+        table[code] = select(code <= cut.last_left_code, 0, select(is_right, 1, _DOUBTFUL))
+    table[COARSE_MISSING], n_doubtful = UNPLACED, 0
     for i in range(n):
-        places[i] = coarse[rows[i]]
-    n_doubtful = 0
-    for i in range(n):
-        code = places[i]
-        place = select(code <= last_left, 0, select(code >= first_right, 1, _DOUBTFUL))
-        places[i] = select(code == COARSE_MISSING, UNPLACED, place)
-        n_doubtful += places[i] == _DOUBTFUL
-    for i in range(n if n_doubtful else 0):
-        if places[i] == _DOUBTFUL:
-            places[i] = child_of(record, value_at(column, rows[i]), tree.levels)
+        places[i] = place = table[coarse[rows[i]]]
+        doubtful[n_doubtful] = i
+        n_doubtful += place == _DOUBTFUL
+    for k in range(n_doubtful):
+        prefetch_cell(column, rows[doubtful[lesser(k + 16, n_doubtful - 1)]])
+        places[doubtful[k]] = side_of(record.threshold, value_at(column, rows[doubtful[k]]))
 
 
 @inline
@@ -108,6 +109,7 @@ def _place_blocks(
     division: Division,
     rest: bool,
     table: Array,
+    doubtful: Array,
     queue: Array,
 ) -> None:
     """Place each entry by its node's split or, with `rest`, those left by surrogates and fallback."""
@@ -129,8 +131,9 @@ def _place_blocks(
             fallback = fallback_child(problem.rule, record, tally)
             place_rest(tree, record, problem.columns, entries.rows, span, fallback, places)
         elif record.kind == THRESHOLD:
+            scratch = at(table, 0), at(doubtful, 0)
             coarse = at(binned.coarse, record.feature * binned.n_rows)
-            _place_by_code(record, division.cuts[block.node], column, coarse, rows, n, tree, own)
+            _place_by_code(record, division.cuts[block.node], column, coarse, rows, n, scratch, own)
         else:
             _place_by_level(record, column, rows, n, tree, at(table, 0), own)
         tally_places(
@@ -229,8 +232,9 @@ def place_entries(
     task, problem = setting.task, setting.problem
 
     def place(thread: int, queue: Array) -> None:
-        table = np.empty(setting.max_levels + 1, np.uint16)
-        _place_blocks(task, problem, binned, division, rest, table, queue)
+        table = np.empty(max(setting.max_levels, COARSE_MISSING) + 1, np.uint16)
+        doubtful = np.empty(block_size(setting), np.int32)
+        _place_blocks(task, problem, binned, division, rest, table, doubtful, queue)
 
     share(place, setting.n_threads, 1.5 * n_entries)
     return _add_tallies(problem.rule, division, not rest)
@@ -244,7 +248,7 @@ def move_entries(
     children, shares = np.empty(n_children, OPEN), np.empty(n_children, SHARE)
     families = np.empty((len(division.nodes), 2), np.int64)
     n_moved = _open_children(setting.problem, division, families, children, shares)
-    moved = division.entries.blank(n_moved)
+    moved = division.entries.blank(n_moved, setting.memory.empty)
     share(
         lambda _, queue: _move_blocks(setting.task, division, moved, queue),
         setting.n_threads,
@@ -266,7 +270,7 @@ def spread_entries(
         nodes, own = children.open[first:end], shares[first:end]
         starts = np.concatenate([[0], ends[first : end - 1] - done])
         n_entries = int(ends[end - 1]) - done
-        entries = children.entries.blank(n_entries)
+        entries = children.entries.blank(n_entries, setting.memory.empty)
         arguments = setting.task, children.entries, nodes, own, starts, entries
         share(
             lambda _, queue, a=arguments: _spread_children(*a, queue),

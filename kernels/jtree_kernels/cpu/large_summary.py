@@ -20,7 +20,6 @@ from jtree_kernels.cpu.task import Entries, Task
 from jtree_kernels.cpu.threads import share
 
 BLOCK = np.dtype([("node", "i8"), ("start", "i8"), ("end", "i8")])
-BLOCK_SIZE = 2**14
 
 
 @kernel
@@ -34,7 +33,13 @@ def _list_blocks(nodes: Array, size: int, blocks: Array) -> int:
     return n
 
 
-def blocks_of(nodes: Array, n_entries: int, size: int = BLOCK_SIZE) -> Array:
+def block_size(setting: Setting) -> int:
+    """A block has a tally of every child and every sum, which its entries must outnumber."""
+    return max(2**14, 4 * setting.max_levels, totals_width(setting.task))
+
+
+def blocks_of(setting: Setting, nodes: Array, n_entries: int) -> Array:
+    size = block_size(setting)
     blocks = np.empty(n_entries // size + len(nodes), BLOCK)
     return blocks[: _list_blocks(nodes, size, blocks)]
 

@@ -10,7 +10,7 @@ from jtree_kernels.contract import Record
 from jtree_kernels.cpu.bin_maps import CATEGORICAL
 from jtree_kernels.cpu.binning import Binned, only_value
 from jtree_kernels.cpu.categories import split_levels
-from jtree_kernels.cpu.columns import value_at
+from jtree_kernels.cpu.columns import prefetch_cell, value_at
 from jtree_kernels.cpu.cuts import Limits, cut_between, cut_off_missing, open_feature
 from jtree_kernels.cpu.draws import THRESHOLDS, draw_fraction
 from jtree_kernels.cpu.intrinsics import Pointer, at, bit_length, greater, lesser, nearest, select
@@ -40,7 +40,7 @@ def _read_values(column: Record, first_id: int, n: int, work: Work) -> None:
 
 
 @inline
-def _sort_without_codes(column: Record, first_id: int, n: int, run: Pointer, work: Work) -> None:
+def _sort_without_codes(column: Record, first_id: int, n: int, run: Pointer, work: Work) -> bool:
 
     _read_values(column, first_id, n, work)
     n_known, end = 0, n
@@ -48,13 +48,13 @@ def _sort_without_codes(column: Record, first_id: int, n: int, run: Pointer, wor
         is_missing = work.values[id] != work.values[id]
         run[select(is_missing, end - 1, n_known)] = select(is_missing, MISSING_KEY, 0) | id
         n_known, end = n_known + 1 - is_missing, end - is_missing
-    sort_by_value(run, n_known, work.values, work.sorting)
+    return sort_by_value(run, n_known, work.values, work.sorting)
 
 
 @inline
 def _sort_with_codes(
     binned: Binned, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
-) -> None:
+) -> bool:
     """By code, reading values only where entries share a code that several values have."""
     bin_map, n_features = binned.maps[feature], len(binned.maps)
     codes, rows = at(binned.codes, feature), at(work.table_rows, first_id)
@@ -64,33 +64,39 @@ def _sort_with_codes(
     while n and run[n - 1] >> CODE_SHIFT == bin_map.missing_code:
         n -= 1
         run[n] |= MISSING_KEY
-    n_ties = 0
-    if not (bin_map.kind == CATEGORICAL or bin_map.is_exact):
-        for i in range(n - 1):
-            n_ties += not keys_differ(run[i], run[i + 1])
-    start = 0
-    while n_ties:
-        while keys_differ(run[start], run[start + 1]):
-            start += 1
-        end = start + 2
+    if bin_map.kind == CATEGORICAL or bin_map.is_exact:
+        return True
+    starts, n_groups, was_tied = work.group_starts, 0, False
+    for i in range(n - 1):
+        is_tied = not keys_differ(run[i], run[i + 1])
+        starts[n_groups] = i
+        n_groups, was_tied = n_groups + (is_tied & ~was_tied), is_tied
+    for group in range(n_groups):
+        for i in range(starts[group], starts[group] + 2):
+            prefetch_cell(column, work.table_rows[run[i] & ID_MASK])
+    has_ties = False
+    for group in range(n_groups):
+        start, end = starts[group], starts[group] + 2
         while end < n and not keys_differ(run[start], run[end]):
             end += 1
         if math.isnan(only_value(binned, feature, run[start] >> CODE_SHIFT)):
             for i in range(start, end):
                 id = run[i] & ID_MASK
                 work.values[id] = value_at(column, work.table_rows[id])
-            sort_by_value(at(run, start), end - start, work.values, work.sorting)
-        n_ties, start = n_ties - (end - start - 1), end
+            has_ties |= sort_by_value(at(run, start), end - start, work.values, work.sorting)
+        else:
+            has_ties = True
+    return has_ties
 
 
 @inline
 def sort_list(
     binned: Binned, column: Record, feature: int, first_id: int, n: int, run: Pointer, work: Work
-) -> None:
+) -> bool:
+    """Return False if no two values are equal."""
     if binned.n_rows:
-        _sort_with_codes(binned, column, feature, first_id, n, run, work)
-    else:
-        _sort_without_codes(column, first_id, n, run, work)
+        return _sort_with_codes(binned, column, feature, first_id, n, run, work)
+    return _sort_without_codes(column, first_id, n, run, work)
 
 
 @subroutine

@@ -95,7 +95,7 @@ class Passes:
         )
         if self._problem.rule["random_cuts"] and not self._setting.max_levels:
             return out  # only levels would read the cells
-        out = out._replace(cells=np.empty(n_bins * width, dtype))
+        out = out._replace(cells=self._setting.memory.empty((n_bins * width,), dtype))
         arguments = (
             task,
             self._binned,
@@ -108,13 +108,7 @@ class Passes:
 
         def build(thread: int, queue: Array) -> None:
             steps = np.empty(
-                TILE
-                * (
-                    width_of(task)
-                    if dtype == np.int64 and not task.n_classes
-                    else 3 + (task.outputs or 1)
-                ),
-                dtype,
+                (TILE, width if not task.n_classes else 3 + (task.outputs or 1)), dtype
             )
             build_histograms(*arguments, n_used, steps, queue)
 

@@ -140,6 +140,7 @@ class SmallNodes:
             words=integers(2 * n_slots * n),
             features=np.arange(n_features),
             settled=integers(n_features),
+            has_ties=np.empty(n_features, np.uint8),
             standings=integers(n_features),
             cuts=np.empty(n_features, CUT),
             sides=np.empty(n, np.uint8),

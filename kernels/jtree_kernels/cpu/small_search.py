@@ -27,6 +27,7 @@ class Lists(NamedTuple):
     words: Array  # (2, slots, stride): children's lists go to the other half
     features: Array  # a permutation, in order except while a node draws from it
     settled: Array  # per slot: the depth below which the feature is constant, or UNSETTLED
+    has_ties: Array
     standings: Array
     cuts: Array  # CUT per slot
     sides: Array  # by id
@@ -85,9 +86,10 @@ def make_lists(
         if lists.settled[slot] < node.depth:
             continue
         if problem.rule.random_cuts and not column.n_levels:
+            lists.has_ties[slot] = True
             cut_at_random(node, column, feature, first_id, n, run, work, lists.cuts[slot])
         else:
-            sort_list(binned, column, feature, first_id, n, run, work)
+            lists.has_ties[slot] = sort_list(binned, column, feature, first_id, n, run, work)
 
 
 @inline
@@ -115,7 +117,9 @@ def _rank_lists(
         elif run[n - 1] >= MISSING_KEY or problem.columns[feature].n_levels:
             grade = grade_of(node, math.inf)
         else:
-            top = top_gain(task, node, totals, run, margin, work, lists.tops)
+            top = top_gain(
+                task, node, totals, run, (margin, lists.has_ties[slot] != 0), work, lists.tops
+            )
             grade, has_perfect = grade_of(node, top), node.cost <= top < math.inf
         lists.standings[slot] = standing(grade, feature)
         first = select(lists.standings[slot] > highest, slot, first)

@@ -76,13 +76,13 @@ def sort_words(run: Pointer, n: int, low_bit: int, n_bits: int, scratch: Sorting
 
 
 @subroutine
-def sort_by_value(run: Pointer, n: int, values: Pointer, scratch: Sorting) -> None:
+def sort_by_value(run: Pointer, n: int, values: Pointer, scratch: Sorting) -> bool:
     """Order words of one key by `values[id]`, none NaN, and add each value's rank to the key.
 
     A group is sorted by the leading bits in which its values differ, which breaks it into smaller
-    groups, until every group holds one value.
+    groups, until every group holds one value. Return whether any values are equal.
     """
-    base, start = run[0] & ~ID_MASK, 0
+    base, start, has_ties = run[0] & ~ID_MASK, 0, False
     while start < n - 1:
         end = start + 1
         while end < n and not keys_differ(run[end], run[start]):
@@ -92,7 +92,7 @@ def sort_by_value(run: Pointer, n: int, values: Pointer, scratch: Sorting) -> No
             key = ordered_bits(values[run[i] & ID_MASK])
             low, high = lesser(low, key), greater(high, key)
         if low == high:
-            start = end
+            start, has_ties = end, has_ties | (end - start > 1)
             continue
         group, size = at(run, start), end - start
         n_bits = 16 if RANK_SORT_LIMIT < size <= 2048 else _MAX_BITS
@@ -108,3 +108,4 @@ def sort_by_value(run: Pointer, n: int, values: Pointer, scratch: Sorting) -> No
             word = group[i]
             rank = start + i if keys_differ(word, previous) else rank
             group[i], previous = base + (rank << KEY_SHIFT | word & ID_MASK), word
+    return has_ties

@@ -11,13 +11,18 @@ from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.impurity import INADMISSIBLE, separation
-from jtree_kernels.cpu.intrinsics import Pointer, given, greater, select
+from jtree_kernels.cpu.intrinsics import Pointer, bits_of, float_of, given, greater, select
 from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
 from jtree_kernels.cpu.screens import EPSILON, concentration
 from jtree_kernels.cpu.sorting import ID_MASK, keys_differ
 from jtree_kernels.cpu.sums import clear, weight_of
 from jtree_kernels.cpu.task import SLOTS, WEIGHT, Entropy, Gini, SquaredError, Task, is_regression
 from jtree_kernels.cpu.workspace import Work
+
+Cuts = tuple[int, bool]  # entries that each side needs; whether the list may have equal values
+
+
+_NO_SCORE = -1
 
 
 class Tops(NamedTuple):
@@ -62,27 +67,39 @@ def _(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops)
 
 
 @inline
+def _raise_top(top: int, score: float, is_open: bool) -> int:
+    """On the bits of scores that are not negative: LLVM makes a branch of a choice of floats."""
+    return greater(select(is_open, bits_of(score), _NO_SCORE), top)
+
+
+@inline
 def _top_by_one_sum(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
-    n, top, twice = node.end - node.start, INADMISSIBLE, 1 if is_regression(task) else 2
+    n, twice, (margin, has_ties) = node.end - node.start, 1 if is_regression(task) else 2, cuts
+    top = _NO_SCORE
     if given(task.weighted):
         weight, total, all_weight, all_total = 0, 0, totals[WEIGHT], _sum_of(task, totals)
         for i in range(n - margin):
             weight += work.weights[run[i] & ID_MASK]
             total += tops.amounts[run[i] & ID_MASK]
             score = separation(total, weight, all_total, all_weight)
-            is_open = keys_differ(run[i], run[i + 1]) & (i + 1 >= margin)
-            top = greater(select(is_open, score, INADMISSIBLE), top)
-        return top if top < 0 else top * twice / all_weight + node.slack
-    deviation = 0.0
+            top = _raise_top(top, score, keys_differ(run[i], run[i + 1]) & (i + 1 >= margin))
+        return INADMISSIBLE if top < 0 else float_of(top) * twice / all_weight + node.slack
+    deviation, best = 0.0, INADMISSIBLE
     for i in range(margin - 1):
         deviation += tops.deviations[run[i] & ID_MASK]
-    for i in range(margin - 1, n - margin):
-        deviation += tops.deviations[run[i] & ID_MASK]
-        score = deviation * deviation * tops.factors[i]
-        top = greater(select(keys_differ(run[i], run[i + 1]), score, INADMISSIBLE), top)
-    return top if top < 0 else top * twice * n + node.slack * (1 + n * math.sqrt(n) / 8)
+    if has_ties:
+        for i in range(margin - 1, n - margin):
+            deviation += tops.deviations[run[i] & ID_MASK]
+            score = deviation * deviation * tops.factors[i]
+            top = _raise_top(top, score, keys_differ(run[i], run[i + 1]))
+        best = best if top < 0 else float_of(top)
+    else:
+        for i in range(margin - 1, n - margin):
+            deviation += tops.deviations[run[i] & ID_MASK]
+            best = greater(deviation * deviation * tops.factors[i], best)
+    return best if best < 0 else best * twice * n + node.slack * (1 + n * math.sqrt(n) / 8)
 
 
 @by_type
@@ -109,9 +126,9 @@ def _(task: Task, work: Work, count: int) -> float:
 
 @subroutine
 def _top_by_counts(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
-    n, top, counts = node.end - node.start, -math.inf, work.trial
+    n, margin, top, counts = node.end - node.start, cuts[0], _NO_SCORE, work.trial
     if given(task.weighted) or given(task.outputs):
         return math.inf
     on_left = on_right = 0.0
@@ -125,42 +142,42 @@ def _top_by_counts(
         counts[label] = count + 1
         on_left += _rise(task, work, count)
         on_right -= _rise(task, work, totals[SLOTS + label] - count - 1)
-        score = _purity(task, work, tops, on_left, i + 1)
+        score = _purity(task, work, tops, on_left, i + 1) - unsplit
         score += _purity(task, work, tops, on_right, n - 1 - i)
         is_open = keys_differ(run[i], run[i + 1]) & (i + 1 >= margin)
-        top = greater(select(is_open, score, -math.inf), top)
+        top = _raise_top(top, abs(score), is_open)
     drift = 4 * EPSILON * (n + task.n_classes) * concentration(task, work, n)
-    return INADMISSIBLE if top == -math.inf else greater(top - unsplit, 0.0) + drift + node.slack
+    return INADMISSIBLE if top < 0 else float_of(top) + drift + node.slack
 
 
 @by_type
 def top_gain(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
-    """Over the cuts that leave `margin` entries on each side. Infinite if there is no quick way."""
+    """Infinite if there is no quick way."""
     return math.inf
 
 
 @variant(top_gain, SquaredError)
 def _(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
     if _has_one_sum(task):
-        return _top_by_one_sum(task, node, totals, run, margin, work, tops)
+        return _top_by_one_sum(task, node, totals, run, cuts, work, tops)
     return math.inf
 
 
 @variant(top_gain, Gini)
 def _(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
     if _has_one_sum(task):
-        return _top_by_one_sum(task, node, totals, run, margin, work, tops)
-    return _top_by_counts(task, node, totals, run, margin, work, tops)
+        return _top_by_one_sum(task, node, totals, run, cuts, work, tops)
+    return _top_by_counts(task, node, totals, run, cuts, work, tops)
 
 
 @variant(top_gain, Entropy)
 def _(
-    task: Task, node: Record, totals: Pointer, run: Pointer, margin: int, work: Work, tops: Tops
+    task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
-    return _top_by_counts(task, node, totals, run, margin, work, tops)
+    return _top_by_counts(task, node, totals, run, cuts, work, tops)

@@ -92,7 +92,7 @@ def histogram(
     batch: Batch = root_batch(setting.task, sample, rule, None).take(np.zeros_like(filled))
     batch.open["end"] = sizes[filled].cumsum()
     batch.open["start"] = batch.open["end"] - sizes[filled]
-    blocks = blocks_of(batch.open, len(node_ids))
+    blocks = blocks_of(setting, batch.open, len(node_ids))
     totals = describe_batch(setting, batch, entries, blocks, len(node_ids))[0]
     nodes, wanted = (
         Nodes(batch.open, batch.centres, totals, entries),

@@ -73,6 +73,7 @@ class Work(NamedTuple):
     bounds: Array  # the most that each cut of a run can gain
     values: Array
     table_rows: Array  # each entry's row in the table
+    group_starts: Array
     x_log_x: Array
     sorting: Sorting
     levels: Levels | None
@@ -113,6 +114,7 @@ def new_work(task: Task, n_entries: int, max_levels: int) -> Work:
         bounds=np.empty(2 * n),
         values=np.empty(n),
         table_rows=np.empty(n, np.int32),
+        group_starts=np.empty(n, np.int32),
         x_log_x=_x_log_x() if isinstance(task, Entropy) else np.empty(0),
         sorting=Sorting(integers(n), np.empty(256, np.int32), keys, ranks),
         levels=levels,
