@@ -59,6 +59,7 @@ def grow(
         budget.note(batch.open["id"], level.gains, n_children)
         advance(nodes["n_rows"][is_leaf].sum())
         waiting.append(_portions(growth, _numbered(level.children, first_child)))
+    subtrees += growth.finish_rest()
     del growth, trainer  # their memory goes to the tree
     return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
 
@@ -70,7 +71,7 @@ def _numbered(children: Iterator[Batch], first_child: np.ndarray) -> Iterator[Ba
 
 
 def _portions(growth: Growth, batches: Iterator[Batch]) -> Iterator[tuple[Batch, bool]]:
-    """The batches in portions that the back end takes at once, and whether their nodes are small."""
+    """Portions that the back end takes at once, and whether their nodes are small."""
     for batch in batches:
         is_small = growth.is_small(batch)
         for small in (True, False):

@@ -39,8 +39,8 @@ def check_random_case(case, seed, n_rows, options):
     criterion, weighted, missing, has_categories, n_outputs = case
     rng = np.random.default_rng(seed)
     categorical = [0] if has_categories else []
-    if has_categories:
-        # With a leaf minimum, only prefixes of the levels' order are tried, as in rpart.
+    if missing == "surrogate":
+        # With a leaf minimum only prefixes of the levels' order are tried, as in rpart.
         options = {k: v for k, v in options.items() if not k.endswith("_leaf") or seed % 2}
         categorical = [] if any(k.endswith("_leaf") for k in options) else categorical
     X = random_table(rng, n_rows, rng.integers(1, 6), rng.choice([0, 0.3]), categorical)

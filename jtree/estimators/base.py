@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.estimators.devices import choose_backend, host_table, prediction_table, take_labels
+from jtree.estimators.devices import host_table, prediction_backend, prediction_table, take_labels
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
 from jtree.estimators.training import TrainingSet
@@ -153,7 +153,7 @@ class BaseTree(TableEstimator):
 
     def _router(self, table: Table) -> tuple[Router, int]:
         n_threads = count_threads(self.n_jobs) if table.n_rows > 1 else 1
-        return self.tree_.router(choose_backend(self.device, table), n_threads), n_threads
+        return self.tree_.router(prediction_backend(table), n_threads), n_threads
 
     def _values(self, table: Table) -> Array:
         """The tree's `values` for each row."""

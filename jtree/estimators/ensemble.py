@@ -193,9 +193,9 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         """`oob_score_`, over the rows that some tree left out, and the predictions behind it."""
 
     def _each_tree(self) -> Iterator[BaseCart]:
-        """The trees, running where the forest is now set to run."""
+        """The trees, with as many threads as the forest now has."""
         for tree in self.estimators_:
-            tree.n_jobs, tree.device = self.n_jobs, self.device
+            tree.n_jobs = self.n_jobs
             yield tree
 
     def _values(self, table: Table) -> Array:

@@ -245,6 +245,9 @@ class Growth(Protocol):
 
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]: ...
 
+    def finish_rest(self) -> list[Subtrees]:
+        """The subtrees that `finish` held back, to grow those of many levels together."""
+
     def split(self, batch: Batch, min_gain: float) -> Level: ...
 
     def cuts(self, batch: Batch) -> tuple[Array, Array]:

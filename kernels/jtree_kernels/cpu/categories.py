@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtree_kernels.contract import NO_CHILD, Array, Record
+from jtree_kernels.contract import NO_CHILD, NO_CUT, Array, Record
 from jtree_kernels.cpu.cuts import J48_TOLERANCE, Limits, grade_of, offer
 from jtree_kernels.cpu.draws import LEVELS, draw
 from jtree_kernels.cpu.impurity import agreement_gain, cost_of, information
@@ -14,6 +14,7 @@ from jtree_kernels.cpu.sums import clear, combine
 from jtree_kernels.cpu.task import (
     BY_C45,
     SLOTS,
+    SURROGATES,
     WEIGHT,
     Agreement,
     Task,
@@ -94,6 +95,24 @@ def _try_subsets(task: Task, node: Record, limits: Limits, n: int, work: Work, c
         levels.sides[level] = 1 - (best >> level & 1)
 
 
+@inline
+def _mind_limits(task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record) -> None:
+    """If a leaf minimum ruled out the best prefix, the best subset need not be a prefix."""
+    if limits.min_rows_with_shared > 1 or limits.min_weight > 1:
+        grade = cut.grade
+        _try_prefixes(
+            task,
+            node,
+            Limits(0, 1, 0, 0, limits.n_sides, 0, limits.cost, limits.centres),
+            n,
+            work,
+            cut,
+        )
+        if cut.grade > grade:
+            cut.grade = NO_CUT
+            _try_subsets(task, node, limits, n, work, cut)
+
+
 @subroutine
 def _try_at_random(
     task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record
@@ -151,6 +170,9 @@ def split_levels(
                 sums = _sums_of(task, levels, level)
                 levels.scores[level] = sums[slot] / sums[WEIGHT]
             _try_prefixes(task, node, limits, n, work, cut)
+        # Under surrogates the prefixes are all that rpart tries.
+        if 2 < n <= MAX_EXHAUSTIVE and rule.missing != SURROGATES:
+            _mind_limits(task, node, limits, n, work, cut)
 
 
 @variant(split_levels, Agreement)

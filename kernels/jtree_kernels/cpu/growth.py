@@ -130,6 +130,9 @@ class CpuGrowth:
         binned = self._trainer.binned(self._setting.n_threads) if self._bins else UNBINNED
         return self._small_nodes.finish(batch, batch.entries.entries, binned)
 
+    def finish_rest(self) -> list[Subtrees]:
+        return []
+
     def split(self, batch: Batch, min_gain: float) -> Level:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
         return self._large_nodes.split(batch)

@@ -48,6 +48,7 @@ PLAN = np.dtype(
         ("extras", "i8"),  # where further histograms of the same shape start, in bins
         ("n_extras", "i8"),  # they hold blocks of its rows or, if it is derived, its siblings'
         ("derived", "i8"),
+        ("is_weak", "i8"),  # its best split was no better than chance could make it
         ("sibling", "i8"),  # the node whose histogram a derived one subtracts, or -1
     ]
 )

@@ -9,18 +9,22 @@ from jtree_kernels.cpu.histogram import Histograms
 from jtree_kernels.cpu.intrinsics import at, bit_length, greater, lesser
 from jtree_kernels.cpu.jit import inline, kernel
 
-MIN_BITS, MAX_BITS = 8, 13
+MIN_BITS, MAX_BITS = 8, 14
+_WEAK_BITS = 3
 _ROWS_PER_BIN_TO_SPLIT = 16  # a block with fewer spends its time on clearing and merging
 
 
 @inline
-def resolution(n_rows: int, max_bits: int) -> int:
-    """About √n bins.
+def _resolution(n_rows: int, is_weak: bool, width: int, max_bits: int) -> int:
+    """About 2√n bins, or more where the signal is weak.
 
-    On weak signal the best cut moves a sum by some √n, and a bin's bound allows for all of its
-    rows. Coarser bins would nearly all reach the floor.
+    By chance a cut moves a sum by some √n, and a bin's bound allows for all of its rows. With no
+    signal to raise the floor, nearly every feature has a bin of √n rows that reaches it.
     """
-    return lesser(greater((bit_length(n_rows) + 2) >> 1, MIN_BITS), max_bits)
+    bits = (bit_length(n_rows) + 2) >> 1
+    if is_weak:
+        bits = greater(bits, lesser(bits + _WEAK_BITS, bit_length(n_rows // (8 * width))))
+    return lesser(greater(bits, MIN_BITS), max_bits)
 
 
 @inline
@@ -35,13 +39,17 @@ def _choose_source(
     n_rows = node.end - node.start
     if 2 * n_rows + (node.start == start) <= end - start:
         return
+    if plan.bits > parents.plans[node.parent].bits + 1:  # worth building afresh, finer
+        return
     plan.derived, plan.bits = 1, lesser(plan.bits, parents.plans[node.parent].bits)
     for other in range(greater(index - 1, 0), lesser(index + 2, len(nodes))):
         sibling = nodes[other]
         completes = (
             sibling.parent == node.parent and sibling.end - sibling.start == end - start - n_rows
         )
-        if other != index and completes and wanted[other] and not sibling.rescaled:
+        # A far smaller sibling is better off with a coarser histogram of its own.
+        is_alike = plans[other].bits + 2 > plan.bits and not sibling.rescaled
+        if other != index and completes and wanted[other] and is_alike:
             plan.sibling, plans[other].bits = other, plan.bits
 
 
@@ -75,6 +83,7 @@ def plan_histograms(
     wanted: Array,
     maps: Array,
     max_bits: int,
+    width: int,
     first_drawn: int,
     order: Array,
     parents: Histograms,
@@ -89,9 +98,10 @@ def plan_histograms(
     """
     plans, n_features, n_slots = out.plans, len(maps), out.n_slots
     for index in range(len(nodes)):
-        plan = plans[index]
+        node, plan = nodes[index], plans[index]
+        is_weak = len(families) > 0 and parents.plans[node.parent].is_weak != 0
         plan.bits = (
-            resolution(nodes[index].end - nodes[index].start, max_bits) if wanted[index] else 0
+            _resolution(node.end - node.start, is_weak, width, max_bits) if wanted[index] else 0
         )
         plan.extras, plan.n_extras, plan.derived, plan.sibling = 0, 0, 0, -1
     for index in range(len(nodes)):

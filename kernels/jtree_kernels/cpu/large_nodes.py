@@ -35,6 +35,7 @@ from jtree_kernels.cpu.task import BY_GAIN
 from jtree_kernels.cpu.workspace import integers
 
 MAX_BATCH_ENTRIES = 2**21
+_CHANCE_GAIN = 30  # in costs of one row: noise seldom gains more, over all cuts of all features
 
 
 class LargeNodes:
@@ -67,13 +68,16 @@ class LargeNodes:
         n_nodes, n_tests = len(records), 1 + rule["max_surrogates"]
         levels = np.empty(n_tests * min(n_nodes * setting.max_levels, n_entries), LEVEL)
         tree = TreeArrays(records, values, levels, np.empty(n_nodes * (n_tests - 1), SURROGATE))
-        chosen, gains = np.empty(n_nodes, CUT), np.zeros(n_nodes)
+        chosen, gains = np.zeros(n_nodes, CUT), np.zeros(n_nodes)
         histograms, n_listed = self._choose(nodes, batch.entries, tree, chosen, gains)
         max_children, n_surrogates = int(records["n_children"].max()), 0
         if max_children == 0:
             return Level(
                 tree._replace(levels=levels[:0], surrogates=tree.surrogates[:0]), gains, iter(())
             )
+        if histograms:
+            chance = nodes.open["cost"] / (nodes.open["end"] - nodes.open["start"])
+            histograms.plans["is_weak"] = chosen["gain"] < _CHANCE_GAIN * chance
         division = Division(
             nodes.open,
             chosen,

@@ -85,6 +85,7 @@ class Passes:
             wanted,
             maps,
             self._max_bits,
+            width,
             first_drawn,
             order,
             parents,
