@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.base import is_classifier
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from jtree.tree import Tree
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -75,3 +76,10 @@ def node_errors(model, X, y, weights):
 def assert_same_tree(model, other):
     for mine, theirs in zip(model.tree_.arrays, other.tree_.arrays, strict=True):
         np.testing.assert_array_equal(mine, theirs)
+
+
+def with_nodes(model, nodes):
+    tree = model.tree_
+    return model._with_tree(
+        Tree(tree.arrays._replace(nodes=nodes), tree.n_features, tree.n_classes)
+    )

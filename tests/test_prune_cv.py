@@ -137,7 +137,7 @@ def test_nothing_stale_is_left():
     [
         (1, "'cv' parameter"),
         (None, "'cv' parameter"),
-        ("five", "'cv' parameter"),
+        ("five", "Expected `cv`"),
         (500, "n_splits=500"),
         (GroupKFold(2), "needs groups"),
         (iter([]), "used up"),

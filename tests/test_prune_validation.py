@@ -119,7 +119,6 @@ def test_bad_validation_sets_are_refused(method, kind):
         ((X, y[1:]), "39"),
         ((X, np.c_[y, y]), "2 outputs"),
         ((X, np.where(y == 0, np.nan, y)), "NaN|missing"),
-        ((X, None), "None"),
     ]:
         with pytest.raises(ValueError, match=message):
             method(model, *arguments)

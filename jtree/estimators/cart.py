@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from jtree.estimators import limits
@@ -28,7 +28,7 @@ class BaseCart(CostComplexityTree):
         return limits.count_features(self.max_features, self.n_features_in_)
 
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
-        self._check_criterion(data, sample)
+        self._check_criterion(data)
         n_rows, weight = len(sample.targets), limits.total_weight(sample)
         n_drawn = limits.count_features(self.max_features, data.table.n_features)
         draws_features = n_drawn < data.table.n_features
@@ -48,13 +48,15 @@ class BaseCart(CostComplexityTree):
             trends=self._trends(data),
         )
 
-    def _check_criterion(self, data: TrainingSet, sample: Sample) -> None:
+    def _check_criterion(self, data: TrainingSet) -> None:
         if self.criterion == "poisson":
-            if sample.targets.min() < 0:
+            # All the user's rows, not this tree's: a bootstrap or fold of zeros is just a leaf.
+            targets = data.sample(data.weights).targets
+            if targets.min() < 0:
                 raise ValueError(
                     "Some value(s) of y are negative which is not allowed for Poisson regression."
                 )
-            if (sample.targets.max(axis=0) <= 0).any():
+            if (targets.max(axis=0) <= 0).any():
                 raise ValueError(
                     "Sum of y is not positive which is necessary for Poisson regression."
                 )
@@ -174,8 +176,3 @@ class DecisionTreeRegressor(TreeRegressor, BaseCart):
         verbose: bool | str = "auto",
     ) -> None:
         self._keep_parameters(locals())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.criterion == "poisson"
-        return tags

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -14,9 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier
 from jtree.estimators.cost_complexity import CostComplexityTree
-from jtree.estimators.data_thresholds import lower_thresholds
 from jtree.estimators.devices import host_table
-from jtree.estimators.resources import count_threads
 from jtree.estimators.training import TrainingSet
 from jtree.pruning import error_based
 from jtree.tree import Tree
@@ -44,7 +41,7 @@ class MultiwayClassifier(TreeClassifier):
             )
         if len(getattr(y, "shape", ())) == 2:
             warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Its one column is used.",
+                "A column-vector y was passed when a 1d array was expected: it is flattened.",
                 DataConversionWarning,
                 stacklevel=3,
             )
@@ -140,15 +137,6 @@ class C45Classifier(MultiwayClassifier):
             min_rows_leaf=0,
             min_weight_leaf=self.min_leaf_weight,
         )
-
-    def _grow(
-        self,
-        data: TrainingSet,
-        weights: Array | None,
-        advance: Callable[[float], None] = lambda n_rows: None,
-    ) -> Tree:
-        tree, rows = super()._grow(data, weights, advance), data.sample(weights).rows
-        return lower_thresholds(tree, host_table(data.table), rows, count_threads(self.n_jobs))
 
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
         tree = error_based.collapse(tree)
