@@ -3,6 +3,7 @@
 from jtree import export
 from jtree.estimators import pruned
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from jtree.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -18,6 +19,8 @@ __all__ = [
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ID3Classifier",

@@ -8,7 +8,7 @@ import numpy as np
 
 from jtree_kernels.contract import EVERY_CHILD, LEAF, THRESHOLD, Array, Table
 from jtree_kernels.cpu.columns import locate_columns, value_at
-from jtree_kernels.cpu.intrinsics import Pointer, at, lesser
+from jtree_kernels.cpu.intrinsics import Pointer, at, lesser, prefetch
 from jtree_kernels.cpu.jit import inline, kernel
 from jtree_kernels.cpu.threads import share_ranges
 
@@ -17,6 +17,7 @@ from jtree_kernels.cpu.threads import share_ranges
 PACKED = np.dtype([("threshold", "f8"), ("test", "u4"), ("first_child", "u4")])
 
 _LANES = 128  # rows in flight: enough to hide cache misses, few enough to stay in cache
+_NARROW = 256  # bytes
 _STEPS = 4  # taken between two looks at which rows have arrived
 
 
@@ -64,13 +65,20 @@ def _refill(rows: Pointer, places: Pointer, n: int, next_row: int, n_rows: int) 
 
 @kernel
 def _walk_matrix(packed: Array, cells: Array, lanes: Array, leaves: Array) -> None:
+    address, row_bytes = np.int64(cells.ctypes.data), cells.strides[0]
     rows, places = at(lanes, 0), at(lanes, _LANES)
     n, next_row = 0, 0
     while n or next_row < len(leaves):
         n_new = _refill(rows, places, n, next_row, len(leaves))
         n, next_row = n + n_new, next_row + n_new
+        # Narrow rows are read almost whole, so stream the next ones in meanwhile.
+        ahead = address + next_row * row_bytes
+        end = ahead + lesser(n_new, len(leaves) - next_row) * row_bytes * (row_bytes <= _NARROW)
         for _ in range(_STEPS):
             for lane in range(n):
+                if ahead < end:
+                    prefetch(ahead, 0)
+                    ahead += 64
                 node = packed[np.uint64(places[lane])]
                 places[lane] = _step(node, cells[np.uint64(rows[lane]), np.uint64(node.test >> 1)])
         n = _retire(packed, rows, places, n, at(leaves, 0))

@@ -74,7 +74,7 @@ def _gather_ranges(pool: Array, starts: Array, counts: Array) -> tuple[Array, Ar
 def with_tidy_lists(tree: TreeArrays) -> TreeArrays:
     """Keep only the surrogates and levels in use, in canonical order. Updates `tree.nodes`."""
     nodes, values, levels, surrogates = tree
-    if len(surrogates):
+    if len(surrogates) or len(levels):
         surrogates, nodes["surrogates_start"] = _gather_ranges(
             surrogates, nodes["surrogates_start"], nodes["n_surrogates"]
         )
