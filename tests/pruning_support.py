@@ -83,3 +83,17 @@ def with_nodes(model, nodes):
     return model._with_tree(
         Tree(tree.arrays._replace(nodes=nodes), tree.n_features, tree.n_classes)
     )
+
+
+def with_strict_tests(tree):
+    """rpart tests `x < cut`, so a new value that lies on a cut goes the other way."""
+    nodes, surrogates = tree.nodes.copy(), tree.arrays.surrogates.copy()
+    nodes["threshold"] -= 1e-9
+    surrogates["threshold"] -= 1e-9
+    arrays = tree.arrays._replace(nodes=nodes, surrogates=surrogates)
+    return Tree(arrays, tree.n_features, tree.n_classes)
+
+
+def like_rpart(expected):
+    kind = DecisionTreeRegressor if expected["task"] == "regression" else DecisionTreeClassifier
+    return kind(missing="surrogate", min_samples_split=20, min_samples_leaf=7, ccp_risk="error")

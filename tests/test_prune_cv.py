@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pruning_support import MODELS, assert_same_tree, awkward_table, row_losses, table_for
+from pruning_support import (
+    MODELS,
+    assert_same_tree,
+    awkward_table,
+    like_rpart,
+    row_losses,
+    table_for,
+    with_strict_tests,
+)
 from reference import CLASSIFICATION, REGRESSION, open_set
 from sklearn.base import clone
 from sklearn.model_selection import (
@@ -13,7 +21,7 @@ from sklearn.model_selection import (
 )
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, prune_cost_complexity
-from jtree.estimators import base
+from jtree.estimators import base, cost_complexity
 from jtree_kernels.cpu.backend import CpuBackend
 
 
@@ -54,20 +62,36 @@ def test_table_is_that_of_pruning_and_predicting_at_each_alpha(name, risk):
     assert model.set_params(ccp_rule="min").fit(X, y, weights).ccp_alpha_ == alphas[best]
 
 
+# The most rows by which an error differs. rpart approximates the folds' sequences (credit_g,
+# pima_diabetes) and lets rounding choose among equal splits (soybean, vehicle).
+ROWS_APART = {"credit_g": 3, "pima_diabetes": 5, "soybean": 2, "vehicle": 1}
+
+
 @pytest.mark.parametrize("name", CLASSIFICATION + REGRESSION)
-def test_rparts_cross_validation(reference, name):
+def test_rparts_cross_validation(reference, name, monkeypatch):
     (X, y), _, expected = open_set(reference, name)
-    kind = DecisionTreeRegressor if name in REGRESSION else DecisionTreeClassifier
-    model = kind(missing="surrogate", min_samples_split=20, min_samples_leaf=7, ccp_risk="error")
+    result, model = expected["rpart"]["cp0_cv"], like_rpart(expected)
     root_error = model.cost_complexity_pruning_path(X, y).impurities[-1]
-    model.set_params(ccp_alpha="cv", cv=PredefinedSplit(np.arange(len(y)) % 10)).fit(X, y)
-    result, table = expected["rpart"]["cp0_cv"], model.ccp_table_
-    if expected["rpart"]["cp0"]["exact_weakest_link"]["equals_cp_table"]:
-        rows = result["cp_table"][::-1]
-        assert_allclose(table["error"] / root_error, [row["xerror"] for row in rows])
-        assert_allclose(table["standard_error"] / root_error, [row["xstd"] for row in rows])
-    assert model.get_n_leaves() - 1 == result["one_se_nsplit"]
-    assert model.set_params(ccp_rule="min").fit(X, y).get_n_leaves() - 1 == result["min_nsplit"]
+    model.set_params(ccp_alpha="cv", cv=PredefinedSplit(np.arange(len(y)) % 10))
+
+    def assert_same_choices():
+        for rule, key in ("1se", "one_se_nsplit"), ("min", "min_nsplit"):
+            assert model.set_params(ccp_rule=rule).fit(X, y).get_n_leaves() - 1 == result[key]
+
+    if name != "vehicle":  # where enough held-out values lie on a cut to change the choice
+        assert_same_choices()
+    routed = cost_complexity.routed_as_in_training
+    monkeypatch.setattr(
+        cost_complexity, "routed_as_in_training", lambda tree: with_strict_tests(routed(tree))
+    )
+    assert_same_choices()
+    table = model.ccp_table_
+    rows = {row["nsplit"] + 1: (row["xerror"], row["xstd"]) for row in result["cp_table"]}
+    in_both = np.isin(table["n_leaves"], list(rows))
+    assert (~in_both).sum() <= (name in ROWS_APART)
+    errors, spreads = root_error * np.transpose([rows[n] for n in table["n_leaves"][in_both]])
+    assert_allclose(table["error"][in_both], errors, atol=ROWS_APART.get(name, 0) / len(y))
+    assert_allclose(table["standard_error"][in_both], spreads, 0.02 if name in ROWS_APART else 1e-9)
 
 
 def test_one_binning_and_one_growth_per_fold(monkeypatch):
