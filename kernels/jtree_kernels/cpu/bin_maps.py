@@ -211,11 +211,14 @@ def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out:
             bin_map.coarse_shift += 1
 
 
-def choose_maps(columns: Array, n_rows: int, n_threads: int) -> BinMaps:
-    n_features, n_sampled = len(columns), min(n_rows, max(256, min(n_rows // 32, 8192)))
-    # Evenly spread, with a jitter so that periodic rows do not fool the sample.
-    places = np.arange(n_sampled)
-    rows = ((places + places * 0.6180339887 % 1) * (n_rows / n_sampled)).astype(np.int32)
+def sampled_rows(n_rows: int) -> Array:
+    """Evenly spread, with a jitter so that periodic rows do not fool the sample."""
+    places = np.arange(min(n_rows, max(256, min(n_rows // 32, 8192))))
+    return ((places + places * 0.6180339887 % 1) * (n_rows / len(places))).astype(np.int32)
+
+
+def choose_maps(columns: Array, rows: Array, n_threads: int) -> BinMaps:
+    n_features, n_sampled = len(columns), len(rows)
     out = BinMaps(
         np.zeros(n_features, BIN_MAP),
         np.empty((n_features, MAX_LISTED)),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import MAX_FEATURES, NO_CHILD, NO_CUT, Record
-from jtree_kernels.cpu.impurity import INADMISSIBLE, cost_of, gain_of, predictions
+from jtree_kernels.cpu.impurity import cost_of, gain_of, predictions
 from jtree_kernels.cpu.intrinsics import Pointer, given, greater, lesser, nearest
 from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
 from jtree_kernels.cpu.summary import least_weight
@@ -179,10 +179,15 @@ def offer(
             if lesser(on_left, on_right) < limits.min_rows_with_shared:
                 continue
         gain, on_left, on_right = _outcome(task, node, limits, left, work, positions[side])
-        if lesser(on_left, on_right) < node.lowest or greater(on_left, on_right) > node.highest:
-            gain = INADMISSIBLE
+        # As in scikit-learn, a split on a free feature may leave the range: its values are clipped.
+        if limits.trend and (
+            (on_right - on_left) * limits.trend < 0
+            or lesser(on_left, on_right) < node.lowest
+            or greater(on_left, on_right) > node.highest
+        ):
+            continue
         grade = grade_of(node, gain)
-        if grade > cut.grade and not (on_right - on_left) * limits.trend < 0:
+        if grade > cut.grade:
             improved = True
             cut.grade, cut.gain, cut.known_cost = grade, gain, limits.cost
             cut.left_weight, cut.known_weight = left[WEIGHT], whole[WEIGHT]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
-from jtree_kernels.cpu.bin_maps import choose_maps
+from jtree_kernels.cpu.bin_maps import choose_maps, sampled_rows
 from jtree_kernels.cpu.binning import UNBINNED, Binned, bin_table
 from jtree_kernels.cpu.columns import any_missing, locate_columns
 from jtree_kernels.cpu.histogram import cell_layout
@@ -38,7 +38,7 @@ class CpuTrainer:
     def binned(self, n_threads: int) -> Binned:
         with self._lock:
             if self._binned is None:
-                maps = choose_maps(self.columns, self.table.n_rows, n_threads)
+                maps = choose_maps(self.columns, sampled_rows(self.table.n_rows), n_threads)
                 self._binned = bin_table(self.columns, maps, self.table.n_rows, n_threads)
             return self._binned
 

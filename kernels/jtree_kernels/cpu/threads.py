@@ -62,7 +62,7 @@ def share_ranges(
 ) -> None:
     """Run a Python `worker(start, end)` over `range(n_items)`, in parts of a few milliseconds."""
     n_parts = max(int(work // 4_000_000), min(2 * n_threads, int(work // _WORK_PER_THREAD)))
-    if n_parts <= 1:
+    if min(n_parts, n_items) <= 1:
         worker(0, n_items)
         return
     starts = iter(range(0, n_items, step := -(-n_items // n_parts)))

@@ -12,6 +12,7 @@ from jtree_kernels.cpu.bin_maps import (
     LISTED,
     BinMaps,
     choose_maps,
+    sampled_rows,
 )
 from jtree_kernels.cpu.binning import bin_table, interpolate
 from jtree_kernels.cpu.columns import locate_columns
@@ -80,7 +81,7 @@ def histogram(
     rule = SplitRule("gini" if sample.n_classes else "squared_error")
     columns = locate_columns(table)
     setting = Setting.of(table, columns, sample, rule, False, n_threads)
-    maps = choose_maps(columns, table.n_rows, n_threads)
+    maps = choose_maps(columns, sampled_rows(table.n_rows), n_threads)
     binned = bin_table(columns, maps, table.n_rows, n_threads)
     entries, sizes = Entries.of_sample(setting.task, sample), np.bincount(node_ids, None, n_nodes)
     if n_nodes > 1:  # NumPy sorts 16-bit integers by radix

@@ -1,0 +1,1 @@
+"""The asv suite. docs/performance.md says how to run it."""

@@ -1,0 +1,9 @@
+"""A pytest plugin that puts jtree's classes in place of scikit-learn's trees."""
+
+import sklearn.tree
+
+import jtree
+
+for family in ("DecisionTree", "ExtraTree"):
+    for kind in ("Classifier", "Regressor"):
+        setattr(sklearn.tree, family + kind, getattr(jtree, family + kind))
