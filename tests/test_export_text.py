@@ -87,10 +87,10 @@ def test_a_split_that_only_separates_missing_values():
 
 
 def test_text_gives_the_shares_and_surrogates_of_missing_values():
-    X = pd.DataFrame({"x": [1, 2, 3, 4], "z": [9, 8, 7, 1]})
-    shared = export_text(DecisionTreeClassifier(missing="fractional").fit(X, [0, 0, 0, 1]))
-    assert "x <= 3.50 (75% of missing)" in shared
-    replaced = export_text(DecisionTreeClassifier(missing="surrogate").fit(X, [0, 0, 0, 1]))
+    X = pd.DataFrame({"x": [1, 2, 3, 4, 5], "z": [9, 8, 7, 1, 0]})
+    shared = export_text(DecisionTreeClassifier(missing="fractional").fit(X, [0, 0, 0, 1, 1]))
+    assert "x <= 3.50 (60% of missing)" in shared
+    replaced = export_text(DecisionTreeClassifier(missing="surrogate").fit(X, [0, 0, 0, 1, 1]))
     assert "x <= 3.50 (if missing: z > 4.00, then here)" in replaced
     assert "x > 3.50 (if missing: z <= 4.00)" in replaced
 
@@ -134,6 +134,8 @@ def test_what_is_not_a_fitted_jtree_tree_is_refused(function):
         function(DecisionTreeClassifier())
     with pytest.raises(TypeError, match="takes a jtree estimator, not sklearn"):
         function(tree.DecisionTreeClassifier().fit([[0]], [0]))
+    with pytest.raises(TypeError, match=r"is a forest.*estimators_\[0\]"):
+        function(jtree.RandomForestClassifier(2).fit([[0], [1]], [0, 1]))
 
 
 @pytest.mark.parametrize(
@@ -236,8 +238,8 @@ def test_contributions_by_hand():
 
 
 def test_a_surrogate_step_credits_the_surrogate():
-    X = pd.DataFrame({"x": [1, 2, 3, 4], "z": [9, 8, 7, 1]})
-    model = DecisionTreeRegressor(missing="surrogate").fit(X, [0, 0, 0, 4])
+    X = pd.DataFrame({"x": [1, 2, 3, 4, 5], "z": [9, 8, 7, 1, 0]})
+    model = DecisionTreeRegressor(missing="surrogate").fit(X, [0, 0, 0, 5, 5])
     found = explain(model, [None, 2])
     assert [(step.how, step.feature, step.value) for step in found.steps] == [("surrogate", "z", 2)]
     assert found.contributions == {"x": 0, "z": 3}

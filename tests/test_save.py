@@ -18,11 +18,21 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from export_support import MODELS, awkward_model, chain, fitted, mixed_table
+from export_support import MODELS, awkward_model, chain, fit, fitted, mixed_table
 from sklearn import model_selection
 from sklearn.exceptions import NotFittedError
 
-from jtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, load, save
+from jtree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreesRegressor,
+    ID3Classifier,
+    RandomForestClassifier,
+    load,
+    merge_leaves,
+    prune_cost_complexity,
+    save,
+)
 from jtree.tree import Tree
 
 X2 = [[0], [1]]
@@ -76,6 +86,26 @@ def test_everything_comes_back(round_trip, name):
     assert_same(loaded.predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("forest", [RandomForestClassifier, ExtraTreesRegressor])
+def test_a_forest_comes_back_and_holds_its_schema_once(round_trip, path, forest):
+    X, score = mixed_table()
+    model = fit(forest(20, max_depth=2, bootstrap=True, oob_score=True, random_state=0), X, score)
+    loaded = round_trip(model)
+    assert_same(loaded, model)
+    assert_same(loaded.predict(X), model.predict(X))
+    assert_same(loaded.estimators_samples_, model.estimators_samples_)
+    assert all(tree.schema_ is loaded.schema_ for tree in loaded.estimators_)
+    save(loaded, path)
+    assert path.read_bytes().count(b"America/New_York") == 1
+    assert path.read_bytes().count(b'"member"') == 2  # in the schema and in feature_names_in_
+
+
+def test_pruned_models(round_trip):
+    for name in "surrogate", "id3":
+        for pruned in prune_cost_complexity(fitted(name), 0.02), merge_leaves(fitted(name)):
+            assert_same(round_trip(pruned), pruned)
+
+
 def test_awkward_models(round_trip):
     X = pd.DataFrame({3: [1.5, 2.5, np.inf], 1: [None] * 3, 2: pd.to_timedelta([1, 2, 3], "ns")})
     for model in (
@@ -124,7 +154,7 @@ def test_label_types(round_trip, labels):
     [
         {"class_weight": {0: 2, np.int64(1): np.float32(0.5)}},
         {"monotonic_cst": np.array([1]), "categorical_features": (False,)},
-        {"categorical_features": range(1), "max_depth": np.int32(3)},
+        {"categorical_features": [0], "max_depth": np.int32(3)},
         {"random_state": np.random.RandomState(3), "splitter": "random"},
         {"ccp_alpha": "cv", "cv": model_selection.KFold(3, shuffle=True, random_state=1)},
         {"cv": model_selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=3)},

@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -26,4 +27,8 @@ def test_old_files_and_pickles(file):
     for model in jtree.load(file), pickle.loads(file.with_suffix(".pickle").read_bytes()):
         assert type(model) is getattr(jtree, file.stem)
         for method, expected in json.loads(file.with_suffix(".json").read_text()).items():
-            assert getattr(model, method)(rows).tolist() == expected
+            found = getattr(model, method)(rows)
+            if found.dtype.kind == "f":  # a later release may sum a forest in another order
+                assert found == pytest.approx(np.array(expected), rel=1e-13, abs=0)
+            else:
+                assert found.tolist() == expected

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 
+import jtree
 from jtree import (
     C45Classifier,
     DecisionTreeClassifier,
@@ -73,6 +74,29 @@ def test_shap_and_onnx():
     X, score, labels = table(gaps=0)
     check_with_shap_and_onnx(DecisionTreeClassifier(max_depth=5).fit(X, labels), X)
     check_with_shap_and_onnx(DecisionTreeRegressor(max_depth=5).fit(X, score), X)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "RandomForestClassifier",
+        "RandomForestRegressor",
+        "ExtraTreesClassifier",
+        "ExtraTreesRegressor",
+    ],
+)
+@pytest.mark.filterwarnings("error:X has feature names", "error:X does not have valid")
+def test_forests(name):
+    X, _, labels = table(gaps=0)
+    forest = getattr(jtree, name)(5, max_depth=4, random_state=0)
+    check_with_shap_and_onnx(forest.fit(X, labels), X)
+    X = pd.DataFrame(table()[0], columns=[*"abcd"])
+    converted = to_sklearn(forest.fit(X, labels))
+    assert type(converted) is getattr(sklearn.ensemble, name)
+    assert np.array_equal(converted.apply(X), forest.apply(X))
+    assert np.allclose(converted.predict(X), forest.predict(X))
+    with pytest.raises(ValueError, match="at node 0 of tree 0: it cannot share"):
+        to_sklearn(forest.set_params(missing="fractional").fit(X, labels))
 
 
 @pytest.mark.parametrize(

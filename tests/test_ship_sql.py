@@ -197,6 +197,15 @@ def test_sqlites_nesting_limit():
         export_sql(balanced(limit + 1))
 
 
+def test_the_longest_test_fits_inside_the_deepest_nesting():
+    X = pd.DataFrame({"x": COLUMNS["microseconds"], "z": COLUMNS["microseconds"]})
+    model = DecisionTreeRegressor(max_depth=1, missing="surrogate").fit(X, np.arange(len(X)))
+    expression = export_sql(model)
+    for _ in range(DIALECTS["sqlite"].max_nested_cases - 1):
+        expression = f"CASE WHEN 0 THEN 0 WHEN 1 THEN {expression} END"
+    assert run_sqlite(expression, X) == model.predict(X).tolist()
+
+
 def test_a_blend_that_is_too_large_is_refused_with_a_way_out(predict):
     model, X = balanced(10, missing="fractional"), pd.DataFrame({"x": [5, np.nan]})
     with pytest.raises(ValueError, match="complete_rows=True"):

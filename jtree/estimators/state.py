@@ -55,7 +55,7 @@ STORED_RECORDS = {
         ]
     ),
 }
-_SHARED_WITH_TREES = ("classes_", "feature_names_in_")
+_SHARED_WITH_TREES = ("schema_", "classes_", "feature_names_in_")
 
 
 class StatefulEstimator(BaseEstimator):
@@ -136,11 +136,20 @@ def _member_state(tree: StatefulEstimator, forest: StatefulEstimator) -> State:
     """A tree's state without what its forest already holds."""
     tree, common = copy.copy(tree), vars(forest)
     own = tree.__dict__
-    shared = [name for name in ("schema_", *_SHARED_WITH_TREES) if name in own and name in common]
-    shared = [name for name in shared if own[name] is common[name]]
+    shared = [name for name in _SHARED_WITH_TREES if name in own and name in common]
+    shared = [name for name in shared if _is_same(own[name], common[name])]
     for name in shared:
         del own[name]
     return {**state_of(tree), "shared": shared}
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Trees that other processes grew hold equal copies."""
+    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        return all(map(_is_same, one, other))
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.dtype == other.dtype and np.array_equal(one, other)
+    return one is other
 
 
 def _schema_state(schema: Schema) -> State:

@@ -15,8 +15,13 @@ from jtree_kernels.contract import Array
 
 Colour = tuple[float, float, float]
 
-# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-_FIRST_COLOURS = ("56b4e9", "e69f00", "009e73", "cc79a7", "f0e442", "d55e00", "0072b2")
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness, and then
+# others that are far from those and light enough for black text.
+_COLOURS = (
+    *("56b4e9", "e69f00", "009e73", "cc79a7", "f0e442", "d55e00", "0072b2"),
+    *("9467bd", "8c6d4f", "7fd13b", "e8384f", "909090", "20e0d0", "ff5fe0", "8a8f00", "a8a0ff"),
+    *("ffb8a0", "4f8f99", "b8e0b0", "b03070"),
+)
 _MOST_LISTED_CLASSES = 5
 _LINE_WIDTH = 26
 
@@ -28,12 +33,12 @@ class Box(NamedTuple):
     colour: str
 
 
-def class_colour(label: int, n_classes: int) -> Colour:
-    if n_classes <= len(_FIRST_COLOURS):
-        red, green, blue = bytes.fromhex(_FIRST_COLOURS[label])
+def class_colour(label: int) -> Colour:
+    if label < len(_COLOURS):
+        red, green, blue = bytes.fromhex(_COLOURS[label])
         return red / 255, green / 255, blue / 255
     # Steps of the golden angle keep neighbours apart, and three shades tell close hues apart.
-    return colorsys.hls_to_rgb((0.56 + label * 0.381966) % 1, (0.62, 0.5, 0.74)[label % 3], 0.7)
+    return colorsys.hls_to_rgb(label * 0.381966 % 1, (0.68, 0.58, 0.78)[label % 3], 0.7)
 
 
 def tint(colour: Colour, strength: float = 1.0) -> str:
@@ -86,8 +91,15 @@ def describe_boxes(
             facts.append((f"{impurity_name(model)} = ", words.number(node["impurity"])))
         is_labelled = label == "all" or (label == "root" and not entry.depth)
         lines = [name + text if is_labelled else text for name, text in facts]
-        branch = [] if entry.split is None else words.branch(entry.split, entry.child)
-        boxes.append(Box(entry, _wrap(branch), _wrap([*lines, entry.cut_mark], 34), colour))
+        branch, note = ("", "") if entry.split is None else words.branch(entry.split, entry.child)
+        boxes.append(
+            Box(
+                entry,
+                _wrap([branch, note and f"({note})"]),
+                _wrap([*lines, entry.cut_mark], 34),
+                colour,
+            )
+        )
     return boxes
 
 
@@ -119,11 +131,11 @@ def _colours(words: Wording, entries: Sequence[Entry]) -> list[str]:
     """By the first output: the deeper the colour, the clearer the lead or the higher the value."""
     if not words.classes:
         positions = value_positions(words, entries)[:, 0]
-        return [tint(class_colour(1, 2), 0.08 + 0.82 * position) for position in positions]
+        return [tint(class_colour(1), 0.08 + 0.82 * position) for position in positions]
     colours = []
     for entry in entries:
         shares = words.values_at(entry.node)[0]
         second, first = np.sort(np.append(shares, 0))[-2:]
         lead = min(1, (first - second) / (1 - second)) if second < 1 else 0
-        colours.append(tint(class_colour(int(shares.argmax()), len(shares)), 0.08 + 0.72 * lead))
+        colours.append(tint(class_colour(int(shares.argmax())), 0.08 + 0.72 * lead))
     return colours

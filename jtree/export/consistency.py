@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from jtree.estimators.base import BaseTree
 from jtree.table.schema import Feature, Kind, Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import MAX_LEVELS, Array
+from jtree_kernels.contract import MAX_LEVELS, MAX_ROWS, Array
 from jtree_kernels.cpu.verification import find_fault
 
 
@@ -25,22 +25,33 @@ def check_model(model: Any) -> None:
     schema = model.schema_
     _check_schema(schema)
     n_classes = _check_attributes(model)
-    n_levels = [len(each.levels) * (each.kind == "category") for each in schema.features]
-    is_tree = isinstance(model, BaseTree)
-    require(hasattr(model, "estimators_") != is_tree, "only a forest has a list of trees")
-    members = [model] if is_tree else model.estimators_
-    require(members, "the forest has no trees")
-    for number, member in enumerate(members):
-        subject = "the tree" if is_tree else f"tree {number}"
-        if not is_tree:
-            require(
-                isinstance(member, BaseTree)
-                and member.schema_ is schema
-                and _check_attributes(member) == n_classes
-                and member.n_outputs_ == model.n_outputs_,
-                f"{subject} does not have the forest's features and classes",
-            )
-        _check_tree(member.tree_, np.array(n_levels, np.int32), n_classes, member, subject)
+    n_levels = np.array([len(each.levels) * (each.kind == "category") for each in schema.features])
+    if isinstance(model, BaseTree):
+        _check_tree(model, n_levels, n_classes, "the tree")
+        return
+    _check_draws(model)
+    require(model.estimators_, "the forest has no trees")
+    for number, member in enumerate(model.estimators_):
+        require(
+            isinstance(member, BaseTree)
+            and member.schema_ is schema
+            and _check_attributes(member) == n_classes
+            and member.n_outputs_ == model.n_outputs_,
+            f"tree {number} does not have the forest's features and classes",
+        )
+        _check_tree(member, n_levels, n_classes, f"tree {number}")
+
+
+def _check_draws(forest: Any) -> None:
+    """What `estimators_samples_` draws the bootstraps from again."""
+    n_rows, n_draws, weights = forest._n_rows, forest._n_draws, forest._draw_weights
+    require(
+        all(isinstance(count, int | np.integer) for count in (n_rows, n_draws))
+        and 0 < n_rows <= MAX_ROWS
+        and 0 <= n_draws <= MAX_ROWS
+        and (weights is None or (weights.dtype == np.float64 and weights.shape == (n_rows,))),
+        "the forest's record of its bootstrap does not fit together",
+    )
 
 
 def _check_schema(schema: Schema) -> None:
@@ -95,16 +106,18 @@ def _check_attributes(model: Any) -> list[int]:
         "classes_ is not a list of distinct labels for each output",
     )
     n_classes = [len(each) for each in classes]
-    declared = np.asarray(model.n_classes_)
+    declared = model.n_classes_
     require(
-        declared.dtype.kind == "i"
-        and declared.tolist() == (n_classes if n_outputs > 1 else n_classes[0]),
+        isinstance(declared, int | np.integer | np.ndarray)
+        and np.asarray(declared).dtype.kind == "i"
+        and np.array_equal(declared, n_classes if n_outputs > 1 else n_classes[0]),
         "n_classes_ differs from classes_",
     )
     return n_classes
 
 
-def _check_tree(tree: Tree, n_levels: Array, n_classes: list[int], model: Any, name: str) -> None:
+def _check_tree(model: BaseTree, n_levels: Array, n_classes: list[int], name: str) -> None:
+    tree = model.tree_
     require(isinstance(tree, Tree) and tree.node_count, f"{name} has no nodes")
     require(
         tree.arrays.values.shape == (tree.node_count, model.n_outputs_ * max(n_classes, default=1)),

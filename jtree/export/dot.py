@@ -71,7 +71,8 @@ def export_graphviz(
         lines.append(f'{entry.node} [label={_quote(text)}, fillcolor="{colour}"{cut}];')
         if entry.depth:
             parent = boxes[entry.parent].entry.node
-            lines.append(f"{parent} -> {entry.node} [label={_quote(branch)}];")
+            padded = " " + branch.replace("\n", " \n ") + " "  # or it would touch the edges
+            lines.append(f"{parent} -> {entry.node} [label={_quote(padded)}];")
     if leaves_parallel:
         tips = "; ".join(str(box.entry.node) for box in boxes if not box.entry.n_shown)
         lines.append(f"{{rank=same; {tips}}};")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -131,19 +132,21 @@ def _step(
     test = (split.tests if decider < 0 else split.surrogates[decider])[child]
     cell = float(cells[test.feature])
     # Rounding must not make the printed value seem to fail the printed test.
-    bounds = [bound for bound in (test.above, test.at_most) if bound is not None]
-    is_close = any(abs(cell - bound) < 10.0 ** (1 - _DECIMALS) for bound in bounds)
-    words.decimals = None if is_close else _DECIMALS
+    bounds = [words.number(bound) for bound in (test.above, test.at_most) if bound is not None]
+    if words.number(cell) in bounds:
+        words = copy.copy(words)
+        words.decimals = None
     condition = words.condition(test)
+    names_value = len(test.levels or ()) == 1 or words.features[test.feature].kind == "boolean"
+    passed = condition
+    if decider != NO_TEST and not names_value:
+        passed += f" (it is {words.value(test.feature, cell)})"
     how: Any
     if decider == OWN_TEST:
-        how, text = "test", f"{condition} (it is {words.value(test.feature, cell)})"
+        how, text = "test", passed
     elif decider != NO_TEST:
-        how = "surrogate"
-        text = (
-            f"{_why_unplaced(words, cells, split)}; the surrogate {condition} (it is "
-            f"{words.value(test.feature, cell)}) stands for {words.condition(split.tests[child])}"
-        )
+        how, primary = "surrogate", words.condition(split.tests[child])
+        text = f"{_why_unplaced(words, cells, split)}; the surrogate {passed} stands for {primary}"
     elif split.missing_child is None:
         how = "fraction"
         text = (
@@ -152,7 +155,6 @@ def _step(
     else:
         how, text = "missing", _why_unplaced(words, cells, split)
         text += "" if test.admits_no_value else f"; such rows go with {condition}"
-    words.decimals = _DECIMALS
     value = None if math.isnan(cell) else users_value(words.features[test.feature], cell)
     return test.feature, Step(parent, node, how, words.names[test.feature], value, share, text)
 

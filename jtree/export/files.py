@@ -16,6 +16,12 @@ import numpy as np
 
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.state import (
     FORMAT_VERSION,
@@ -34,10 +40,19 @@ _HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arr
 _CHECKSUM = struct.Struct("<I")
 _ESTIMATORS: dict[str, type] = {
     estimator.__name__: estimator
-    for estimator in (DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier)
+    for estimator in (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ID3Classifier,
+        C45Classifier,
+        RandomForestClassifier,
+        RandomForestRegressor,
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+    )
 }
 # What Python and NumPy raise when JSON of the wrong shape is used as a state.
-_MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+_MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, OSError)
 
 
 def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:

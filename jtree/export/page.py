@@ -104,7 +104,7 @@ def _legend(words: Wording) -> str:
     return "".join(
         "<p>"
         + "".join(
-            f'<span class="key"><i style="background:{tint(class_colour(label, len(names)))}"></i>'
+            f'<span class="key"><i style="background:{tint(class_colour(label))}"></i>'
             f"{escape(name)}</span>"
             for label, name in enumerate(names)
         )
@@ -116,18 +116,18 @@ def _legend(words: Wording) -> str:
 
 def _row(model: Any, words: Wording, entry: Entry, position: Array) -> str:
     node, values = words.tree.nodes[entry.node], words.values_at(entry.node)
-    branch, note = (
-        ("all rows", "") if entry.split is None else words.branch(entry.split, entry.child)
-    )
-    notes = "".join(
-        f' <span class="note">{escape(text)}</span>'
-        for text in (note and f"({note})", entry.cut_mark)
-        if text
-    )
+    branch, notes = "all rows", ""
+    if entry.split is not None:
+        branch, note = words.branch(entry.split, entry.child, names_only=True)
+        if note:
+            in_full = words.branch(entry.split, entry.child)[1]
+            notes = f' <span class="note" title="{escape(in_full)}">({escape(note)})</span>'
+    if entry.n_hidden:
+        notes += f' <span class="note">{entry.cut_mark}</span>'
     if words.classes:
         bars = list(map(_class_segments, words.class_names, values))
     else:
-        colour = tint(class_colour(1, 2))
+        colour = tint(class_colour(1))
         bars = [_segment(0.02 + 0.98 * share, colour, "") for share in position]
     rows = amount(node["n_rows"])
     details = (
@@ -146,7 +146,7 @@ def _class_segments(names: list[str], shares: Array) -> str:
     return "".join(
         _segment(
             shares[label],
-            tint(class_colour(label, len(names))),
+            tint(class_colour(label)),
             f"{names[label]}: {percent(shares[label])}",
         )
         for label in np.flatnonzero(shares).tolist()

@@ -223,7 +223,7 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     table = model.ccp_table_
     sizes, errors, spreads = table["n_leaves"], table["error"], table["standard_error"]
     chosen, best = np.abs(table["alpha"] - model.ccp_alpha_).argmin(), errors.argmin()
-    colour, accent = tint(class_colour(6, 7)), tint(class_colour(5, 7))
+    colour, accent = tint(class_colour(6)), tint(class_colour(5))
     marker = "o" if len(sizes) <= 60 else None
     ax.plot(sizes, errors, color=colour, marker=marker, markersize=3, label="cross-validated error")
     band = errors - spreads, errors + spreads

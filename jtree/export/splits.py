@@ -50,6 +50,7 @@ class Split(NamedTuple):
     tests: tuple[Condition, ...]  # per child: the values that the split itself places there
     surrogates: tuple[tuple[Condition, ...], ...]  # the same for each surrogate, best first
     missing_child: int | None  # for rows that nothing places; None if they are shared by weight
+    shares: list[float]  # if they are, each child's
 
     def branch(self, child: int) -> Condition:
         """The test, together with what becomes of rows that it cannot place."""
@@ -107,8 +108,10 @@ def split_at(tree: Tree, index: int) -> Split:
         _two_sides(tree, surrogate)[:: -1 if surrogate["flipped"] else 1]
         for surrogate in tree.arrays.surrogates[start : start + int(node["n_surrogates"])]
     )
-    is_shared = missing_child == EVERY_CHILD
-    return Split(feature, children, tests, surrogates, None if is_shared else missing_child)
+    if missing_child != EVERY_CHILD:
+        return Split(feature, children, tests, surrogates, missing_child, [])
+    shares = tree.nodes["weight"][children.start : children.stop] / node["weight"]
+    return Split(feature, children, tests, surrogates, None, shares.tolist())
 
 
 def _two_sides(tree: Tree, test: Record) -> tuple[Condition, ...]:

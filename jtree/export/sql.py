@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -92,11 +93,11 @@ class _Writer:
         nodes, surrogates = self.tree.nodes, self.tree.arrays.surrogates
         used = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"]).tolist()
         self.columns = {feature: sql.identifier(names[feature]) for feature in used}
-        identities = [sql.identity(name) for name in names]
+        identities = Counter(map(sql.identity, names))
         for feature in used:
             sql.check_one_type(self.features[feature].levels, f"The levels of {names[feature]!r}")
-            if identities.count(identities[feature]) > 1:
-                twins = [name for name in names if sql.identity(name) == identities[feature]]
+            if identities[identity := sql.identity(names[feature])] > 1:
+                twins = [name for name in names if sql.identity(name) == identity]
                 raise ValueError(
                     f"{sql.name} cannot tell the columns {twins} apart: pass other feature_names."
                 )

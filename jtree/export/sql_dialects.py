@@ -153,7 +153,9 @@ class SQLite(Dialect):
     """Dates and times are ISO 8601 text."""
 
     name = "SQLite"
-    max_nested_cases = 14  # before 3.46 the parser's stack holds 100 symbols, five per CASE
+    # Before 3.46 the parser's stack holds 100 symbols: six per CASE, and the rest for the longest
+    # test and the query around it.
+    max_nested_cases = 12
     greatest = "MAX"
 
     def identifier(self, name: str) -> str:

@@ -90,10 +90,9 @@ def _objects_from(items: list[Any]) -> Array:
 _TYPES: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     float: ("float", repr, float),
     tuple: ("tuple", list, tuple),
-    range: ("range", lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
     bytes: ("bytes", bytes.hex, bytes.fromhex),
     Decimal: ("decimal", str, Decimal),
-    Fraction: ("fraction", lambda f: [*f.as_integer_ratio()], lambda p: Fraction(p[0], p[1])),
+    Fraction: ("fraction", lambda f: [*f.as_integer_ratio()], lambda p: Fraction(*map(int, p))),
     UUID: ("uuid", str, UUID),
     dt.date: ("date", dt.date.isoformat, dt.date.fromisoformat),
     dt.time: ("time", dt.time.isoformat, dt.time.fromisoformat),
@@ -127,7 +126,7 @@ class Encoder:
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
-        if kind is list:
+        if kind in (list, range):
             return [self.encode(item) for item in value]
         if kind in _TYPES:
             tag, simplify, _ = _TYPES[kind]
@@ -153,7 +152,8 @@ class Encoder:
         name = _RECORD_NAMES.get(array.dtype)
         if name is None:
             name = array.dtype.newbyteorder("<").str
-            if not _PLAIN_DTYPE.fullmatch(name):
+            is_storable = array.shape == (0,) or (array.size and array.ndim <= 3)
+            if not (is_storable and _PLAIN_DTYPE.fullmatch(name)):
                 raise TypeError(f"an array of dtype {array.dtype} and shape {array.shape}")
             array = array.astype(name, copy=False)
         entry = {TAG: "array", "dtype": name, "shape": list(array.shape), "offset": self.n_bytes}
@@ -183,9 +183,9 @@ class Decoder:
         if name not in STORED_RECORDS and not _PLAIN_DTYPE.fullmatch(name):
             raise ValueError(f"an array has the unknown dtype {name!r}")
         dtype = STORED_RECORDS[name] if name in STORED_RECORDS else np.dtype(name)
-        # Bounding each length keeps an empty array from claiming to have a trillion rows.
-        if len(shape) > 3 or not all(type(n) is int and 0 <= n <= len(self._data) for n in shape):
-            raise ValueError(f"an array has the shape {shape}, which the file is too small for")
+        # An empty array of several dimensions could claim a trillion rows at no cost in bytes.
+        if shape != [0] and not (len(shape) <= 3 and all(type(n) is int and n > 0 for n in shape)):
+            raise ValueError(f"an array has the impossible shape {shape}")
         end = self.n_bytes + math.prod(shape) * dtype.itemsize
         if offset != self.n_bytes or end > len(self._data):
             raise ValueError("an array overlaps another or lies outside the file")

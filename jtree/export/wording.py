@@ -153,7 +153,7 @@ class Wording:
         name, (levels, negated) = self.name(condition.feature), self.levels_of(condition)
         if not levels:
             return f"{name} is not missing" if negated else None
-        n_shown = 6 if self.brief and len(levels) > 8 else len(levels)
+        n_shown = 6 if self.brief and len(levels) > 10 else len(levels)
         texts = [self.value(condition.feature, level) for level in levels[:n_shown]]
         if len(levels) == 1:
             return f"{name} {'!=' if negated else '='} {texts[0]}"
@@ -161,7 +161,7 @@ class Wording:
             texts.append(f"... {len(levels) - n_shown} more")
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(texts)}}}"
 
-    def branch(self, split: Split, child: int) -> tuple[str, str]:
+    def branch(self, split: Split, child: int, names_only: bool = False) -> tuple[str, str]:
         """The condition for a child, and a note on missing values if the condition is not all."""
         condition = split.branch(child)
         text = self.condition(condition)
@@ -173,19 +173,15 @@ class Wording:
         )
         missing = "missing or other" if has_others else "missing"
         if condition.missing == "fraction":
-            share = self.missing_share(split, child)
+            share = split.shares[child]
             return text, f"{percent(share)} of {missing}" if share else ""
-        surrogates = split.surrogates[:1] if self.brief else split.surrogates
-        steps = [self.condition(surrogate[child]) for surrogate in surrogates]
-        if len(surrogates) < len(split.surrogates):
-            steps.append("...")
+        if self.brief or names_only:
+            more = ", ..." if len(split.surrogates) > 1 else ""
+            return text, f"if {missing}: by {self.name(split.surrogates[0][0].feature)}{more}"
+        steps = [self.condition(surrogate[child]) for surrogate in split.surrogates]
         if child == split.missing_child:
             steps.append("here")
         return text, f"if {missing}: {', then '.join(steps)}"
-
-    def missing_share(self, split: Split, child: int) -> float:
-        weights = self.tree.nodes["weight"][split.children.start : split.children.stop]
-        return float(weights[child] / weights.sum()) if weights[child] else 0.0
 
 
 def percent(share: float) -> str:
