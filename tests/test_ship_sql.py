@@ -115,6 +115,12 @@ def test_sql_equals_predict_with_nulls_and_new_levels(predict, name):
     assert predict(fitted(name), X) == fitted(name).predict(X).tolist()
 
 
+def test_a_tied_vote_goes_to_the_first_class(predict):
+    X = pd.DataFrame({"x": [*"abbcc"]})
+    model = ID3Classifier().fit(X, [*"pqqrr"])
+    assert predict(model, pd.DataFrame({"x": ["c", None]})) == ["r", "q"]
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.sampled_from(list(MODELS)))
 def test_small_trees_whose_votes_are_often_tied(seed, name):
@@ -207,7 +213,7 @@ def test_the_longest_test_fits_inside_the_deepest_nesting():
 
 
 def test_a_blend_that_is_too_large_is_refused_with_a_way_out(predict):
-    model, X = balanced(10, missing="fractional"), pd.DataFrame({"x": [5, np.nan]})
+    model, X = balanced(13, missing="fractional"), pd.DataFrame({"x": [5, np.nan]})
     with pytest.raises(ValueError, match="complete_rows=True"):
         predict(model, X)
     assert predict(model, X, complete_rows=True) == [5, None]

@@ -14,8 +14,7 @@ from jtree.export.sql_dialects import DIALECTS, Dialect
 from jtree.export.wording import check_count, classes_by_output, column_names
 from jtree.tree import Tree
 
-_MOST_ARGUMENTS = 100  # of one function call, in SQLite
-_LONGEST_BLEND = 10_000_000  # characters
+_LONGEST_BLEND = 2_000_000  # characters; DuckDB takes some tens of seconds to prepare as many
 
 
 def export_sql(
@@ -59,7 +58,8 @@ def export_sql(
     if not tree.shares_rows or complete_rows:
         return plain
     sums = writer.blends(values)
-    return f"COALESCE({plain},\n{sums[0] if labels is None else writer.vote(sums, labels)})"
+    blend = sums[0] if labels is None else writer.sql.vote(sums, labels)
+    return f"COALESCE({plain},\n{blend})"
 
 
 def _class_number(classes: Any, label: Any) -> int:
@@ -164,9 +164,11 @@ class _Writer:
         The operations are the kernel's, in the kernel's order, so that even close votes agree.
         """
         tree, double = self.tree, self.sql.double
-        n_terms = np.count_nonzero(values[tree.is_leaf], axis=0).max()
-        if n_terms + 2 * tree.max_depth > self.sql.max_sum_depth:
-            raise self._too_large(f"nested {n_terms + 2 * tree.max_depth:,} deep")
+        depth = 2 * tree.max_depth
+        if self.sql.nests_sums:
+            depth += np.count_nonzero(values[tree.is_leaf], axis=0).max()
+        if depth > self.sql.max_operator_depth:
+            raise self._too_large(f"nested {depth:,} deep")
         terms: list[list[str]] = [[] for _ in range(values.shape[1])]
         path: list[tuple[int, str]] = []  # the nodes down to this one, and a row's share of each
         length = 0
@@ -186,7 +188,7 @@ class _Writer:
                 terms[slot].append(f"{share} * {double(values[entry.node, slot])}")
                 if (length := length + len(share)) > _LONGEST_BLEND:
                     raise self._too_large(f"of over {_LONGEST_BLEND:,} characters")
-        return ["\n  + ".join(each) or double(0.0) for each in terms]
+        return [self.sql.total(each or [double(0.0)]) for each in terms]
 
     def _too_large(self, size: str) -> ValueError:
         return ValueError(
@@ -194,23 +196,3 @@ class _Writer:
             f"the limit for {self.sql.name}. Prune the tree, or pass complete_rows=True to get "
             "NULL for the rows that would be shared."
         )
-
-    def vote(self, sums: list[str], labels: list[str]) -> str:
-        """The label with the greatest sum; the first of equals."""
-        if len(labels) == 1:
-            return labels[0]
-        if len(labels) == 2:
-            return f"CASE WHEN {sums[0]}\n>= {sums[1]}\nTHEN {labels[0]} ELSE {labels[1]} END"
-        greatest = sums
-        while len(greatest) > 1:
-            groups = [
-                greatest[k : k + _MOST_ARGUMENTS] for k in range(0, len(greatest), _MOST_ARGUMENTS)
-            ]
-            # With a single argument, SQLite's MAX is the aggregate.
-            greatest = [
-                self.sql.greatest + "(" + ",\n".join(group) + ")" if len(group) > 1 else group[0]
-                for group in groups
-            ]
-        pairs = zip(sums[:-1], labels, strict=False)
-        whens = "".join(f"\nWHEN {total} THEN {label}" for total, label in pairs)
-        return f"CASE {greatest[0]}{whens}\nELSE {labels[-1]} END"

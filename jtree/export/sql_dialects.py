@@ -20,8 +20,8 @@ class Dialect:
 
     name: str
     max_nested_cases: int
-    max_sum_depth = 900  # both SQLite and DuckDB stop at expressions 1,000 operators deep
-    greatest = "GREATEST"
+    max_operator_depth = 900  # both SQLite and DuckDB stop at 1,000
+    nests_sums = True  # each term makes a sum one operator deeper
 
     def identifier(self, name: str) -> str:
         return self._quote(name, '"')
@@ -66,6 +66,16 @@ class Dialect:
         if not isinstance(value, dt.datetime):
             return f"DATE '{value}'"
         return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value}'"
+
+    def total(self, terms: list[str]) -> str:
+        """The terms added up from first to last."""
+        return "\n  + ".join(terms)
+
+    def vote(self, sums: list[str], labels: list[str]) -> str:
+        """The label with the greatest sum; the first of equals."""
+        pairs = ",\n".join(f"ARRAY[{total}, {-k}]" for k, total in enumerate(sums))
+        whens = " ".join(f"WHEN {-k} THEN {label}" for k, label in enumerate(labels))
+        return f"CASE (GREATEST({pairs}))[2]\n{whens} END"
 
     def check_one_type(self, values: Any, subject: str) -> None:
         if len({isinstance(value, Real | Decimal) for value in values}) > 1:
@@ -139,6 +149,11 @@ class PostgreSQL(Dialect):
 class DuckDB(Dialect):
     name = "DuckDB"
     max_nested_cases = 900
+    nests_sums = False
+
+    def total(self, terms: list[str]) -> str:
+        # DuckDB takes minutes to plan a chain of several hundred additions.
+        return "list_sum([" + ",\n  ".join(terms) + "])"
 
     def _interval(self, microseconds: int) -> str:
         return f"to_microseconds({microseconds})"
@@ -156,7 +171,6 @@ class SQLite(Dialect):
     # Before 3.46 the parser's stack holds 100 symbols: six per CASE, and the rest for the longest
     # test and the query around it.
     max_nested_cases = 12
-    greatest = "MAX"
 
     def identifier(self, name: str) -> str:
         # SQLite takes a name in double quotes for a string if there is no such column.
@@ -178,6 +192,17 @@ class SQLite(Dialect):
 
     def _time_constant(self, value: dt.date) -> str:
         return f"'{value}'"
+
+    def vote(self, sums: list[str], labels: list[str]) -> str:
+        # Without arrays, each sum has to stand twice. MAX takes about 100 arguments at most, and
+        # with only one it is the aggregate, so each call also gets a 0.
+        groups = [",\n".join(sums[k : k + 99]) for k in range(0, len(sums), 99)]
+        while len(groups) > 1:
+            calls = [f"MAX(0, {group})" for group in groups]
+            groups = [", ".join(calls[k : k + 99]) for k in range(0, len(calls), 99)]
+        pairs = zip(sums, labels, strict=True)
+        whens = "".join(f"\nWHEN {total} THEN {label}" for total, label in pairs)
+        return f"CASE MAX(0, {groups[0]}){whens}\nEND"
 
     def check_one_type(self, values: Any, subject: str) -> None:
         """A column can hold values of any type."""
