@@ -100,21 +100,24 @@ class CostComplexityTree(BaseTree):
     def _send_down(self, tree: Tree, rows: Rows) -> Holdout:
         if getattr(self, "missing", None) == "surrogate":
             tree = routed_as_in_training(tree)  # held-out rows too, as in rpart
-        return Holdout(tree, rows, count_threads(self.n_jobs))
+        return Holdout(tree, rows, n_threads=1)
 
     def _cross_validate(
         self, links: WeakestLinks, data: TrainingSet, weights: Array | None
     ) -> dict[str, Array]:
         alphas = cross_validation.typical_alphas(links.path)
         folds = cross_validation.Folds(self.cv, data, weights)
+        rows, n_threads = self._rows(links.tree, data, weights), count_threads(self.n_jobs)
+
+        def grow(fold_weights: Array) -> Tree:
+            tree = self._grow(data, fold_weights)
+            advance(1)
+            return tree
+
+        def score(tree: Tree, fold_weights: Array, held: Rows) -> Array:
+            lifetimes = self._links(tree, data, fold_weights).lifetimes(alphas)
+            return self._send_down(tree, held).sequence_moments(lifetimes, len(alphas))
+
         with progress_bar(self.verbose, len(folds), "fold") as advance:
-
-            def score(fold_weights: Array, held: Rows) -> Array:
-                tree = self._grow(data, fold_weights)
-                lifetimes = self._links(tree, data, fold_weights).lifetimes(alphas)
-                moments = self._send_down(tree, held).sequence_moments(lifetimes, len(alphas))
-                advance(1)
-                return moments
-
-            rows = self._rows(links.tree, data, weights)
-            return cross_validation.tabulate(links.path, rows, folds, score)
+            scores = cross_validation.score_folds(rows, folds, grow, score, n_threads)
+        return cross_validation.tabulate(links.path, rows, *scores)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +14,14 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from jtree.estimators.training import TrainingSet
 from jtree.pruning.cost_complexity import Path
 from jtree.pruning.holdout import Rows
+from jtree.tree import Tree
 from jtree_kernels.contract import Array
 from jtree_kernels.cpu.pruning.sweeps import ROUNDING
+from jtree_kernels.cpu.threads import share_ranges
+
+_MOST_TREES = 5  # that wait to be scored, which bounds their memory
+_WORK_PER_ITEM = 60  # nanoseconds to score a node or a held-out row
+_FEW = 10_000  # nodes and rows; below this the time goes to Python, which threads cannot share
 
 
 class Folds:
@@ -29,7 +36,7 @@ class Folds:
         y = targets[:, 0] if targets.shape[1] == 1 else targets
         self._arguments = np.broadcast_to(0.0, (len(y), 1)), y
         self._splitter = check_cv(cv, y, classifier=data.classes is not None)
-        if get_routing_for_object(self._splitter).consumes("split", ["groups"]):
+        if hasattr(cv, "split") and get_routing_for_object(cv).consumes("split", ["groups"]):
             raise ValueError(
                 f"{type(cv).__name__} needs groups, which fit does not take. Pass its folds "
                 "instead: cv=list(splitter.split(X, y, groups))."
@@ -60,18 +67,39 @@ def typical_alphas(path: Path) -> Array:
     return np.append(roots[:-1] * roots[1:], last)
 
 
-def tabulate(
-    path: Path,
+def score_folds(
     rows: Rows,
     folds: Folds,
-    score: Callable[[Array, Rows], Array],
-) -> dict[str, Array]:
-    """`score(training weights, held-out rows)` gives one fold's moments for each tree."""
+    grow: Callable[[Array], Tree],
+    score: Callable[[Tree, Array, Rows], Array],
+    n_threads: int,
+) -> tuple[Array, Array]:
+    """The sum of `score(tree, training weights, held-out rows)`, and how often each row was held.
+
+    A growth uses all threads, but scoring only one, so several folds are scored side by side.
+    """
+
+    def score_group(group: list[tuple[Array, Array]]) -> list[Array]:
+        trees, scores = [grow(weights) for weights, _ in group], {}
+
+        def score_some(start: int, end: int) -> None:
+            for i, (weights, held) in enumerate(group[start:end], start):
+                scores[i] = score(trees[i], weights, rows.take(held))
+
+        size = sum(tree.node_count for tree in trees) + sum(len(held) for _, held in group)
+        share_ranges(score_some, len(group), n_threads if size > _FEW else 1, size * _WORK_PER_ITEM)
+        return [scores[i] for i in range(len(group))]
+
     moments, times_held = 0.0, np.zeros(rows.table.n_rows)
-    for fold_weights, held in folds:
-        if len(held):
-            moments += score(fold_weights, rows.take(held))
+    waiting = (fold for fold in folds if len(fold[1]))
+    while group := list(islice(waiting, min(n_threads, _MOST_TREES))):
+        moments = sum(score_group(group), moments)
+        for _, held in group:
             np.add.at(times_held, held, 1.0)
+    return moments, times_held
+
+
+def tabulate(path: Path, rows: Rows, moments: Array, times_held: Array) -> dict[str, Array]:
     weights = rows.truth.weights
     total = (times_held * weights).sum()
     if not total:

@@ -83,9 +83,7 @@ class WeakestLinks:
 
     def lifetimes(self, alphas: Array) -> Array:
         """For each node, under how many of these ascending alphas it is still split."""
-        tops, slopes, _ = self._steps
-        lifetimes = np.where(self.tree.is_leaf, 0, len(alphas))
-        lifetimes[tops] = np.searchsorted(self._cut_up_to(alphas), slopes)
+        lifetimes = np.searchsorted(self._cut_up_to(alphas), self._links["slope"])
         cap_by_parents(self.tree.nodes, lifetimes)
         return lifetimes
 
