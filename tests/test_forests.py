@@ -154,6 +154,8 @@ def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
         if not stops_a_worker:
             assert sum(n_tasks_done().values()) == 23
             # Each task carried a reference to the table, and no worker had to fetch it again.
-            fetched = client.run(lambda dask_worker: dask_worker.transfer_incoming_bytes_total)
+            fetched = client.run(
+                lambda dask_worker: sum(t["total"] for t in dask_worker.transfer_incoming_log)
+            )
             assert sum(fetched.values()) < 2 * X.nbytes
     assert_same_forest(forest, expected)

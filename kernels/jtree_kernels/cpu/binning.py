@@ -34,8 +34,9 @@ from jtree_kernels.cpu.intrinsics import (
     shift_right,
 )
 from jtree_kernels.cpu.jit import inline, kernel, subroutine
+from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.summary import from_ordered_bits, ordered_bits
-from jtree_kernels.cpu.threads import share
+from jtree_kernels.cpu.threads import share, share_ranges
 
 _TILE = 256  # rows coded together, while their cells are in the first-level cache
 _GROUP = 32  # features coded together: a cache line of codes
@@ -193,15 +194,15 @@ def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Bin
     n_listed = maps.maps["missing_code"].max(initial=0, where=listed)
     extremes[listed, :n_listed] = -(2**63)
     codes, coarse = (
-        np.empty((n_rows, n_features), np.uint16),
-        np.empty((n_features, n_rows), np.uint8),
+        recycled((n_rows, n_features), np.uint16),
+        recycled((n_features, n_rows), np.uint8),
     )
     binned = Binned(codes, coarse, maps.maps, extremes, n_rows)
     n_blocks = max(-(-4 * n_threads * _GROUP // max(n_features, _GROUP)), n_rows >> 18)
     block = -(-n_rows // (n_blocks * _TILE)) * _TILE
 
     def code(thread: int, queue: Array) -> None:
-        memos = np.empty((_GROUP, 2 << _MEMO_BITS), np.int64)
+        memos = recycled((_GROUP, 2 << _MEMO_BITS), np.int64)
         scratch = _Scratch(np.empty(_TILE), np.empty(_TILE, np.int32), memos)
         _code_cells(columns, maps, binned, block, scratch, queue)
 
@@ -209,3 +210,19 @@ def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Bin
     seen = extremes[listed, :n_listed]
     maps.maps["is_exact"][listed] = (seen[..., 0] <= ~seen[..., 1]).all(axis=1)
     return binned
+
+
+@kernel
+def _transpose(codes: Array, start: int, end: int, out: Array) -> None:
+    (n_rows, n_features), source = codes.shape, at(codes, 0)
+    for first in range(start, end, _TILE):
+        for feature in range(n_features):
+            target = at(out, feature * n_rows)
+            for row in range(first, lesser(first + _TILE, end)):
+                target[row] = source[row * n_features + feature]
+
+
+def transposed(codes: Array, n_threads: int) -> Array:
+    out = np.empty(codes.shape[::-1], codes.dtype)
+    share_ranges(lambda *rows: _transpose(codes, *rows, out), len(codes), n_threads, codes.size / 2)
+    return out

@@ -9,9 +9,9 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
 from jtree_kernels.cpu.bin_maps import choose_maps, sampled_rows
-from jtree_kernels.cpu.binning import UNBINNED, Binned, bin_table
+from jtree_kernels.cpu.binning import UNBINNED, Binned, bin_table, transposed
 from jtree_kernels.cpu.columns import any_missing, locate_columns
-from jtree_kernels.cpu.histogram import cell_layout
+from jtree_kernels.cpu.histogram import Codes, cell_layout
 from jtree_kernels.cpu.histogram_plan import MIN_BITS
 from jtree_kernels.cpu.large_nodes import MAX_BATCH_ENTRIES, LargeNodes
 from jtree_kernels.cpu.passes import Inheritance
@@ -24,6 +24,7 @@ from jtree_kernels.cpu.threads import share_ranges
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
+_LONG_ROW = 64  # features
 _HISTOGRAM_BYTES = 2**24  # of one batch
 _SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns to the grower
 
@@ -33,6 +34,7 @@ class CpuTrainer:
         self.table, self.columns = table, locate_columns(table)
         self._lock = threading.Lock()  # a forest's trees start at the same time
         self._binned: Binned | None = None
+        self._by_column: Codes | None = None
         self._has_missing: bool | None = None
 
     def binned(self, n_threads: int) -> Binned:
@@ -41,6 +43,15 @@ class CpuTrainer:
                 maps = choose_maps(self.columns, sampled_rows(self.table.n_rows), n_threads)
                 self._binned = bin_table(self.columns, maps, self.table.n_rows, n_threads)
             return self._binned
+
+    def codes_by_column(self, n_threads: int) -> Codes:
+        binned = self.binned(n_threads)
+        with self._lock:
+            if self._by_column is None:
+                self._by_column = Codes(
+                    transposed(binned.codes, n_threads), binned.maps, 1, binned.n_rows
+                )
+            return self._by_column
 
     def has_missing(self, n_threads: int) -> bool:
         if self._has_missing is None:
@@ -73,7 +84,11 @@ class CpuGrowth:
 
     @cached_property
     def _large_nodes(self) -> LargeNodes:
-        return LargeNodes(self._setting, self._trainer.binned(self._setting.n_threads))
+        trainer, n_threads = self._trainer, self._setting.n_threads
+        # A few features of a long row are better read by column.
+        by_column = self._rule.max_features and trainer.table.n_features > _LONG_ROW
+        codes = trainer.codes_by_column(n_threads) if by_column else None
+        return LargeNodes(self._setting, trainer.binned(n_threads), codes)
 
     @cached_property
     def _cells_per_feature(self) -> float:
@@ -89,6 +104,8 @@ class CpuGrowth:
         if not self._bins:
             return np.ones(len(batch.open), np.bool_)
         limit = SMALL_NODE * max(1.0, self._cells_per_feature / 4096)
+        if self._rule.max_features and not self._rule.random_cuts:  # lists are not handed down
+            limit /= 4
         levels_left = self._rule.max_depth - batch.open[0]["depth"]
         if 0 < levels_left <= 3:  # too few to repay the sorting
             limit = limit * levels_left / 4

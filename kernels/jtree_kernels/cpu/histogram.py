@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.binning import Binned, bin_shift
+from jtree_kernels.cpu.binning import bin_shift
 from jtree_kernels.cpu.intrinsics import (
     Pointer,
     add_four,
@@ -53,6 +53,15 @@ PLAN = np.dtype(
     ]
 )
 PIECE = np.dtype([("node", "i8"), ("start", "i8"), ("end", "i8"), ("displacement", "i8")])
+
+
+class Codes(NamedTuple):
+    """The table's codes, by row or by column."""
+
+    cells: Array
+    maps: Array
+    row_step: int
+    feature_step: int
 
 
 class Histograms(NamedTuple):
@@ -141,7 +150,7 @@ def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer, first: int) -
 
 @inline
 def _lane(
-    task: Task, binned: Binned, histograms: Histograms, piece: Record, slot: int
+    task: Task, binned: Codes, histograms: Histograms, piece: Record, slot: int
 ) -> tuple[Pointer, int, Pointer]:
     """One feature's codes, shift and cells."""
     feature = histograms.features[piece.node * histograms.n_slots + slot]
@@ -149,13 +158,17 @@ def _lane(
     first_bin = (
         histograms.offsets[piece.node * (histograms.n_slots + 1) + slot] + piece.displacement
     )
-    return at(binned.codes, feature), shift, at(histograms.cells, first_bin * cell_width(task))
+    return (
+        at(binned.cells, feature * binned.feature_step),
+        shift,
+        at(histograms.cells, first_bin * cell_width(task)),
+    )
 
 
 @inline
 def _add_tile(
     task: Task,
-    binned: Binned,
+    binned: Codes,
     histograms: Histograms,
     piece: Record,
     slots: tuple[int, int],
@@ -168,10 +181,12 @@ def _add_tile(
     `sizes` counts this tile's rows and the next's, whose codes are fetched a few at a time
     meanwhile: asked for all at once, most would be dropped.
     """
-    n_features, width, (first, end), (n, n_next) = len(binned.maps), _step_width(task), slots, sizes
-    features = at(histograms.features, piece.node * histograms.n_slots)
-    first_code, last_code = at(binned.codes, features[first]), at(binned.codes, features[end - 1])
-    per_stretch, ahead = -(-4 * _STRETCH // (end - first)), n
+    row_step, width, (first, end), (n, n_next) = binned.row_step, _step_width(task), slots, sizes
+    # The ends of the part of a row that holds these features. Columns need no fetching.
+    draws = histograms.n_slots < len(binned.maps)
+    first_code = at(binned.cells, 0 if draws else first)
+    last_code = at(binned.cells, (len(binned.maps) if draws else end) - 1)
+    per_stretch, ahead = -(-_STRETCH // -(-(end - first) // 4)) * (binned.feature_step == 1), n
     for slot in range(first, end, 4):
         codes_a, shift_a, cells_a = _lane(task, binned, histograms, piece, slot)
         codes_b, shift_b, cells_b = _lane(
@@ -186,11 +201,11 @@ def _add_tile(
         n_lanes = end - slot
         for start in range(0, n, _STRETCH):
             for i in range(ahead, lesser(ahead + per_stretch, n + n_next)):
-                prefetch(first_code, rows[i] * n_features)
-                prefetch(last_code, rows[i] * n_features)
+                prefetch(first_code, rows[i] * row_step)
+                prefetch(last_code, rows[i] * row_step)
             ahead += per_stretch
             for i in range(start, lesser(start + _STRETCH, n)):
-                row, step = rows[i] * n_features, at(steps, i * width)
+                row, step = rows[i] * row_step, at(steps, i * width)
                 a, b, c, d, label = codes_a[row], codes_b[row], codes_c[row], codes_d[row], step[0]
                 _add_step(task, cells_a, a >> shift_a, step, label)
                 if n_lanes > 1:
@@ -204,7 +219,7 @@ def _add_tile(
 @kernel
 def build_histograms(
     task: Task,
-    binned: Binned,
+    binned: Codes,
     entries: Entries,
     nodes: Array,
     centres: Array,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
@@ -141,6 +141,27 @@ def _atomic(operation: str) -> Callable[..., Any]:
 
 atomic_add = _atomic("add")  # (int64s, index, amount) -> the value before
 atomic_max = _atomic("max")
+
+
+@_operation
+def atomic_read(typing: Any, source: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, source, *arguments), "monotonic", 8)
+
+    return types.int64(source, types.int64), generate
+
+
+@_operation
+def pause(typing: Any) -> Any:
+    """Tell the processor that this is a waiting loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if binding.get_process_triple().startswith("x86_64"):
+            nothing = ir.FunctionType(ir.VoidType(), [])
+            hint = cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause")
+            builder.call(hint, [])
+
+    return types.none(), generate
 
 
 class _Jobs(types.SimpleIteratorType):

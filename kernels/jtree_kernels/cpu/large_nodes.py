@@ -19,6 +19,7 @@ from jtree_kernels.contract import (
 from jtree_kernels.cpu import large_choice
 from jtree_kernels.cpu.binning import Binned
 from jtree_kernels.cpu.histogram import (
+    Codes,
     Histograms,
 )
 from jtree_kernels.cpu.large_partition import Division, move_entries, place_entries, spread_entries
@@ -27,6 +28,7 @@ from jtree_kernels.cpu.large_search import (
 )
 from jtree_kernels.cpu.large_summary import blocks_of, describe_batch
 from jtree_kernels.cpu.passes import Inheritance, Passes
+from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.selection import NONE_CHOSEN
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.summary import totals_width
@@ -39,9 +41,9 @@ _CHANCE_GAIN = 30  # in costs of one row: noise seldom gains more, over all cuts
 
 
 class LargeNodes:
-    def __init__(self, setting: Setting, binned: Binned) -> None:
+    def __init__(self, setting: Setting, binned: Binned, codes: Codes | None) -> None:
         self._setting, self._binned = setting, binned
-        self._search = Passes(setting, binned, setting.task, setting.problem)
+        self._search = Passes(setting, binned, setting.task, setting.problem, codes)
         if setting.problem.rule["max_surrogates"]:
             agreement = agreement_for(setting.task)
             self._imitation = Passes(setting, binned, agreement, setting.agreement_problem())
@@ -84,7 +86,7 @@ class LargeNodes:
             tree,
             blocks,
             nodes.entries,
-            setting.memory.empty(nodes.entries.rows.shape, np.uint16),
+            recycled(nodes.entries.rows.shape, np.uint16),
             integers(len(blocks), 2 * max_children + 10),
             np.zeros((n_nodes, 2 * max_children + 2), np.int64),
         )

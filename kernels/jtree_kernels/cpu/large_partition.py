@@ -112,7 +112,7 @@ def _place_blocks(
     doubtful: Array,
     queue: Array,
 ) -> None:
-    """Place each entry by its node's split or, with `rest`, those left by surrogates and fallback."""
+    """Place entries by their node's split or, with `rest`, by its surrogates and fallback."""
     entries, places, tree = pointers(division.entries), at(division.places, 0), division.tree
     for job in jobs(queue, len(division.blocks)):
         block, part = division.blocks[job], at(division.parts, job * division.parts.shape[1])
@@ -165,7 +165,7 @@ def _add_tallies(rule: Record, division: Division, is_first: bool) -> int:
 def _open_children(
     problem: Problem, division: Division, families: Array, children: Array, shares: Array
 ) -> int:
-    """Lay the children out, and turn each block's tally into cursors; return the entries' number."""
+    """Lay the children out and turn each block's tally into cursors; count the entries."""
     blocks, parts, n_opened, end, first_job = division.blocks, division.parts, 0, 0, 0
     for index in range(len(division.nodes)):
         record, end_job = division.tree.nodes[index], first_job
@@ -248,7 +248,7 @@ def move_entries(
     children, shares = np.empty(n_children, OPEN), np.empty(n_children, SHARE)
     families = np.empty((len(division.nodes), 2), np.int64)
     n_moved = _open_children(setting.problem, division, families, children, shares)
-    moved = division.entries.blank(n_moved, setting.memory.empty)
+    moved = division.entries.blank(n_moved)
     share(
         lambda _, queue: _move_blocks(setting.task, division, moved, queue),
         setting.n_threads,
@@ -270,7 +270,7 @@ def spread_entries(
         nodes, own = children.open[first:end], shares[first:end]
         starts = np.concatenate([[0], ends[first : end - 1] - done])
         n_entries = int(ends[end - 1]) - done
-        entries = children.entries.blank(n_entries, setting.memory.empty)
+        entries = children.entries.blank(n_entries)
         arguments = setting.task, children.entries, nodes, own, starts, entries
         share(
             lambda _, queue, a=arguments: _spread_children(*a, queue),

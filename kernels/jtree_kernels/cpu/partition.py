@@ -7,6 +7,8 @@ spread     a d f c'| b e c''    only where rows are shared: each child gets a li
 
 from __future__ import annotations
 
+import numpy as np
+
 from jtree_kernels.contract import MAX_LEVELS, NO_CHILD, Array, Record, TreeArrays
 from jtree_kernels.cpu.intrinsics import Pointer, at, given, greater, lesser, or_one, select
 from jtree_kernels.cpu.jit import inline, subroutine
@@ -38,12 +40,23 @@ def tally_places(
             tally[2 * child + COUNT] += 1
             tally[2 * child + HEFT] += weight_units(task, scale, entries, i)
         return
-    for child in range(3):  # sums in vector registers
-        wanted, count, heft = UNPLACED if child == 2 else child, 0, 0
-        for i in range(span[0], span[1]):
-            count += places[i] == wanted
-            heft += (places[i] == wanted) * weight_units(task, scale, entries, i)
-        tally[2 * child + COUNT], tally[2 * child + HEFT] = count, heft
+    n_right = n_unplaced = weight = on_right = unplaced = 0  # sums in vector registers
+    for i in range(span[0], span[1]):
+        units, place = weight_units(task, scale, entries, i), np.int64(places[i])
+        is_unplaced = (place + 1) >> 16
+        is_right = (place & 1) - is_unplaced
+        n_right, n_unplaced, weight = n_right + is_right, n_unplaced + is_unplaced, weight + units
+        on_right, unplaced = on_right + (units & -is_right), unplaced + (units & -is_unplaced)
+    tally[COUNT], tally[HEFT] = (
+        span[1] - span[0] - n_right - n_unplaced,
+        weight - on_right - unplaced,
+    )
+    tally[2 + COUNT], tally[2 + HEFT], tally[4 + COUNT], tally[4 + HEFT] = (
+        n_right,
+        on_right,
+        n_unplaced,
+        unplaced,
+    )
 
 
 @inline

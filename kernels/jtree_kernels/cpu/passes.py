@@ -18,6 +18,7 @@ from jtree_kernels.cpu.histogram import (
     PIECE,
     PLAN,
     TILE,
+    Codes,
     Histograms,
     build_histograms,
     cell_layout,
@@ -34,6 +35,7 @@ from jtree_kernels.cpu.large_search import (
     new_search_scratch,
     search_pairs,
 )
+from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.task import Entries, Task, width_of
 from jtree_kernels.cpu.threads import share
@@ -57,9 +59,11 @@ class Passes:
         binned: Binned,
         task: Task,
         problem: Problem,
+        codes: Codes | None = None,
         max_bits: int = MAX_BITS,
     ) -> None:
         self._setting, self._binned, self._task, self._problem = setting, binned, task, problem
+        self._codes = codes or Codes(binned.codes, binned.maps, len(binned.maps), 1)
         self._max_bits = max_bits
         self._scratch: dict[int, tuple] = {}
 
@@ -96,10 +100,10 @@ class Passes:
         )
         if self._problem.rule["random_cuts"] and not self._setting.max_levels:
             return out  # only levels would read the cells
-        out = out._replace(cells=self._setting.memory.empty((n_bins * width,), dtype))
+        out = out._replace(cells=recycled((n_bins * width,), dtype))
         arguments = (
             task,
-            self._binned,
+            self._codes,
             batch.entries,
             batch.open,
             batch.centres,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Sample, SplitRule, Table
-from jtree_kernels.cpu.recycling import Recycler
 from jtree_kernels.cpu.task import BY_GAIN, Task, encode_rule, task_for
 from jtree_kernels.cpu.workspace import Problem
 
@@ -18,7 +17,6 @@ class Setting:
     problem: Problem
     max_levels: int
     n_threads: int
-    memory: Recycler = field(default_factory=Recycler)
 
     @classmethod
     def of(

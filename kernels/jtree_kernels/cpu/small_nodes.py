@@ -17,6 +17,7 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.cpu.binning import Binned
+from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.small_search import ByRatio, Lists
 from jtree_kernels.cpu.subtrees import ALL_DONE, FRAME, Imitation, Stack, finish_nodes
@@ -137,7 +138,7 @@ class SmallNodes:
         reciprocals = 1 / np.maximum(np.arange(n + 1), 1)
         n_slots = n_features if imitation else rule["n_drawn"]
         lists = Lists(
-            words=integers(2 * n_slots * n),
+            words=recycled((2 * n_slots * n,), np.int64),
             features=np.arange(n_features),
             settled=integers(n_features),
             has_ties=np.empty(n_features, np.uint8),

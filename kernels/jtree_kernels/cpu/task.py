@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from jtree_kernels.contract import OPEN, Array, Batch, Record, Sample, SplitRule, Table
 from jtree_kernels.cpu.intrinsics import or_one
 from jtree_kernels.cpu.jit import by_type, inline, variant
+from jtree_kernels.cpu.recycling import recycled
 
 
 class Task(NamedTuple):
@@ -161,10 +161,10 @@ class Entries(NamedTuple):
             rows, sample.targets, shares if sample.weights is None else sample.weights, shares
         )
 
-    def blank(self, n: int, empty: Callable[..., Array] = np.empty) -> Entries:
+    def blank(self, n: int) -> Entries:
         """Room for `n` entries of the same kind."""
         n = max(n, 1)  # so that an array in use is never taken for an empty one
-        return Entries(*(empty((n if len(a) else 0, *a.shape[1:]), a.dtype) for a in self))
+        return Entries(*(recycled((n if len(a) else 0, *a.shape[1:]), a.dtype) for a in self))
 
 
 def root_batch(task: Task, sample: Sample, rule: SplitRule, entries: object) -> Batch:
