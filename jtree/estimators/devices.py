@@ -1,41 +1,154 @@
-"""Where a fit or a prediction runs."""
+"""Where a fit or a prediction runs. The CUDA back end is imported only once a GPU is involved."""
 
 from __future__ import annotations
 
+import dataclasses
+import re
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from jtree.table import Schema, conform_table, read_table
-from jtree_kernels.contract import Array, Backend, Table
-from jtree_kernels.cpu.backend import CPU
+from jtree.table.names import select_columns
+from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
+from jtree_kernels.cpu.backend import CPU, CpuBackend
+
+_GPU_NAME = re.compile(r"cuda(?::([0-9]+))?")
+_DLPACK_GPUS = (2, 13)  # DLPack's numbers for CUDA memory and for managed memory
+
+
+def _is_on_gpu(data: Any) -> bool:
+    if type(data) is np.ndarray or not hasattr(type(data), "__dlpack_device__"):
+        return False
+    try:
+        return data.__dlpack_device__()[0] in _DLPACK_GPUS
+    except TypeError:  # an Arrow array of text, or with nulls
+        return False
+
+
+def _gpu_of(table: Table) -> int | None:
+    cells = table.cells[0] if isinstance(table.cells, tuple) else table.cells
+    return None if isinstance(cells, np.ndarray) else cells.device.id
+
+
+def _cuda_backend(index: int | None) -> Backend:
+    from jtree_kernels.cuda.backend import CudaBackend
+
+    return CudaBackend(index)
+
+
+class _CpuAfterDownload(CpuBackend):
+    """For `device="cpu"` and a table on a GPU."""
+
+    def trainer(self, table: Table) -> Trainer:
+        return CPU.trainer(host_table(table))
+
+    def histogram(  # type: ignore[override]
+        self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        return CPU.histogram(host_table(table), sample, node_ids, n_nodes, n_threads)
 
 
 def choose_backend(device: str, table: Table) -> Backend:
-    if device not in ("auto", "cpu"):
-        raise ValueError(f"device must be 'auto' or 'cpu', not {device!r}.")
-    return CPU
+    """Where to train. A GPU that was asked for and cannot be used is an error."""
+    if device == "auto":
+        return prediction_backend(table)
+    if device == "cpu":
+        return CPU if _gpu_of(table) is None else _CpuAfterDownload()
+    name = _GPU_NAME.fullmatch(device) if isinstance(device, str) else None
+    if name is None:
+        raise ValueError(
+            f"device must be 'auto', 'cpu', 'cuda' or a GPU such as 'cuda:1', not {device!r}."
+        )
+    return _cuda_backend(_gpu_of(table) if name[1] is None else int(name[1]))
+
+
+def prediction_backend(table: Table) -> Backend:
+    """Where the table lies, whatever `device` is: the answers are the same everywhere."""
+    index = _gpu_of(table)
+    return CPU if index is None else _cuda_backend(index)
+
+
+def _stand_in(cells: Array, dtype: np.dtype, copied: Collection[int]) -> Array:
+    """A host array for the table readers to check, which takes memory only for `copied` columns."""
+    if not copied:
+        return np.broadcast_to(np.zeros((), dtype), cells.shape)
+    stand_in = np.zeros(cells.shape, dtype, order="F")
+    for feature in copied:
+        stand_in[:, feature] = cells[:, feature].get()
+    return stand_in
+
+
+def _with_device_cells(table: Table, cells: Array, encoded: Collection[int]) -> Table:
+    """The table that was read from a stand-in, on the device: only encoded columns are new."""
+    from jtree_kernels.cuda.columns import upload_beside
+
+    if not encoded:
+        return Table.of_numbers(cells)
+    columns = [cells[:, feature] for feature in range(table.n_features)]
+    nullable = np.zeros(table.n_features, np.bool_)
+    for feature in encoded:
+        columns[feature] = upload_beside(cells, table.cells[feature])
+        nullable[feature] = table.nullable[feature]
+    return Table(tuple(columns), table.n_levels, nullable)
+
+
+def _device_cells(X: Any) -> tuple[Array, np.dtype]:
+    """X as kernels read it, and the dtype that its stand-in should have."""
+    from jtree_kernels.cuda.columns import adopt, readable
+
+    array = adopt(X)
+    cells = readable(array)
+    return cells, array.dtype if array.dtype == np.bool_ else cells.dtype
 
 
 def training_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
-    return read_table(X, categorical_features)
+    if not _is_on_gpu(X):
+        return read_table(X, categorical_features)
+    cells, dtype = _device_cells(X)
+    listed = select_columns(categorical_features, cells.shape[1], None) if cells.ndim == 2 else ()
+    table, schema = read_table(_stand_in(cells, dtype, listed), categorical_features)
+    return _with_device_cells(table, cells, listed), schema
 
 
 def prediction_table(X: Any, schema: Schema, model_name: str) -> Table:
-    return conform_table(X, schema, model_name)
+    if not _is_on_gpu(X):
+        return conform_table(X, schema, model_name)
+    cells, dtype = _device_cells(X)
+    encoded = []
+    if cells.shape[1:] == (len(schema.features),) and not schema.is_numeric:
+        kinds = [feature.kind for feature in schema.features]
+        encoded = [index for index, kind in enumerate(kinds) if kind not in ("number", "boolean")]
+    table = conform_table(_stand_in(cells, dtype, encoded), schema, model_name)
+    return _with_device_cells(table, cells, encoded)
 
 
 def on_host(data: Any) -> Any:
     """y or weights where the table readers can check them."""
-    return data
+    if not _is_on_gpu(data):
+        return data
+    from jtree_kernels.cuda.columns import adopt
+
+    return adopt(data).get()
 
 
 def host_table(table: Table) -> Table:
     """For the work that only the host does: paths, pruning and explanations."""
-    return table
+    if _gpu_of(table) is None:
+        return table
+    cells = table.cells
+    on_the_host = tuple(map(on_host, cells)) if isinstance(cells, tuple) else on_host(cells)
+    return dataclasses.replace(table, cells=on_the_host)
 
 
 def take_labels(classes: Array, votes: Array) -> Array:
-    return classes.take(votes)
+    """Labels that are numbers stay where the votes are; any others need the host."""
+    if isinstance(votes, np.ndarray):
+        return classes.take(votes)
+    if classes.dtype.kind not in "biuf":
+        return classes.take(votes.get())
+    from jtree_kernels.cuda.columns import upload_beside
 
-
-def prediction_backend(table: Table) -> Backend:
-    return CPU
+    with votes.device:
+        return upload_beside(votes, classes).take(votes)

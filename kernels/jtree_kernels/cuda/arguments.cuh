@@ -1,0 +1,111 @@
+// The groups of arguments that kernels take by value. launch.py reads these declarations, so keep
+// to one member a line. A pointer that the case at hand does not use is null.
+#include "records.cuh"
+
+// What stays the same throughout one search. The search for surrogates has its own.
+struct Problem {
+  Rule rule;
+  const Column* columns;
+  const i8* trends;
+  i64 criterion;
+  i64 n_features;
+  i64 n_classes;  // 0 for regression
+  i64 n_outputs;
+  i64 width;         // of a set of sums
+  i64 totals_width;  // of a node's
+  i64 max_levels;
+  i64 weighted;
+  i64 shares;
+};
+
+// Rows in the order of their nodes, in two halves. A node's range lies in the half that the parity
+// of its depth names, and its children take the same range of the other.
+struct Entries {
+  int* rows;
+  int* labels;
+  double* targets;
+  double* weights;
+  double* shares;
+  i64 half_size;
+};
+
+// What each entry adds to the sums, on its node's scales; indexed by position in a half.
+struct Units {
+  i64* weights;
+  int* rows;
+  int* labels;
+  i64* sums;
+  i64* squares;
+};
+
+struct Nodes {
+  Open* open;
+  double* centres;
+  i64* totals;
+  int* wanted;          // whether a split is still to be searched for
+  const Piece* pieces;  // a block's share of the entries; null where a block takes a whole node
+  i64 n_nodes;
+  i64 n_pieces;
+};
+
+struct Tree {
+  Node* nodes;
+  double* values;
+  Listed* levels;
+  Surrogate* surrogates;
+};
+
+// A pair is a node and one of the slots that hold its features.
+struct Search {
+  Cut* cuts;    // per pair
+  int* picks;   // per node: the slots whose cuts become tests, then NONE_CHOSEN
+  i64* floors;  // per node: a standing that one of its cuts has; null if every pair's cut counts
+  i64 n_slots;
+  i64 n_picks;
+  i64 destination;  // of the tests
+};
+
+struct Bins {
+  u16* codes;      // (features, rows); null for random cuts, which read the cells
+  i64* edges;      // (features, 2^bits): the greatest key of each bin
+  u8* is_mixed;    // (features, 2 x 2^bits): at 2^b + j, whether bin j of 2^b has several values
+  i64 n_rows;
+  i64 bits;
+};
+
+// A pair's histogram has a column for each sum and one for the count of entries. A column holds
+// a zero, the running total through each bin, then the missing values' sum.
+struct Histograms {
+  i64* cells;
+  const i64* parents;
+  const Plan* plans;
+  const Ahead* ahead;  // per feature; null where features are drawn, and slots have one size
+};
+
+// The bins that may hide a better cut. Their entries are gathered and sorted, a round at a time.
+struct Segments {
+  Segment* list;
+  int* of_cell;   // position in the list, or -1
+  int* in_pair;   // whether the pair has any
+  i64* rankings;  // per pair: the best so far of its cuts, by grade, then from the left
+  Cut* cuts;      // per segment
+  i64* keys;
+  int* ids;
+  i64 round_start;  // the range of `Segment.start` that `keys` and `ids` hold
+  i64 round_end;
+};
+
+// Working space for each block: shared memory, or where that is too small a slice of `spill`.
+struct Scratch {
+  i64* spill;
+  i64 words;
+};
+
+struct Division {
+  int* places;          // per entry: its child, or the number of children if it has none
+  i64* tallies;         // per node: COUNT and HEFT of each child, then of the unplaced
+  i64* known_tallies;   // the same before surrogates had their say
+  int* cursors;
+  double* middles;      // per node: between its children's predictions
+  i64 max_children;
+};

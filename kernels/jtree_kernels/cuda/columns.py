@@ -1,0 +1,88 @@
+"""Arrays that lie on a GPU, and tables as kernels read them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import CELL_DTYPES, Array, Table
+from jtree_kernels.cpu.columns import COLUMN
+from jtree_kernels.cuda.device import Memory, load_cupy
+from jtree_kernels.cuda.sources import Buffer
+
+
+def adopt(data: Any) -> Array:
+    """A CuPy view of a device array, complete, so that any stream and thread may read it."""
+    cupy = load_cupy()
+    if isinstance(data, cupy.ndarray):
+        index = data.device.id
+    else:
+        index = data.__dlpack_device__()[1]
+    with cupy.cuda.Device(index):
+        # A producer orders its pending writes before whatever follows on the current stream.
+        array = data if isinstance(data, cupy.ndarray) else cupy.from_dlpack(data)
+        cupy.cuda.get_current_stream().synchronize()
+    return array
+
+
+def readable(array: Array) -> Array:
+    """Device numbers in a dtype that kernels read: the same memory, but for float16 and uint64."""
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"An array on a GPU must hold real numbers, not {array.dtype}.")
+    if array.dtype == np.bool_:
+        return array.view(np.uint8)
+    is_aligned = not any(n % array.dtype.itemsize for n in (array.data.ptr, *array.strides))
+    if not is_aligned:
+        raise ValueError(f"An array on a GPU must be aligned to its dtype, {array.dtype}.")
+    if array.dtype in CELL_DTYPES:
+        return array
+    with array.device:
+        return adopt(array.astype(np.float32 if array.dtype == np.float16 else np.float64))
+
+
+def upload_beside(neighbour: Array, array: Array) -> Array:
+    """A host array as a CuPy array on the device of another."""
+    with neighbour.device:
+        return adopt(load_cupy().asarray(array))
+
+
+def blocks_of(table: Table) -> tuple[Array, ...]:
+    return table.cells if isinstance(table.cells, tuple) else (table.cells,)
+
+
+def lies_on(block: Array, index: int) -> bool:
+    return not isinstance(block, np.ndarray) and block.device.id == index
+
+
+def to_host(block: Array) -> Array:
+    return block if isinstance(block, np.ndarray) else block.get()
+
+
+class Columns(NamedTuple):
+    """A table on one device."""
+
+    records: Buffer  # COLUMN per feature
+    n_rows: int
+    cells: list[object]  # keeps what the records point to
+
+
+def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
+    """Cells that are on the device already are read in place; the others are uploaded."""
+    records, kept, feature = np.zeros(table.n_features, COLUMN), [], 0
+    for block in blocks_of(table):
+        if lies_on(block, memory.gpu.index):
+            cells, address, strides = block, block.data.ptr, block.strides
+        else:
+            block = to_host(block)
+            by_columns = block.ndim == 2 and abs(block.strides[0]) < abs(block.strides[1])
+            cells = memory.upload(block.T if by_columns else block, None, n_threads)
+            address, size = cells.address, block.dtype.itemsize
+            strides = (size, size * len(block)) if by_columns else (block[:1].nbytes, size)
+        own = records[feature : feature + (block.shape[1] if block.ndim == 2 else 1)]
+        own["address"] = address + strides[-1] * np.arange(len(own))
+        own["stride"], own["type"] = strides[0], CELL_DTYPES.index(block.dtype)
+        kept.append(cells)
+        feature += len(own)
+    records["n_levels"], records["nullable"] = table.n_levels, table.nullable
+    return Columns(memory.upload(records), table.n_rows, kept)

@@ -1,0 +1,80 @@
+"""Sending tables that lie on a GPU down a finished tree. Results come from CuPy's own allocator."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Table, TreeArrays
+from jtree_kernels.cpu.structure import node_depths
+from jtree_kernels.cuda.columns import locate_columns
+from jtree_kernels.cuda.device import THREADS_PER_ITEM_BLOCK, Gpu, Memory, threads_for
+from jtree_kernels.cuda.records import FORK
+from jtree_kernels.cuda.sources import Buffer, Group
+
+_MOST_FORK_BYTES = 2**26
+
+
+class CudaRouter:
+    """Every call returns once its result is complete, so that any stream may use it."""
+
+    def __init__(self, gpu: Gpu, tree: TreeArrays) -> None:
+        self._gpu, self._arrays, memory = gpu, tree, Memory(gpu)
+        with gpu.current():
+            self._tree = Group("Tree", **{k: memory.upload(v) for k, v in tree._asdict().items()})
+            gpu.synchronize()
+
+    @cached_property
+    def _depth(self) -> int:
+        return int(node_depths(self._arrays.nodes).max())
+
+    def _result(self, shape: tuple[int, ...], dtype: np.dtype, view: type) -> tuple[Array, Buffer]:
+        try:
+            array = self._gpu.cupy.empty(shape, dtype)
+        except self._gpu.cupy.cuda.memory.OutOfMemoryError:
+            n_bytes = np.prod(shape, dtype=float) * dtype.itemsize
+            raise self._gpu.shortage("The prediction", n_bytes, self._gpu.free_bytes()) from None
+        as_type = np.dtype(view)
+        return array, Buffer(array.data.ptr, as_type, array.nbytes // as_type.itemsize, array)
+
+    def _look_up(self, table: Table, answers: Array | None, n_threads: int) -> Array:
+        gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows
+        with gpu.current():
+            columns = locate_columns(memory, table, n_threads)
+            if answers is None:
+                result, found = self._result((n_rows,), np.dtype(np.int64), np.uint8)
+                by_node = None
+            else:
+                result, found = self._result((n_rows, *answers.shape[1:]), answers.dtype, np.uint8)
+                is_there = answers is self._arrays.values
+                by_node = self._tree["values"] if is_there else memory.upload(answers)
+                by_node = by_node._replace(dtype=found.dtype, size=by_node.nbytes)
+            arguments = self._tree, columns.records, n_rows, by_node, found.size // n_rows, found
+            gpu.launch_each("look_up_leaves", n_rows, *arguments)
+            gpu.synchronize()
+        return result
+
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        return self._look_up(table, None, n_threads)
+
+    def look_up(self, table: Table, answers: Array, n_threads: int) -> Array:
+        """Answers that are not numbers, such as text labels, are given on the host."""
+        if answers.dtype.kind in "biuf":
+            return self._look_up(table, answers, n_threads)
+        return answers.take(self.leaves(table, n_threads).get(), axis=0)
+
+    def blend(self, table: Table, n_threads: int) -> Array:
+        gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows
+        block, n_values = threads_for(n_rows, THREADS_PER_ITEM_BLOCK), self._arrays.values.shape[1]
+        forks_per_block = block * max(self._depth, 1)
+        fitting = max(1, _MOST_FORK_BYTES // (forks_per_block * FORK.itemsize))
+        grid = min(-(-n_rows // block), gpu.resident_blocks(block), fitting)
+        with gpu.current():
+            columns = locate_columns(memory, table, n_threads)
+            result, blended = self._result((n_rows, n_values), np.dtype(np.float64), np.float64)
+            forks = memory.empty(grid * forks_per_block, FORK)
+            arguments = self._tree, columns.records, n_rows, n_values, forks, blended
+            gpu.launch("blend_leaves", grid, block, *arguments)
+            gpu.synchronize()
+        return result

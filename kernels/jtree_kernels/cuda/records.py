@@ -1,0 +1,162 @@
+"""The records and constants that Python and the kernels share, and the header made from them.
+
+`records.cuh` is no file. Making it from the dtypes and from the CPU's constants keeps both from
+drifting apart.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels import contract
+from jtree_kernels.cpu import (
+    categories,
+    columns,
+    cuts,
+    draws,
+    impurity,
+    partition,
+    selection,
+    summary,
+    sums,
+    task,
+)
+
+# Those from AGREEMENT on have no cost of their own, and those from SQUARED_ERROR on no classes.
+GINI, ENTROPY, ERROR_RATE, AGREEMENT, SQUARED_ERROR, POISSON = range(6)
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "error": ERROR_RATE,
+    "squared_error": SQUARED_ERROR,
+    "poisson": POISSON,
+}
+TO_NODES, TO_SURROGATES, TO_CUTS = range(3)  # where the thresholds and levels of a search go
+
+MAX_THREADS, MAX_WIDE_THREADS = 512, 1024  # of a block
+TEAM_WORDS = MAX_WIDE_THREADS // 32  # of shared memory, for reductions
+SHARED_COUNTERS = 1024  # up to so many are added up in shared memory first
+MAX_BITS = 12  # of a code: its edges take 32 KB of shared memory
+MISSING_CODE = 2**16 - 1
+
+
+def _record(**fields: str) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+# The contract's CUT, with keys in place of bin codes. Keys up to `boundary` go left; `below` and
+# `above` are the nearest ones in the node.
+CUT = _record(
+    grade="i8",
+    gain="f8",
+    threshold="f8",
+    left_weight="f8",
+    known_weight="f8",
+    known_cost="f8",
+    split_info="f8",
+    left_value="f8",
+    right_value="f8",
+    n_cuts="i8",
+    boundary="i8",
+    below="i8",
+    above="i8",
+    feature="i4",
+    missing_child="i2",
+    needs_float64="?",
+    has_neighbours="?",
+)
+PIECE = _record(node="i8", start="i8", end="i8")
+# `parent_cell` is -1 unless the node may take its parent's histograms less those of `sibling`.
+PLAN = _record(first_cell="i8", parent_cell="i8", sibling="i8", bits="i4", parent_bits="i4")
+AHEAD = _record(n_numeric="i8", level_cells="i8")  # what lies before a feature's histogram
+SEGMENT = _record(start="i8", pair="i8", bin="i4", n_gathered="i4")
+GATHERING = _record(n_segments="i8", n_entries="i8", largest="i8")
+COUNTS = _record(
+    n_children="i8", largest_child="i8", n_listed="i8", n_surrogates="i8", n_unanswered="i8"
+)
+SHARE = _record(start="i8", end="i8", share="f8")  # what a child takes of the unplaced entries
+STRETCH = _record(start="i8", end="i8", to="i8", share="f8")
+SPOT = _record(root="i4", number="i4", first_child="i4")  # the last two count from the root
+FORK = _record(share="f8", node="i4", n_taken="i4")
+
+NUMBERS = {
+    "bool": np.dtype("?"),
+    "i8": np.dtype("i1"),
+    "u8": np.dtype("u1"),
+    "short": np.dtype("i2"),
+    "u16": np.dtype("u2"),
+    "int": np.dtype("i4"),
+    "u32": np.dtype("u4"),
+    "i64": np.dtype("i8"),
+    "u64": np.dtype("u8"),
+    "double": np.dtype("f8"),
+}
+RECORDS = {
+    "Node": contract.NODE,
+    "Listed": contract.LEVEL,
+    "Surrogate": contract.SURROGATE,
+    "Open": contract.OPEN,
+    "Rule": task.RULE,
+    "Column": columns.COLUMN,
+    "Cut": CUT,
+    "Piece": PIECE,
+    "Plan": PLAN,
+    "Ahead": AHEAD,
+    "Segment": SEGMENT,
+    "Gathering": GATHERING,
+    "Counts": COUNTS,
+    "Share": SHARE,
+    "Stretch": STRETCH,
+    "Spot": SPOT,
+    "Fork": FORK,
+}
+
+_ALIASES = """\
+typedef signed char i8;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;
+constexpr double EPSILON = 0x1p-52;
+"""
+_CONSTANTS = [
+    (vars(contract), "LEAF THRESHOLD SUBSET MULTIWAY NO_CHILD EVERY_CHILD NO_CUT MAX_FEATURES"),
+    (vars(categories), "MAX_EXHAUSTIVE MAX_ORDERS UNLISTED"),
+    (vars(columns), "FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16"),
+    (vars(cuts), "TOP_GRADE NO_STANDING J48_TOLERANCE _FEATURE_BITS"),
+    (vars(draws), "CHILDREN FEATURES THRESHOLDS LEVELS"),
+    (vars(impurity), "LOG_2 INADMISSIBLE"),
+    (vars(partition), "COUNT HEFT _LIGHTEST"),
+    (vars(selection), "NONE_CHOSEN _RATIO_GRID _AVERAGE_SLACK"),
+    (vars(summary), "OWN_SUM DEVIANCE _STALE _GRID _TINY _ROUNDING"),
+    (vars(sums), "NEITHER_SIDE"),
+    (vars(task), "ROWS WEIGHT SLOTS SQUARES SHARED_ROW CAPACITY"),
+    (vars(task), "LEARNED SURROGATES FRACTIONAL BY_GAIN BY_RATIO BY_C45"),
+    (globals(), "ENTROPY ERROR_RATE AGREEMENT SQUARED_ERROR POISSON"),
+    (globals(), "TO_NODES TO_SURROGATES TO_CUTS MAX_THREADS MAX_WIDE_THREADS"),
+    (globals(), "TEAM_WORDS SHARED_COUNTERS MAX_BITS MISSING_CODE"),
+]
+
+
+def _declare_constant(name: str, value: float) -> str:
+    if isinstance(value, float):
+        return f"constexpr double {name.lstrip('_')} = {value.hex()};\n"
+    return f"constexpr {'int' if abs(value) < 2**31 else 'i64'} {name.lstrip('_')} = {value};\n"
+
+
+def _declare_record(name: str, dtype: np.dtype) -> str:
+    """C lays members out as NumPy does with `align`. A packed dtype must need no padding."""
+    c_names = {number: c_name for c_name, number in NUMBERS.items()}
+    members = "".join(f"{c_names[dtype[field]]} {field}; " for field in dtype.names or ())
+    check = f'static_assert(sizeof({name}) == {dtype.itemsize}, "padding");'
+    return f"struct {name} {{ {members}}};\n{check}\n"
+
+
+def header() -> str:
+    constants = [
+        _declare_constant(name, values[name])
+        for values, names in _CONSTANTS
+        for name in names.split()
+    ]
+    return "".join([_ALIASES, *constants, *(_declare_record(*each) for each in RECORDS.items())])

@@ -1,0 +1,136 @@
+// Runs a grid on one CPU thread, with a fiber for each CUDA thread.
+//
+// Blocks run one at a time in a shuffled order. Within a block, a warp picked at random runs until
+// all its lanes wait at a barrier or have returned, and its lanes take their turns in a shuffled
+// order too. So a missing barrier lets one thread see what another has not yet written.
+#undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
+#include <setjmp.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "cuda_on_cpu.h"
+
+constexpr unsigned MAX_BLOCK = 1024, STACK_BYTES = 1 << 16, GUARD_BYTES = 1024;
+constexpr unsigned char POISON = 0xA5;
+
+Dimension threadIdx, blockIdx, blockDim, gridDim;
+long long shared_memory[(256 * 1024 + GUARD_BYTES) / 8];
+
+namespace {
+
+enum State { READY, AT_SHUFFLE, AT_BARRIER, RETURNED };
+
+struct Fiber {
+  jmp_buf context;
+  char* stack;
+  bool is_started;
+  State state;
+  int site;
+  unsigned source_lane;
+  long long offered, received;
+} fibers[MAX_BLOCK];
+
+jmp_buf scheduler;
+std::minstd_rand generator;
+const EmulatedKernel* kernel;
+char* arguments;
+const char* fault;
+
+void pause(State state, int site) {
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.state = state, fiber.site = site;
+  if (!_setjmp(fiber.context)) _longjmp(scheduler, 1);
+}
+
+// Fibers are kept between launches: swapcontext makes a system call, and longjmp none.
+void run_kernels() {
+  for (;;) {
+    kernel->call(arguments);
+    pause(RETURNED, 0);
+  }
+}
+
+__attribute__((noinline)) void resume(unsigned thread) {
+  threadIdx.x = thread;
+  if (_setjmp(scheduler)) return;
+  Fiber& fiber = fibers[threadIdx.x];
+  if (fiber.is_started) _longjmp(fiber.context, 1);
+  static ucontext_t start;
+  getcontext(&start);
+  start.uc_stack.ss_sp = fiber.stack = fiber.stack ? fiber.stack : (char*)malloc(STACK_BYTES);
+  start.uc_stack.ss_size = STACK_BYTES;
+  makecontext(&start, run_kernels, 0);
+  fiber.is_started = true;
+  setcontext(&start);
+}
+
+bool are_together(const Fiber* first, unsigned n) {
+  return std::all_of(first, first + n, [&](const Fiber& other) {
+    return other.state == first->state && other.site == first->site;
+  });
+}
+
+void run_warp(unsigned warp) {
+  Fiber* lanes = fibers + 32 * warp;
+  for (;;) {
+    unsigned bits = generator() >> 8, start = bits % 32, step = bits / 32 | 1;
+    for (unsigned turn = 0; turn < 32; ++turn) resume(32 * warp + (start + turn * step) % 32);
+    if (!are_together(lanes, 32)) fault = "the lanes of a warp wait in different places, or some have returned";
+    if (fault || lanes->state != AT_SHUFFLE) return;
+    for (unsigned lane = 0; lane < 32; ++lane) lanes[lane].received = lanes[lanes[lane].source_lane].offered;
+  }
+}
+
+void run_block(std::vector<unsigned>& warps) {
+  do {
+    std::shuffle(warps.begin(), warps.end(), generator);
+    for (unsigned warp : warps)
+      if (!fault) run_warp(warp);
+    if (!fault && !are_together(fibers, blockDim.x)) fault = "not every thread of a block reached the same barrier";
+  } while (!fault && fibers[0].state == AT_BARRIER);
+}
+
+}  // namespace
+
+void emulated_barrier(int site) { pause(AT_BARRIER, site); }
+
+long long emulated_shuffle(unsigned mask, long long value, unsigned source_lane, int site) {
+  if (mask != 0xFFFFFFFFu) fault = "a shuffle names only some lanes";
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.offered = value, fiber.source_lane = source_lane % 32;
+  pause(AT_SHUFFLE, site);
+  return fiber.received;
+}
+
+void emulated_atomic(const void* address, unsigned size) {
+  if ((unsigned long long)address % size) fault = "an atomic's address is misaligned";
+}
+
+extern "C" void seed_scheduler(unsigned seed) { generator.seed(seed); }
+
+// Returns what went wrong, or null.
+extern "C" const char* launch(const EmulatedKernel* which, char* packed, unsigned grid, unsigned block,
+                              unsigned shared_bytes) {
+  kernel = which, arguments = packed, gridDim.x = grid, blockDim.x = block, fault = nullptr;
+  std::vector<unsigned> blocks(grid), warps(block / 32);
+  std::iota(blocks.begin(), blocks.end(), 0), std::iota(warps.begin(), warps.end(), 0);
+  std::shuffle(blocks.begin(), blocks.end(), generator);
+  unsigned char *shared = (unsigned char*)shared_memory, *guard = shared + shared_bytes;
+  memset(guard, POISON, GUARD_BYTES);
+  for (unsigned index : blocks) {
+    blockIdx.x = index;
+    memset(shared, POISON, shared_bytes);
+    run_block(warps);
+    if (fault) break;
+  }
+  if (std::count(guard, guard + GUARD_BYTES, POISON) != GUARD_BYTES) fault = "a block wrote past its shared memory";
+  if (fault)
+    for (Fiber& fiber : fibers) fiber.is_started = false;  // they may be in mid-kernel
+  return fault;
+}
