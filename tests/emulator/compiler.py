@@ -62,5 +62,6 @@ def kernels_of(source):
     library = _build(f'#include "cuda_on_cpu.h"\n{source}\n{exports}', flags, ctypes.RTLD_LOCAL)
     bounds = dict(re.findall(r"constexpr int MAX_(WIDE_)?THREADS = (\d+);", source))
     return {
-        name: (Kernel.in_dll(library, f"emulated_{name}"), int(bounds[wide])) for wide, name in found
+        name: (Kernel.in_dll(library, f"emulated_{name}"), int(bounds[wide]))
+        for wide, name in found
     }

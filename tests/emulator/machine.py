@@ -99,7 +99,9 @@ class Machine:
         with self._lock:
             position = bisect.bisect_right(self._starts, address)
             own = self._allocations.get(self._starts[position - 1]) if position else None
-        return bool(own and own.device == self.current_device and address + size <= own.ptr + own.size)
+        return bool(
+            own and own.device == self.current_device and address + size <= own.ptr + own.size
+        )
 
     def require(self, address, size, on_device):
         if self.holds(address, size) != on_device:
@@ -122,7 +124,9 @@ class Machine:
         for position, argument in enumerate(arguments):
             if isinstance(argument, np.ndarray) and argument.size == 1 and argument.dtype.names:
                 kind = "s"
-                fields = [field for field, (dtype, _) in argument.dtype.fields.items() if dtype == "u8"]
+                fields = [
+                    field for field, (dtype, _) in argument.dtype.fields.items() if dtype == "u8"
+                ]
                 addresses = argument[fields].item() if fields else ()
             elif isinstance(argument, np.integer):
                 kind, addresses = ("p", [int(argument)]) if argument.dtype == "u8" else ("i", [])

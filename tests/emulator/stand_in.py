@@ -109,7 +109,9 @@ class RawKernel:
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         machine, (n_blocks,), (n_threads,) = self._module.machine, grid, block
-        if not (type(args) is tuple and type(n_blocks) is type(n_threads) is type(shared_mem) is int):
+        if not (
+            type(args) is tuple and type(n_blocks) is type(n_threads) is type(shared_mem) is int
+        ):
             raise TypeError("a launch takes a tuple of arguments, and sizes that are ints")
         machine.streams.add(getattr(getattr(machine.local, "stream", None), "ptr", 0))
         source = self._module.source

@@ -6,6 +6,7 @@ from jtree_kernels.contract import Array, Sample, Table, TreeArrays
 from jtree_kernels.cuda.device import find_gpu
 from jtree_kernels.cuda.growth import CudaTrainer
 from jtree_kernels.cuda.prediction import CudaRouter
+from jtree_kernels.cuda.user_histogram import histogram
 
 
 class CudaBackend:
@@ -23,6 +24,4 @@ class CudaBackend:
     def histogram(
         self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
-        from jtree_kernels.cuda.user_histogram import histogram
-
         return histogram(self.trainer(table), sample, node_ids, n_nodes, n_threads)

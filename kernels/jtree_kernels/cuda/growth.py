@@ -134,7 +134,9 @@ def _sizes(batch: Batch) -> Array:
 
 
 class CudaGrowth:
-    def __init__(self, trainer: CudaTrainer, sample: Sample, rule: SplitRule, n_threads: int) -> None:
+    def __init__(
+        self, trainer: CudaTrainer, sample: Sample, rule: SplitRule, n_threads: int
+    ) -> None:
         self._sample, self._rule, self._n_threads = sample, rule, n_threads
         memory = trainer.new_memory()
         self._working = partial(trainer.working, memory)
@@ -228,7 +230,10 @@ class CudaGrowth:
         setting, memory = self._setting, self._setting.memory
         room, gains = blank_children(setting, step.n_nodes), memory.zeros(step.n_nodes, np.float64)
         counts, shares, built = divide(step, sources, room, gains)
-        n, tree = counts["n_children"], self._download_tree(step, *counts[["n_listed", "n_surrogates"]])
+        n, tree = (
+            counts["n_children"],
+            self._download_tree(step, *counts[["n_listed", "n_surrogates"]]),
+        )
         own_gains, nodes, centres = memory.download(
             gains, room[0].part(0, n), room[1].part(0, n * setting.n_outputs)
         )

@@ -428,8 +428,8 @@ INLINE void offer(const Problem& p, const Judge& judge, Sums known_left, i64 pos
     i64 grade = judge.grade_of(gain);
     if (grade <= best.grade) continue;
     predict_sides(p, judge, left, on_left, on_right);
-    if (lesser(on_left, on_right) < judge.node.lowest || greater(on_left, on_right) > judge.node.highest) continue;
-    if ((on_right - on_left) * judge.trend < 0) continue;
+    bool strays = lesser(on_left, on_right) < judge.node.lowest || greater(on_left, on_right) > judge.node.highest;
+    if (judge.trend && (strays || (on_right - on_left) * judge.trend < 0)) continue;
     best.grade = grade, best.gain = gain, best.position = position, best.left_weight = weight;
     best.left_value = on_left, best.right_value = on_right;
     best.missing_child = judge.n_sides == 2 ? 1 - side : NO_CHILD;

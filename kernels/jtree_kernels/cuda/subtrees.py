@@ -58,7 +58,11 @@ def _grow(setting: Setting, entries: Group, roots: Batch, sources: Sources) -> l
 
 
 def finish_subtrees(setting: Setting, entries: Group, roots: Batch, sources: Sources) -> Subtrees:
-    memory, grown, n_roots = setting.memory, _grow(setting, entries, roots, sources), len(roots.open)
+    memory, grown, n_roots = (
+        setting.memory,
+        _grow(setting, entries, roots, sources),
+        len(roots.open),
+    )
     n_nodes = grown[-1].first_child
     n_below, spots = memory.empty(n_nodes, np.int32), memory.empty(n_nodes, SPOT)
     for tree, first, first_child, *_ in reversed(grown):

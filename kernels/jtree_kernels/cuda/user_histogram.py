@@ -70,7 +70,9 @@ def _sum_by_bin(setting: Setting, entries: Group, bins: Group, batch: Batch) -> 
     return Batch(nodes, centres, None), cells.reshape(len(nodes), -1)
 
 
-def _cell_positions(setting: Setting, bits: int, n_bins: Array) -> tuple[Array, Array, Array, Array]:
+def _cell_positions(
+    setting: Setting, bits: int, n_bins: Array
+) -> tuple[Array, Array, Array, Array]:
     """For each bin that a user sees: feature, bin, its sums' cells, and whether to subtract."""
     feature = np.arange(len(n_bins)).repeat(n_bins + 1)
     bin = np.arange(len(feature)) - ((n_bins + 1).cumsum() - n_bins - 1)[feature]
@@ -90,7 +92,10 @@ def histogram(
     with trainer.working(memory):
         setting = trainer.setting(memory, sample, rule, n_threads)
         edges, n_bins = _choose_edges(setting, trainer.table, n_threads)
-        bins, entries = _code_table(setting, edges, n_bins), root_entries(setting, sample, n_threads)
+        bins, entries = (
+            _code_table(setting, edges, n_bins),
+            root_entries(setting, sample, n_threads),
+        )
         filled, starts = np.flatnonzero(sizes), sizes.cumsum() - sizes
         batch = root_batch(setting.task, sample, rule, None).take(np.zeros_like(filled))
         batch.open["start"], batch.open["end"] = starts[filled], (starts + sizes)[filled]
