@@ -14,7 +14,7 @@ import platformdirs
 HERE = Path(__file__).parent
 COMPILER = shutil.which("g++") or shutil.which("clang++")
 # As on a GPU: integers wrap, and nothing is fused. The kernels read keys and ids from one array.
-_FLAGS = "-std=c++17 -shared -fPIC -fwrapv -ffp-contract=off -fno-strict-aliasing -w".split()
+_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fno-strict-aliasing"]
 _KERNEL = re.compile(r"^(WIDE_)?KERNEL (\w+)\(", re.MULTILINE)
 
 

@@ -12,6 +12,7 @@ from emulator import compiler
 
 POISON = 0xA5  # as an int32 or int64 a wild index, and as a float no sum
 _GUARD = 256  # bytes on each side of an allocation, which is aligned to as many
+_MOST_POISONED = 2**26  # at each end, so that a huge allocation need not take real memory
 _UNASKED_SHARED = 48 * 1024
 
 
@@ -22,7 +23,8 @@ class DeviceFault(Exception):
 class Allocation:
     def __init__(self, machine, size):
         self.device, self.size = machine.current_device, size
-        self.bytes = np.full(size + 3 * _GUARD, POISON, np.uint8)
+        self.bytes = np.zeros(size + 3 * _GUARD, np.uint8)
+        self.bytes[:_MOST_POISONED] = self.bytes[-_MOST_POISONED:] = POISON
         self._first = _GUARD + -self.bytes.ctypes.data % _GUARD
         self.ptr = self.bytes.ctypes.data + self._first
 
@@ -46,7 +48,7 @@ class Machine:
     """The default limits are those of sm_75, the smallest card that is supported."""
 
     def __init__(
-        self, n_devices=1, memory=2**32, shared_memory=64 * 1024, n_multiprocessors=1, seed=1
+        self, n_devices=1, memory=2**33, shared_memory=64 * 1024, n_multiprocessors=1, seed=1
     ):
         self.n_devices, self.memory = n_devices, memory
         self.attributes = {

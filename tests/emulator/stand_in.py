@@ -205,6 +205,9 @@ class ndarray:
     def __getitem__(self, index):
         return self._viewed(self._cells[index])
 
+    def __setitem__(self, index, value):
+        self._cells[index] = self._operand(value)
+
     def get(self):
         self.machine.wait()
         self.machine.count_copy("down", self.nbytes)

@@ -15,11 +15,7 @@ from jtree_kernels.cuda.sources import Buffer
 def adopt(data: Any) -> Array:
     """A CuPy view of a device array, complete, so that any stream and thread may read it."""
     cupy = load_cupy()
-    if isinstance(data, cupy.ndarray):
-        index = data.device.id
-    else:
-        index = data.__dlpack_device__()[1]
-    with cupy.cuda.Device(index):
+    with cupy.cuda.Device(data.__dlpack_device__()[1]):
         # A producer orders its pending writes before whatever follows on the current stream.
         array = data if isinstance(data, cupy.ndarray) else cupy.from_dlpack(data)
         cupy.cuda.get_current_stream().synchronize()

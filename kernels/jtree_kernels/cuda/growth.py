@@ -59,7 +59,7 @@ class CudaTrainer:
 
     @contextmanager
     def working(self, memory: Memory) -> Iterator[None]:
-        """On failure, memory goes back at once: a traceback would hold it for as long as it lives."""
+        """On failure, memory goes back at once: a traceback would hold on to it."""
         try:
             with self.gpu.current():
                 yield

@@ -1,6 +1,6 @@
 """Finishing small nodes' binary subtrees on the device: only counts come back until they are done.
 
-All the subtrees grow together, a generation at a time, and each generation in steps of bounded size.
+All the subtrees grow together, a generation at a time, in steps of bounded size.
 """
 
 from __future__ import annotations
