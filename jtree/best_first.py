@@ -12,7 +12,7 @@ import heapq
 
 import numpy as np
 
-from jtree_kernels.contract import LEAF, Array, SplitRule, TreeArrays
+from jtree_kernels.contract import LEAF, Array, Level, SplitRule, TreeArrays
 from jtree_kernels.cpu.structure import cut_back, impurity_falls
 
 _ROUNDING = 1e-9  # between a gain as the search computed it and as the nodes' impurities give it
@@ -29,11 +29,14 @@ class LeafBudget:
             return rule
         return dataclasses.replace(rule, max_depth=min(rule.max_depth, self._max_leaves - 1))
 
-    def note(self, ids: Array, gains: Array, n_children: Array) -> None:
+    def note(self, ids: Array, level: Level, n_children: Array) -> None:
         """Take in a batch's splits, whose children get the next provisional ids."""
         if self._max_leaves is None:
             return
-        priorities = np.minimum(gains, self._ceilings[ids])
+        priorities = level.gains.copy()
+        priorities[: len(ids)] = np.minimum(priorities[: len(ids)], self._ceilings[ids])
+        for position, parent in enumerate(level.descendants["parent"], len(ids)):
+            priorities[position] = min(priorities[position], priorities[parent])
         self._ceilings = np.concatenate([self._ceilings, priorities.repeat(n_children)])
         n_splits = self._max_leaves - 1
         self._best = np.sort(np.concatenate([self._best, priorities[n_children > 0]]))[-n_splits:]

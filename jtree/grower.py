@@ -55,8 +55,9 @@ def grow(
         is_leaf = nodes["kind"] == LEAF
         nodes["first_child"][~is_leaf] = first_child[~is_leaf]
         n_numbered += int(n_children.sum())
-        split_nodes.append((batch.open["id"], level.tree))
-        budget.note(batch.open["id"], level.gains, n_children)
+        below = first_child[level.descendants["parent"]] + level.descendants["child"]
+        split_nodes.append((np.concatenate([batch.open["id"], below]), level.tree))
+        budget.note(batch.open["id"], level, n_children)
         advance(nodes["n_rows"][is_leaf].sum())
         waiting.append(_portions(growth, _numbered(level.children, first_child)))
     subtrees += growth.finish_rest()

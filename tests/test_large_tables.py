@@ -4,11 +4,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from sklearn import clone
 from sklearn import tree as sklearn_tree
 from tables import COLUMNS, assert_same_tree, random_target, random_weights
 
 import jtree
-from jtree_kernels.cpu import growth, large_nodes, threads
+from jtree_kernels.cpu import growth, large_nodes, lopsided_nodes, threads
 
 
 def awkward_table(rng, n_rows):
@@ -54,6 +55,23 @@ def test_one_tree_by_any_path_and_any_number_of_threads(name, seed):
         mock.patch.object(large_nodes, "MAX_BATCH_ENTRIES", 9000),
     ):
         assert_same_tree(model.set_params(n_jobs=5).fit(X, y, weights), expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", ["gini", "weighted", "squared_error", "best first"])
+def test_runs_of_lopsided_splits_give_the_same_tree(name, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(12_000, 6)) * (rng.random((12_000, 6)) < 0.1)
+    X[:, 1], X[rng.random(len(X)) < 0.003, 2] = X[:, 1].round(), np.nan
+    y = rng.normal(size=len(X)) + (np.exp(6 * X[:, 0]) if seed % 2 else 0)
+    model = MODELS[name]().set_params(max_features=None)
+    y = y if "Regressor" in repr(model) else np.floor(y).astype(int) % (2 + seed // 2)
+    weights = random_weights(rng, len(X)) if name == "weighted" else None
+    with mock.patch.object(growth, "SMALL_TABLE", np.inf):
+        expected = clone(model).fit(X, y, weights)
+    with mock.patch.object(lopsided_nodes, "peel", wraps=lopsided_nodes.peel) as peel:
+        assert_same_tree(model.fit(X, y, weights), expected)
+    assert peel.called
 
 
 @pytest.mark.parametrize("signal", [0, 1])

@@ -59,6 +59,7 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
         **MultiwayClassifier._parameter_constraints,
         **CostComplexityTree._parameter_constraints,
         "criterion": [StrOptions({"entropy", "gain_ratio", "gini"})],
+        "min_weight_fraction_leaf": limits.GROWTH_CONSTRAINTS["min_weight_fraction_leaf"],
         "min_gain": [Interval(Real, 0.0, None, closed="left")],
     }
 
@@ -68,6 +69,7 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
         criterion: str = "entropy",
         min_gain: float = 0.0,
         max_depth: int | None = None,
+        min_weight_fraction_leaf: float = 0.0,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
         ccp_alpha: float | str = 0.0,
@@ -89,6 +91,7 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
             max_depth=limits.depth_limit(self.max_depth),
             min_rows_split=1,  # what is left of less than one row is not worth a split
             min_rows_leaf=0,
+            min_weight_leaf=self.min_weight_fraction_leaf * limits.total_weight(sample),
             min_gain_per_weight=self.min_gain,
         )
 

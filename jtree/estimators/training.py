@@ -71,8 +71,8 @@ class TrainingSet:
             per_output *= len(self.classes)
         if len(per_output) != len(self.classes):
             raise ValueError(
-                f"y has {len(self.classes)} outputs, so class_weight must be 'balanced' or a list "
-                "with a dict for each."
+                "For multi-output, number of elements in class_weight should match number of "
+                f"outputs. y has {len(self.classes)}: give 'balanced' or a dict for each."
             )
         for choice, classes, labels in zip(per_output, self.classes, self.targets.T, strict=True):
             if choice == "balanced":

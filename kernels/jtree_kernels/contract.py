@@ -205,7 +205,7 @@ CUT = np.dtype(
 
 
 class Batch(NamedTuple):
-    """Nodes of one depth. The arrays have a row per node and lie on the host."""
+    """Nodes to be split together. The arrays have a row per node and lie on the host."""
 
     open: Array  # OPEN
     centres: Array  # (nodes, outputs): what is subtracted from targets before scaling
@@ -215,12 +215,19 @@ class Batch(NamedTuple):
         return Batch(self.open.take(positions), self.centres.take(positions, axis=0), self.entries)
 
 
+LINK = np.dtype([("parent", "i8"), ("child", "i8")])  # an earlier node of the Level; which child
+
+
 class Level(NamedTuple):
-    """A batch with its nodes described and their splits chosen."""
+    """A batch with its nodes described and their splits chosen.
+
+    A back end may go on and split some of their descendants too. Those follow in `tree`.
+    """
 
     tree: TreeArrays  # a node per node of the batch; the grower fills in `first_child`
     gains: Array  # each split's fall in weight x impurity
     children: Iterator[Batch]  # lazily, in groups of bounded size; `id` holds the child's number
+    descendants: Array = np.empty(0, LINK)
 
 
 # One finished subtree: `n_nodes` from `start` on, root first, numbered as a finished tree is.

@@ -163,15 +163,18 @@ def _choose_map(
 ) -> None:
     """`sample` is sorted and has no missing values."""
     n_values, n_lone, mode, mode_count, least_gap, start = 0, 0, 0.0, 0, np.inf, 0
+    all_whole = True
     while start < n:
         end = _end_of_value(sample, start, n)
+        all_whole &= sample[start] == np.floor(sample[start])
         n_values, n_lone = n_values + 1, n_lone + (end - start == 1)
         if end - start > mode_count and abs(sample[start]) < np.inf:
             mode, mode_count = sample[start], end - start
         if start:
             least_gap = lesser(sample[start] - sample[start - 1], least_gap)
         start = end
-    if 5 * n_lone <= n:
+    # Values that mostly repeat, or whole numbers that often do. Sparse real values are neither.
+    if 5 * n_lone <= (n if all_whole else n - mode_count):
         # Among evenly spaced values, such as counts, a gap of one step hides nothing.
         step = 1.5 * least_gap if n_values >= 16 or n_lone == 0 else 0.0
         bin_map.kind, bin_map.missing_code = LISTED, _list_values(sample, n, step, edges)

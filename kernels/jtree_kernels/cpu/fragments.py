@@ -11,12 +11,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
+from numba import config, types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
+
+# Under bounds checking pointers are views, which only functions that count references may return.
+COUNTS_REFERENCES = bool(config.BOUNDSCHECK)
 
 
 class _Fragment(JITCodeLibrary):
@@ -40,7 +43,7 @@ def define(
         if arguments not in compiled:
             flags = compiler.Flags()
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-            flags.error_model, flags.nrt, flags.forceinline = "numpy", False, inline
+            flags.error_model, flags.nrt, flags.forceinline = "numpy", COUNTS_REFERENCES, inline
             typing, target = cpu_target.typing_context, cpu_target.target_context
             library = _Fragment(target.codegen(), name.__name__)
             compiled[arguments] = compiler.compile_extra(

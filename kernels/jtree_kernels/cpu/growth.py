@@ -152,7 +152,7 @@ class CpuGrowth:
 
     def split(self, batch: Batch, min_gain: float) -> Level:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
-        return self._large_nodes.split(batch)
+        return self._large_nodes.split(batch, SMALL_NODE)
 
     def cuts(self, batch: Batch) -> tuple[Array, Array]:
         return self._large_nodes.cuts(batch), batch.open

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.binning import bin_shift
+from jtree_kernels.cpu.binning import Binned, bin_shift
 from jtree_kernels.cpu.intrinsics import (
     Pointer,
     add_four,
@@ -48,6 +48,7 @@ PLAN = np.dtype(
         ("extras", "i8"),  # where further histograms of the same shape start, in bins
         ("n_extras", "i8"),  # they hold blocks of its rows or, if it is derived, its siblings'
         ("derived", "i8"),
+        ("streak", "i8"),  # of splits above it that peeled off only a few rows
         ("is_weak", "i8"),  # its best split was no better than chance could make it
         ("sibling", "i8"),  # the node whose histogram a derived one subtracts, or -1
     ]
@@ -97,6 +98,11 @@ def _step_width(task: Task) -> int:
     return sums_width(task) if is_regression(task) else SLOTS + 1 + or_one(task.outputs)
 
 
+def new_steps(task: Task) -> Array:
+    width, dtype = cell_layout(task)
+    return np.empty((TILE, 3 + (task.outputs or 1) if task.n_classes else width), dtype)
+
+
 @inline
 def _is_four_wide(task: Task) -> bool:
     return not given(task.outputs) and (is_regression(task) or task.n_classes == 2)
@@ -129,23 +135,23 @@ def _prepare_steps(
 
 
 @inline
-def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer, first: int) -> None:
+def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer, first: int, sign: int) -> None:
     """`first` is `step[0]`, which the compiler would otherwise read again after every store."""
+    cell = at(cells, bin * cell_width(task))
     if holds_counts(task):
-        cells[bin * cell_width(task) + first] += 1
+        cell[first] += sign
         for output in range(1, or_one(task.outputs)):
-            cells[bin * cell_width(task) + step[output]] += 1
-    elif _is_four_wide(task):
-        add_four(at(cells, 4 * bin), step)
-    elif is_regression(task):
+            cell[step[output]] += sign
+    elif _is_four_wide(task) and sign > 0:
+        add_four(cell, step)
+    elif _is_four_wide(task) or is_regression(task):
         for slot in range(cell_width(task)):
-            cells[bin * cell_width(task) + slot] += step[slot]
+            cell[slot] += sign * step[slot]
     else:
-        cell = at(cells, bin * cell_width(task))
-        cell[ROWS] += step[ROWS]
-        cell[WEIGHT] += step[WEIGHT]
+        cell[ROWS] += sign * step[ROWS]
+        cell[WEIGHT] += sign * step[WEIGHT]
         for output in range(or_one(task.outputs)):
-            cell[step[SLOTS + output]] += step[WEIGHT]
+            cell[step[SLOTS + output]] += sign * step[WEIGHT]
 
 
 @inline
@@ -207,13 +213,13 @@ def _add_tile(
             for i in range(start, lesser(start + _STRETCH, n)):
                 row, step = rows[i] * row_step, at(steps, i * width)
                 a, b, c, d, label = codes_a[row], codes_b[row], codes_c[row], codes_d[row], step[0]
-                _add_step(task, cells_a, a >> shift_a, step, label)
+                _add_step(task, cells_a, a >> shift_a, step, label, 1)
                 if n_lanes > 1:
-                    _add_step(task, cells_b, b >> shift_b, step, label)
+                    _add_step(task, cells_b, b >> shift_b, step, label, 1)
                 if n_lanes > 2:
-                    _add_step(task, cells_c, c >> shift_c, step, label)
+                    _add_step(task, cells_c, c >> shift_c, step, label, 1)
                 if n_lanes > 3:
-                    _add_step(task, cells_d, d >> shift_d, step, label)
+                    _add_step(task, cells_d, d >> shift_d, step, label, 1)
 
 
 @kernel
@@ -247,6 +253,31 @@ def build_histograms(
                 _add_tile(with_first(task, 2), codes, out, piece, slots, tile, sizes, own_steps)
             else:
                 _add_tile(task, codes, out, piece, slots, tile, sizes, own_steps)
+
+
+@inline
+def remove_entries(
+    task: Task,
+    binned: Binned,
+    node: Record,
+    centres: Pointer,
+    entries: Entries,
+    n: int,
+    histograms: Histograms,
+    index: int,
+    steps: Pointer,
+) -> None:
+    """Take a node's last `n` entries out of its histogram of all features."""
+    n_features, bits, width = len(binned.maps), histograms.plans[index].bits, cell_width(task)
+    for start in range(node.end - n, node.end, TILE):
+        n_here, rows = lesser(TILE, node.end - start), at(entries.rows, start)
+        _prepare_steps(task, node, centres, entries, start, n_here, steps)
+        for feature in range(n_features):
+            cells = at(histograms.cells, histograms.offsets[index, feature] * width)
+            codes, shift = at(binned.codes, feature), bin_shift(binned.maps[feature], bits)
+            for i in range(n_here):
+                step = at(steps, i * _step_width(task))
+                _add_step(task, cells, codes[rows[i] * n_features] >> shift, step, step[0], -1)
 
 
 @subroutine

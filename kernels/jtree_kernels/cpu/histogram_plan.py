@@ -11,6 +11,7 @@ from jtree_kernels.cpu.jit import inline, kernel
 
 MIN_BITS, MAX_BITS = 8, 14
 _WEAK_BITS = 3
+FEW = 16  # a lopsided split takes at most one row in this many
 _ROWS_PER_BIN_TO_SPLIT = 16  # a block with fewer spends its time on clearing and merging
 
 
@@ -103,6 +104,11 @@ def plan_histograms(
         plan.bits = (
             _resolution(node.end - node.start, is_weak, width, max_bits) if wanted[index] else 0
         )
+        plan.streak = 0
+        if len(families):
+            n_family = families[node.parent, 1] - families[node.parent, 0]
+            if (n_family - (node.end - node.start)) * FEW <= n_family:
+                plan.streak = parents.plans[node.parent].streak + 1
         plan.extras, plan.n_extras, plan.derived, plan.sibling = 0, 0, 0, -1
     for index in range(len(nodes)):
         if wanted[index]:

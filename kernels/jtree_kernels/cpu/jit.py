@@ -36,9 +36,9 @@ _CACHE_FOLDER = _cache_folder()
 
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, runs without the GIL, cached on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(
-        function
-    )
+    compiled = numba.njit(
+        nogil=True, error_model="numpy", _nrt=fragments.COUNTS_REFERENCES, no_cfunc_wrapper=True
+    )(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()

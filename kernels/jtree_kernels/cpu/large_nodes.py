@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from jtree_kernels.cpu.large_search import (
     Nodes,
 )
 from jtree_kernels.cpu.large_summary import blocks_of, describe_batch
+from jtree_kernels.cpu.lopsided_nodes import choose_lopsided, split_lopsided, streak_to_follow
 from jtree_kernels.cpu.passes import Inheritance, Passes
 from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.selection import NONE_CHOSEN
@@ -48,11 +50,13 @@ class LargeNodes:
             agreement = agreement_for(setting.task)
             self._imitation = Passes(setting, binned, agreement, setting.agreement_problem())
 
+    @cached_property
+    def _streak(self) -> int:
+        return streak_to_follow(self._setting, self._binned)
+
     def _describe(self, batch: Batch) -> tuple[Nodes, Array, Array, Array, int]:
-        entries, n_entries = (
-            batch.entries.entries,
-            int((batch.open["end"] - batch.open["start"]).sum()),
-        )
+        entries = batch.entries.entries
+        n_entries = int((batch.open["end"] - batch.open["start"]).sum())
         blocks = blocks_of(self._setting, batch.open, n_entries)
         totals, records, values = describe_batch(self._setting, batch, entries, blocks, n_entries)
         return Nodes(batch.open, batch.centres, totals, entries), records, values, blocks, n_entries
@@ -64,12 +68,16 @@ class LargeNodes:
         )
         return self._search.findings(nodes, histograms, each=True).cuts.reshape(len(batch.open), -1)
 
-    def split(self, batch: Batch) -> Level:
+    def split(self, batch: Batch, small_node: int) -> Level:
         setting, rule = self._setting, self._setting.problem.rule
         nodes, records, values, blocks, n_entries = self._describe(batch)
         n_nodes, n_tests = len(records), 1 + rule["max_surrogates"]
         levels = np.empty(n_tests * min(n_nodes * setting.max_levels, n_entries), LEVEL)
         tree = TreeArrays(records, values, levels, np.empty(n_nodes * (n_tests - 1), SURROGATE))
+        if batch.entries.is_lopsided:
+            every = np.ones(n_nodes, np.bool_)
+            built = self._search.histograms(nodes, every, 0, batch.entries)
+            return split_lopsided(setting, self._binned, nodes, built, tree, small_node // 4)
         chosen, gains = np.zeros(n_nodes, CUT), np.zeros(n_nodes)
         histograms, n_listed = self._choose(nodes, batch.entries, tree, chosen, gains)
         max_children, n_surrogates = int(records["n_children"].max()), 0
@@ -154,7 +162,16 @@ class LargeNodes:
         if self._setting.task.shares and (shares["end"] > shares["start"]).any():
             groups = spread_entries(self._setting, children, shares, MAX_BATCH_ENTRIES)
             return (group._replace(entries=Inheritance(group.entries)) for group in groups)
-        inheritance = Inheritance(children.entries)
-        if problem.rule["n_drawn"] == len(problem.columns) and not problem.rule["random_cuts"]:
-            inheritance = Inheritance(children.entries, histograms, families)
-        return iter([children._replace(entries=inheritance)])
+        draws = problem.rule["n_drawn"] < len(problem.columns) or problem.rule["random_cuts"]
+        if draws or not histograms:
+            return iter([children._replace(entries=Inheritance(children.entries))])
+        inheritance = Inheritance(children.entries, histograms, families)
+        streaks = histograms.plans["streak"]
+        if not streaks.any() or streaks.max() + 1 < self._streak:
+            return iter([children._replace(entries=inheritance)])
+        is_lopsided = choose_lopsided(
+            self._setting, children.open, streaks + 1 >= self._streak, families
+        )
+        others = children.take(np.flatnonzero(~is_lopsided))._replace(entries=inheritance)
+        lopsided = children.take(np.flatnonzero(is_lopsided))
+        return iter([others, lopsided._replace(entries=inheritance._replace(is_lopsided=True))])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import NO_CUT, Array, Record
+from jtree_kernels.contract import CUT, NO_CUT, Array, Record
 from jtree_kernels.cpu.binning import Binned, bin_shift, only_value
 from jtree_kernels.cpu.bounds import (
     Bins,
@@ -32,6 +32,7 @@ from jtree_kernels.cpu.cuts import (
     open_feature,
     standing,
 )
+from jtree_kernels.cpu.directory import Directory
 from jtree_kernels.cpu.histogram import Histograms, cell_width
 from jtree_kernels.cpu.intrinsics import (
     Pointer,
@@ -73,8 +74,17 @@ class AtRandom(NamedTuple):
     present: bool = True
 
 
+def new_findings(histograms: Histograms) -> Findings:
+    cuts = np.zeros(histograms.features.size, CUT)
+    cuts["grade"] = NO_CUT
+    floors = np.full(len(histograms.plans), NO_STANDING)
+    return Findings(
+        cuts, integers(len(cuts)), floors, np.empty(histograms.offsets[-1, -1], np.int8)
+    )
+
+
 def new_search_scratch(
-    task: Task, n_entries: int, n_bins: int, max_levels: int
+    task: Task, n_entries: int, n_bins: int, max_levels: int, directory: Directory | None = None
 ) -> tuple[Bins, Gathering, Work]:
     n, work = n_bins + 2, new_work(task, n_entries, max_levels)
     bins = Bins(
@@ -82,7 +92,7 @@ def new_search_scratch(
     )
     picks = np.empty((2, n_entries + 1), np.int32)
     wanted = np.empty(256, np.uint8), np.empty(n, np.uint8)
-    return bins, Gathering(*wanted, integers(n), *picks, integers(n_entries + 1)), work
+    return bins, Gathering(*wanted, integers(n), *picks, integers(n_entries + 1), directory), work
 
 
 @by_type
@@ -195,6 +205,53 @@ def _search_bins(
     return cut.grade, NO_CUT
 
 
+@inline
+def search_pair(
+    task: Task,
+    problem: Problem,
+    binned: Binned,
+    at_random: AtRandom | None,
+    batch: Nodes,
+    histograms: Histograms,
+    findings: Findings,
+    stage: int,
+    pair: int,
+    scratch: tuple[Bins, Gathering, Work],
+) -> None:
+    """One pass over one pair: a node x slots + a slot."""
+    index, slot = divmod(pair, histograms.n_slots)
+    floor = NO_STANDING if stage == EACH else findings.floors[index]
+    if stage == REFINE and findings.standings[pair] < greater(floor, 0):
+        return
+    rule, entries, (_, gathering, work) = problem.rule, pointers(batch.entries), scratch
+    node, cut, feature = batch.open[index], findings.cuts[pair], histograms.features[index, slot]
+    centres = at(batch.centres, index * or_one(task.outputs))
+    totals = at(batch.totals, index * batch.totals.shape[1])
+    first, n_levels = histograms.offsets[index, slot], problem.columns[feature].n_levels
+    forget(cut, feature)
+    known, reach = NO_CUT, NO_CUT
+    if rule.random_cuts and not n_levels:
+        run = gathering.run
+        _search_at_random(at_random, task, problem, node, centres, totals, entries, run, work, cut)
+    else:
+        cells = at(histograms.cells, first * cell_width(task))
+        n_bins = histograms.offsets[index, slot + 1] - first
+        read_cell(task, at(cells, (n_bins - 1) * cell_width(task)), work.missing)
+        limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
+        if n_levels:
+            sides = at(findings.sides, first)
+            _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
+        else:
+            histogram = cells, n_bins, histograms.plans[index].bits
+            known, reach = _search_bins(
+                task, problem, binned, node, limits, entries, histogram, floor, stage, scratch, cut
+            )
+    findings.standings[pair] = standing(reach, feature)
+    reached = standing(greater(known, cut.grade), feature)
+    if reached > floor:
+        atomic_max(findings.floors, index, reached)
+
+
 @kernel
 def search_pairs(
     task: Task,
@@ -210,63 +267,11 @@ def search_pairs(
     scratch: tuple[Bins, Gathering, Work],
     queue: Array,
 ) -> None:
-    """Run one pass over `pairs`, each a node x slots + a slot."""
-    problem_, codes, entries = pointers(problem), pointers(binned), pointers(batch.entries)
-    bins, gathering, work = pointers(scratch[0]), pointers(scratch[1]), pointers(scratch[2])
-    rule, width = problem.rule, cell_width(task)
+    problem_, codes = pointers(problem), pointers(binned)
+    own = pointers(scratch[0]), pointers(scratch[1]), pointers(scratch[2])
     for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
         for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
             pair = pairs[position]
-            index, slot = pair // histograms.n_slots, pair % histograms.n_slots
-            node, cut, feature = (
-                batch.open[index],
-                findings.cuts[pair],
-                histograms.features[index, slot],
+            search_pair(
+                task, problem_, codes, at_random, batch, histograms, findings, stage, pair, own
             )
-            floor = NO_STANDING if stage == EACH else findings.floors[index]
-            if stage == REFINE and findings.standings[pair] < floor:
-                continue
-            forget(cut, feature)
-            centres = at(batch.centres, index * or_one(task.outputs))
-            totals = at(batch.totals, index * batch.totals.shape[1])
-            first, reach = histograms.offsets[index, slot], NO_CUT
-            n_bins, n_levels = (
-                histograms.offsets[index, slot + 1] - first,
-                problem.columns[feature].n_levels,
-            )
-            if rule.random_cuts and not n_levels:
-                run = gathering.run
-                _search_at_random(
-                    at_random, task, problem_, node, centres, totals, entries, run, work, cut
-                )
-                known = cut.grade
-            else:
-                cells = at(histograms.cells, first * width)
-                read_cell(task, at(cells, (n_bins - 1) * width), work.missing)
-                limits = open_feature(
-                    task, rule, node, centres, totals, work, problem.trends[feature]
-                )
-                if n_levels:
-                    sides = at(findings.sides, first)
-                    _search_levels(
-                        work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides
-                    )
-                    known = cut.grade
-                else:
-                    histogram = cells, n_bins, histograms.plans[index].bits
-                    known, reach = _search_bins(
-                        task,
-                        problem_,
-                        codes,
-                        node,
-                        limits,
-                        entries,
-                        histogram,
-                        floor,
-                        stage,
-                        (bins, gathering, work),
-                        cut,
-                    )
-            findings.standings[pair] = standing(reach, feature)
-            if standing(known, feature) > floor:
-                atomic_max(findings.floors, index, standing(known, feature))

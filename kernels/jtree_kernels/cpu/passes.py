@@ -7,22 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import (
-    CUT,
-    NO_CUT,
     Array,
 )
 from jtree_kernels.cpu.binning import Binned
-from jtree_kernels.cpu.cuts import NO_STANDING
 from jtree_kernels.cpu.histogram import (
     FEATURES_PER_JOB,
     PIECE,
     PLAN,
-    TILE,
     Codes,
     Histograms,
     build_histograms,
     cell_layout,
     combine_histograms,
+    new_steps,
 )
 from jtree_kernels.cpu.histogram_plan import MAX_BITS, plan_histograms
 from jtree_kernels.cpu.large_search import (
@@ -32,6 +29,7 @@ from jtree_kernels.cpu.large_search import (
     AtRandom,
     Findings,
     Nodes,
+    new_findings,
     new_search_scratch,
     search_pairs,
 )
@@ -48,6 +46,7 @@ class Inheritance(NamedTuple):
     entries: Entries
     histograms: Histograms | None = None  # of the parents, if children may subtract from them
     families: Array = np.empty((0, 2), np.int64)  # each parent's range of `entries`
+    is_lopsided: bool = False
 
 
 class Passes:
@@ -112,10 +111,7 @@ class Passes:
         )
 
         def build(thread: int, queue: Array) -> None:
-            steps = np.empty(
-                (TILE, width if not task.n_classes else 3 + (task.outputs or 1)), dtype
-            )
-            build_histograms(*arguments, n_used, steps, queue)
+            build_histograms(*arguments, n_used, new_steps(task), queue)
 
         share(build, n_threads, n_rows * (n_used + 3) * 0.6 + out.cells.nbytes / 8)
         if n_pieces > np.count_nonzero(wanted) or len(source.families):
@@ -128,10 +124,7 @@ class Passes:
 
     def findings(self, batch: Nodes, histograms: Histograms, each: bool) -> Findings:
         n_slots, n_bins = histograms.n_slots, int(histograms.offsets[-1, -1])
-        cuts = np.zeros(histograms.features.size, CUT)
-        cuts["grade"] = NO_CUT
-        floors = np.full(len(batch.open), NO_STANDING)
-        findings = Findings(cuts, integers(len(cuts)), floors, np.empty(n_bins, np.int8))
+        findings = new_findings(histograms)
         pairs = np.flatnonzero(histograms.features >= 0)
         sizes = batch.open["end"] - batch.open["start"]
         largest, at_random = (
@@ -163,7 +156,7 @@ class Passes:
             run(EACH, pairs, 1, bounding + 5 * int(sizes.sum()) * n_slots)
             return findings
         run(BOUND, pairs, 1 + min(15, len(pairs) // (16 * self._setting.n_threads)), bounding)
-        pairs = pairs[findings.standings[pairs] >= np.maximum(floors, 0)[pairs // n_slots]]
+        pairs = pairs[findings.standings[pairs] >= np.maximum(findings.floors, 0)[pairs // n_slots]]
         if len(pairs):
             run(REFINE, pairs, 1, 2 * int(sizes[pairs // n_slots].sum()) + 3000 * len(pairs))
         return findings

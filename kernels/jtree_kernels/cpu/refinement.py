@@ -1,4 +1,4 @@
-"""One feature's exact best cut in a large node: only the bins that can reach the floor are sorted."""
+"""One feature's exact best cut in a large node: only the bins that reach the floor are sorted."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from jtree_kernels.cpu.cuts import (
     is_large_enough,
     offer,
 )
+from jtree_kernels.cpu.directory import Directory, pick
 from jtree_kernels.cpu.intrinsics import Pointer, at, greater
 from jtree_kernels.cpu.jit import inline, subroutine
 from jtree_kernels.cpu.scan import count_cuts, scan
@@ -34,15 +35,7 @@ class Gathering(NamedTuple):
     picks: Array  # positions of the entries in the wanted coarse bins
     picked_bins: Array
     run: Array
-
-
-@subroutine
-def _pick(coarse: Pointer, rows: Pointer, n: int, wanted: Pointer, picks: Pointer) -> int:
-    n_picked = 0
-    for i in range(n):
-        picks[n_picked] = i
-        n_picked += wanted[coarse[rows[i]]]
-    return n_picked
+    directory: Directory | None
 
 
 @inline
@@ -60,7 +53,8 @@ def _gather(
     """Give the entries of the wanted bins ids, bin after bin; return how many there are."""
     rows, picks, picked_bins = at(entries.rows, node.start), gathering.picks, gathering.picked_bins
     coarse, codes = at(binned.coarse, feature * binned.n_rows), at(binned.codes, feature)
-    n_picked = _pick(coarse, rows, node.end - node.start, gathering.wanted_coarse, picks)
+    n, wanted = node.end - node.start, gathering.wanted_coarse
+    n_picked = pick(gathering.directory, feature, coarse, rows, n, wanted, picks)
     n_features, ends, n_kept = len(binned.maps), gathering.ends, 0
     for i in range(n_picked):
         picked_bins[i] = codes[rows[picks[i]] * n_features] >> shift

@@ -42,7 +42,7 @@ class SmallNodes:
         if len(sizes) > 1:  # largest first, so that the threads end together
             batch = batch.take(np.argsort(-sizes, kind="stable"))
         largest, n_entries = int(sizes.max()), int(sizes.sum())
-        levels_left = min(rule["max_depth"] - int(batch.open[0]["depth"]), 24)
+        levels_left = min(rule["max_depth"] - int(batch.open["depth"].min()), 24)
         n_nodes = min(2 * n_entries + len(sizes), len(sizes) << levels_left + 1)
         finished: list[Subtrees] = []
 

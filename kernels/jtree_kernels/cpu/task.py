@@ -123,12 +123,15 @@ def encode_rule(task: Task, rule: SplitRule, sample: Sample, table: Table) -> Re
     def rows(count: float) -> int:
         return max(0, math.ceil((count - _SHARE_TOLERANCE) * (SHARED_ROW if task.shares else 1)))
 
+    min_weight = rule.min_weight_leaf / sample.common_weight
+    if not task.weighted and sample.common_weight == 1 and rule.selection != "c45":
+        min_weight = math.ceil(min_weight)  # plain counts need no tolerance for rounding
     many_levels = 0.3 * len(sample.targets)
     fields = (
         rule.max_depth,
         rows(max(rule.min_rows_split, 2 * rule.min_rows_leaf)),
         rows(rule.min_rows_leaf),
-        rule.min_weight_leaf / sample.common_weight,
+        min_weight,
         rule.min_gain / sample.common_weight,
         rule.min_gain_per_weight,
         sample.common_weight,
