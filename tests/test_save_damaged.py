@@ -185,10 +185,11 @@ def mutate(content, rng):
 
 
 def use(model, X):
-    """A model that loads must be safe in every kernel and every export."""
+    """A model that loads must be safe to describe and to predict with."""
     trees = getattr(model, "estimators_", [model])
     for tree in trees:
         assert jtree.export_text(tree, max_depth=None)
+        assert jtree.export_rules(tree, format="records")
     with suppress(ValueError):  # a changed name or kind of column no longer matches X
         assert len(model.predict(X)) == len(X)
         for tree in trees:

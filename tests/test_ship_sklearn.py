@@ -34,7 +34,11 @@ def test_the_same_leaves_and_predictions(n_outputs):
     (X, score, labels), (new, _, _) = table(), table(1)
     if n_outputs == 2:
         score, labels = np.c_[score, labels], np.c_[labels, score > 0]
-    for model in DecisionTreeRegressor().fit(X, score), DecisionTreeClassifier().fit(X, labels):
+    for model in (
+        DecisionTreeRegressor().fit(X, score),
+        DecisionTreeClassifier().fit(X, labels),
+        jtree.ExtraTreeClassifier(random_state=0).fit(X, labels),
+    ):
         converted = pickle.loads(pickle.dumps(to_sklearn(model)))
         assert type(converted) is getattr(sklearn.tree, type(model).__name__)
         assert np.array_equal(converted.apply(new), model.apply(new))

@@ -213,7 +213,7 @@ def test_the_longest_test_fits_inside_the_deepest_nesting():
 
 
 def test_a_blend_that_is_too_large_is_refused_with_a_way_out(predict):
-    model, X = balanced(13, missing="fractional"), pd.DataFrame({"x": [5, np.nan]})
+    model, X = balanced(12, missing="fractional"), pd.DataFrame({"x": [5, np.nan]})
     with pytest.raises(ValueError, match="complete_rows=True"):
         predict(model, X)
     assert predict(model, X, complete_rows=True) == [5, None]
@@ -229,6 +229,15 @@ def test_a_vote_among_more_classes_than_a_function_has_arguments():
 def test_label_types(predict, labels):
     X = pd.DataFrame({"x": [0, 1]})
     assert predict(DecisionTreeClassifier().fit(X, labels), X) == labels
+
+
+def test_an_enum_column_that_lacks_some_of_the_levels():
+    model = ID3Classifier().fit(pd.DataFrame({"x": [*"abcc"]}), [0, 1, 2, 2])
+    X = pd.DataFrame({"x": pd.Categorical(["b", "new", None])})
+    with duckdb.connect() as connection:
+        connection.register("t", X)
+        rows = connection.execute(f"SELECT {export_sql(model, 'duckdb')} FROM t").fetchall()
+    assert rows == [(1,), (2,), (2,)]
 
 
 def test_dates_as_labels():

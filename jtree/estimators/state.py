@@ -97,7 +97,7 @@ def default_parameters(estimator: type) -> dict[str, Any]:
 
 def state_of(model: Any) -> State:
     attributes = dict(vars(model))
-    names = [name for name in default_parameters(type(model)) if name in attributes]
+    names = [name for name in default_parameters(model.__class__) if name in attributes]
     state: State = {
         "estimator": type(model),
         "parameters": {name: attributes.pop(name) for name in names},

@@ -25,7 +25,7 @@ def check_model(model: Any) -> None:
     schema = model.schema_
     _check_schema(schema)
     n_classes = _check_attributes(model)
-    n_levels = np.array([len(each.levels) * (each.kind == "category") for each in schema.features])
+    n_levels = np.array([_count_levels(feature) for feature in schema.features], np.int32)
     if isinstance(model, BaseTree):
         _check_tree(model, n_levels, n_classes, "the tree")
         return
@@ -40,6 +40,13 @@ def check_model(model: Any) -> None:
             f"tree {number} does not have the forest's features and classes",
         )
         _check_tree(member, n_levels, n_classes, f"tree {number}")
+
+
+def _count_levels(feature: Feature) -> int:
+    """As a Table counts them; or -1, which no test suits, for a feature without any values."""
+    if feature.is_empty or (feature.kind == "ordinal" and not feature.levels):
+        return -1
+    return len(feature.levels) if feature.kind == "category" else 0
 
 
 def _check_draws(forest: Any) -> None:

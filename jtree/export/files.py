@@ -16,6 +16,7 @@ import numpy as np
 
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from jtree.estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -43,6 +44,8 @@ _ESTIMATORS: dict[str, type] = {
     for estimator in (
         DecisionTreeClassifier,
         DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
         ID3Classifier,
         C45Classifier,
         RandomForestClassifier,

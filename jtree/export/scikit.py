@@ -38,8 +38,7 @@ def to_sklearn(model: Any, *, complete_rows: bool = False) -> Any:
     from sklearn import ensemble
 
     model._check_fitted()
-    name = next(each.__name__ for each in type(model).__mro__ if each.__name__ in ensemble.__all__)
-    forest = _counterpart(model, getattr(ensemble, name))
+    forest = _counterpart(model, _namesake(model, ensemble))
     forest.estimator_ = forest.estimator
     forest.estimators_ = [
         _convert_tree(tree, complete_rows, f" of tree {number}", type(forest.estimator))
@@ -51,15 +50,23 @@ def to_sklearn(model: Any, *, complete_rows: bool = False) -> Any:
 
 
 def _convert_tree(model: Any, complete_rows: bool, place: str, kind: Any = None) -> Any:
-    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    import sklearn.tree
 
     tree = single_tree(model, "to_sklearn")
     _refuse_inexpressible(model, complete_rows, place)
-    kind = kind or (DecisionTreeClassifier if is_classifier(model) else DecisionTreeRegressor)
+    kind = (
+        kind or _namesake(model, sklearn.tree) or sklearn.tree.DecisionTreeClassifier
+    )  # ID3, C4.5
     converted = _counterpart(model, kind)
     converted.max_features_ = getattr(model, "max_features_", tree.n_features)
     converted.tree_ = _sklearn_tree(tree)
     return converted
+
+
+def _namesake(model: Any, module: Any) -> Any:
+    """The module's class that is named as the model's is, or as its nearest base is."""
+    names = [base.__name__ for base in type(model).__mro__ if base.__name__ in module.__all__]
+    return getattr(module, names[0]) if names else None
 
 
 def _counterpart(model: Any, kind: Any) -> Any:
