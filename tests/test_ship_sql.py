@@ -227,8 +227,10 @@ def test_a_vote_among_more_classes_than_a_function_has_arguments():
 
 @pytest.mark.parametrize("labels", [[3, -1], [True, False], [2.0, 1.0]])
 def test_label_types(predict, labels):
-    X = pd.DataFrame({"x": [0, 1]})
-    assert predict(DecisionTreeClassifier().fit(X, labels), X) == labels
+    X = pd.DataFrame({"x": [0, 1, 1, None]})
+    for model in DecisionTreeClassifier(), ID3Classifier():
+        model.fit(X[:3], [*labels, labels[1]])
+        assert predict(model, X) == [*labels, labels[1], labels[1]]
 
 
 def test_an_enum_column_that_lacks_some_of_the_levels():

@@ -14,7 +14,7 @@ from jtree.export.sql_dialects import DIALECTS, Dialect
 from jtree.export.wording import check_count, classes_by_output, column_names
 from jtree.tree import Tree
 
-_LONGEST_BLEND = 2_000_000  # characters; DuckDB takes some tens of seconds to prepare as many
+_LONGEST_BLEND = 2_000_000  # characters; DuckDB takes seconds to prepare as many
 
 
 def export_sql(

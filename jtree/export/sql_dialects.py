@@ -73,9 +73,9 @@ class Dialect:
 
     def vote(self, sums: list[str], labels: list[str]) -> str:
         """The label with the greatest sum; the first of equals."""
-        pairs = ",\n".join(f"ARRAY[{total}, {-k}]" for k, total in enumerate(sums))
-        whens = " ".join(f"WHEN {-k} THEN {label}" for k, label in enumerate(labels))
-        return f"CASE (GREATEST({pairs}))[2]\n{whens} END"
+        # Not `CASE winner WHEN ...`, for which DuckDB copies all the sums once per class.
+        pairs = ",\n".join(f"ARRAY[{total}, {-k}]" for k, total in enumerate(sums, 1))
+        return f"(ARRAY[{', '.join(labels)}])[-CAST((GREATEST({pairs}))[2] AS INTEGER)]"
 
     def check_one_type(self, values: Any, subject: str) -> None:
         if len({isinstance(value, Real | Decimal) for value in values}) > 1:
