@@ -267,6 +267,14 @@ def test_a_parameter_that_is_newer_than_the_state_takes_its_default():
     assert model.max_surrogates == 5
 
 
+def test_a_state_in_the_other_byte_order():
+    state, model = fitted("surrogate").__getstate__(), object.__new__(DecisionTreeClassifier)
+    for name in "nodes", "values", "levels", "surrogates":
+        state["tree"][name] = state["tree"][name].astype(state["tree"][name].dtype.newbyteorder())
+    model.__setstate__(state)
+    assert_same(model, fitted("surrogate"))
+
+
 def test_an_unfitted_model_and_a_memory_mapped_one(path):
     assert_same(
         pickle.loads(pickle.dumps(ID3Classifier(min_gain=0.1))), ID3Classifier(min_gain=0.1)

@@ -182,9 +182,10 @@ def _schema_from(state: State) -> Schema:
 
 def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:
     """The same records in another layout. Fields that the source lacks, such as padding, are 0."""
-    if records.dtype != source or records.ndim != 1:
+    # Unpickling on a machine of the other byte order may swap the bytes.
+    if records.dtype.newbyteorder("<") != source.newbyteorder("<") or records.ndim != 1:
         raise ValueError(f"a list of records has dtype {records.dtype} and shape {records.shape}")
-    if source == target:
+    if records.dtype == target:
         return np.asarray(records)
     relaid = np.zeros(len(records), target)
     if len(records):
