@@ -15,7 +15,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.estimators.devices import host_table, prediction_backend, prediction_table, take_labels
+from jtree.estimators.devices import (
+    host_table,
+    on_host,
+    prediction_backend,
+    prediction_table,
+    take_labels,
+)
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
 from jtree.estimators.training import TrainingSet
@@ -224,6 +230,14 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
         """The likeliest class; the first of `classes_` among equals."""
         return self._vote(self._read_table(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(
+            on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)
+        )
+
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes) probabilities, or a list of them for several outputs."""
         return self._by_output(self._values(self._read_table(X)))
@@ -265,6 +279,12 @@ class Regressor(MultiOutputMixin, RegressorMixin):
     def predict(self, X: Any) -> Array:
         values = self._values(self._read_table(X))
         return values[:, 0] if self.n_outputs_ == 1 else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        from sklearn.metrics import r2_score
+
+        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
 
 class TreeRegressor(Regressor, BaseTree):

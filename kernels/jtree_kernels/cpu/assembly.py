@@ -107,10 +107,15 @@ def _join(
     nodes.put(places[ids], top)
     values[places[ids]] = np.concatenate([part.values for _, part in levels])
 
-    def copy_parts(start: int, end: int) -> None:
-        for index in range(start, end):
-            _copy_subtrees(*subtrees[index], places, blocks, nodes, values)
-            subtrees[index] = None  # type: ignore[call-overload]
-
-    share_ranges(copy_parts, len(subtrees), n_threads, (nodes.nbytes + values.nbytes) / 3)
+    while subtrees:
+        _copy_part(subtrees.pop(), (places, blocks, nodes, values), n_threads)
     return nodes, values
+
+
+def _copy_part(part: Subtrees, target: tuple[Array, Array, Array, Array], n_threads: int) -> None:
+    def copy(start: int, end: int) -> None:
+        _copy_subtrees(part.tree, part.spans[start:end], *target)
+
+    share_ranges(
+        copy, len(part.spans), n_threads, (part.tree.nodes.nbytes + part.tree.values.nbytes) / 3
+    )

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.intrinsics import Pointer, at
-from jtree_kernels.cpu.jit import by_type, subroutine, variant
+from jtree_kernels.cpu.intrinsics import Pointer, at, lesser, prefetch
+from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
 from jtree_kernels.cpu.sums import clear
 
 N_CODES = 256
 GONE = -1
+AHEAD = 64  # rows
 
 
 class Directory(NamedTuple):
@@ -52,6 +53,12 @@ def _list_feature(
     directory.is_listed[feature] = 1
 
 
+@inline
+def are_scattered(rows: Pointer, n: int) -> bool:
+    """Whether few rows share a cache line of coarse codes, so that fetching ahead pays."""
+    return abs(rows[n - 1] - rows[0]) > 16 * n
+
+
 @by_type
 def pick(
     directory: Directory | None,
@@ -63,8 +70,10 @@ def pick(
     picks: Pointer,
 ) -> int:
     """Write the positions of the entries whose coarse code is wanted; return how many."""
-    n_picked = 0
+    n_picked, is_sparse = 0, are_scattered(rows, n)
     for i in range(n):
+        if is_sparse:
+            prefetch(coarse, rows[lesser(i + AHEAD, n - 1)])
         picks[n_picked] = i
         n_picked += wanted[coarse[rows[i]]]
     return n_picked

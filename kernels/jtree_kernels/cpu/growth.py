@@ -76,7 +76,7 @@ class CpuGrowth:
         table = trainer.table
         self._trainer, self._sample, self._rule = trainer, sample, rule
         self._setting = Setting.of(table, trainer.columns, sample, rule, shares_rows, n_threads)
-        self._small_nodes = SmallNodes(self._setting)
+        self._small_nodes = SmallNodes(self._setting, len(sample.targets))
         # No histogram holds a median.
         self._bins = table.n_rows * table.n_features > SMALL_TABLE and not isinstance(
             self._setting.task, AbsoluteError
@@ -145,10 +145,11 @@ class CpuGrowth:
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
         binned = self._trainer.binned(self._setting.n_threads) if self._bins else UNBINNED
-        return self._small_nodes.finish(batch, batch.entries.entries, binned)
+        self._small_nodes.finish(batch, batch.entries.entries, binned)
+        return []
 
     def finish_rest(self) -> list[Subtrees]:
-        return []
+        return self._small_nodes.subtrees()
 
     def split(self, batch: Batch, min_gain: float) -> Level:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight

@@ -20,7 +20,17 @@ from jtree_kernels.contract import (
 from jtree_kernels.cpu.bin_maps import COARSE_MISSING
 from jtree_kernels.cpu.binning import Binned
 from jtree_kernels.cpu.columns import prefetch_cell, value_at
-from jtree_kernels.cpu.intrinsics import Pointer, at, jobs, lesser, nearest, pointers, select
+from jtree_kernels.cpu.directory import AHEAD, are_scattered
+from jtree_kernels.cpu.intrinsics import (
+    Pointer,
+    at,
+    jobs,
+    lesser,
+    nearest,
+    pointers,
+    prefetch,
+    select,
+)
 from jtree_kernels.cpu.jit import inline, kernel
 from jtree_kernels.cpu.large_summary import block_size
 from jtree_kernels.cpu.partition import (
@@ -73,7 +83,10 @@ def _place_by_code(
         is_right = code >= cut.first_right_code
         table[code] = select(code <= cut.last_left_code, 0, select(is_right, 1, _DOUBTFUL))
     table[COARSE_MISSING], n_doubtful = UNPLACED, 0
+    is_sparse = are_scattered(rows, n)
     for i in range(n):
+        if is_sparse:
+            prefetch(coarse, rows[lesser(i + AHEAD, n - 1)])
         places[i] = place = table[coarse[rows[i]]]
         doubtful[n_doubtful] = i
         n_doubtful += place == _DOUBTFUL

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jtree_kernels.contract import (
@@ -31,66 +33,74 @@ from jtree_kernels.cpu.workspace import Work, integers, new_work
 _Scratch = tuple[Stack, Lists, Work]
 
 
+_CHUNK_BYTES = 2**26  # large enough to go back to the system as soon as it has been copied
+
+
+class _Chunk(NamedTuple):
+    """Where one thread writes subtrees, over many batches."""
+
+    tree: TreeArrays
+    spans: Array
+    used: Array
+
+    def filled(self) -> Subtrees:
+        n_nodes, n_levels, n_surrogates, n_subtrees = self.used[:4].tolist()
+        nodes, values, levels, surrogates = self.tree
+        tree = TreeArrays(
+            nodes[:n_nodes], values[:n_nodes], levels[:n_levels], surrogates[:n_surrogates]
+        )
+        return Subtrees(tree, self.spans[:n_subtrees])
+
+
 class SmallNodes:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, n_entries: int) -> None:
         self._setting = setting
         self._scratch: dict[int, tuple[int, int, _Scratch]] = {}  # by thread, with its two sizes
+        self._chunks: dict[int, _Chunk] = {}
+        self._full: list[_Chunk] = []
+        node_bytes = NODE.itemsize + 8 * setting.n_values
+        most_nodes = min(2 * n_entries, 2 << min(int(setting.problem.rule["max_depth"]), 40))
+        self._chunk_nodes = min(most_nodes, _CHUNK_BYTES // node_bytes) + 2 * setting.max_levels + 2
 
-    def finish(self, batch: Batch, entries: Entries, binned: Binned) -> list[Subtrees]:
+    def finish(self, batch: Batch, entries: Entries, binned: Binned) -> None:
         setting, rule = self._setting, self._setting.problem.rule
         sizes = batch.open["end"] - batch.open["start"]
         if len(sizes) > 1:  # largest first, so that the threads end together
             batch = batch.take(np.argsort(-sizes, kind="stable"))
-        largest, n_entries = int(sizes.max()), int(sizes.sum())
-        levels_left = min(rule["max_depth"] - int(batch.open["depth"].min()), 24)
-        n_nodes = min(2 * n_entries + len(sizes), len(sizes) << levels_left + 1)
-        finished: list[Subtrees] = []
+        largest = int(sizes.max())
+        given = setting.task, setting.problem, binned, setting.max_levels, entries, *batch[:2]
 
         def finish_some(thread: int, queue: Array) -> None:
             job, room = ALL_DONE, 1
-            while job != ALL_DONE or room == 1:
+            while True:
+                chunk = self._chunks.get(thread) or self._new_chunk(thread, largest, room)
                 scratch = self._scratch_for(thread, entries, largest, room)
-                scratch[0].used[:] = 0
-                out = self._new_output(room * (n_nodes + 2 * setting.max_levels), largest)
-                spans = np.empty(len(sizes), SUBTREE)
-                job = finish_nodes(
-                    setting.task,
-                    setting.problem,
-                    binned,
-                    setting.max_levels,
-                    entries,
-                    batch.open,
-                    batch.centres,
-                    scratch,
-                    out,
-                    spans,
-                    job,
-                    queue,
-                )
-                n_used, n_levels, n_surrogates, n_subtrees = scratch[0].used[:4].tolist()
-                tree = TreeArrays(
-                    out.nodes[:n_used],
-                    out.values[:n_used],
-                    out.levels[:n_levels],
-                    out.surrogates[:n_surrogates],
-                )
-                finished.append(Subtrees(tree, spans[:n_subtrees]))
-                room *= 2
+                scratch[0].used[:] = chunk.used
+                unfinished = finish_nodes(*given, scratch, chunk.tree, chunk.spans, job, queue)
+                chunk.used[:] = scratch[0].used
+                if unfinished == ALL_DONE:
+                    return
+                self._full.append(self._chunks.pop(thread))
+                job, room = unfinished, 2 * room if unfinished == job else room
 
-        work = n_entries * (20 + rule["n_drawn"] * 2) * min(levels_left + 1, 12)
+        levels_left = min(rule["max_depth"] - int(batch.open["depth"].min()), 11)
+        work = int(sizes.sum()) * (20 + rule["n_drawn"] * 2) * (levels_left + 1)
         share(finish_some, min(setting.n_threads, len(sizes)), work)
-        return finished
 
-    def _new_output(self, n_nodes: int, largest: int) -> TreeArrays:
-        setting = self._setting
+    def subtrees(self) -> list[Subtrees]:
+        return [chunk.filled() for chunk in (*self._full, *self._chunks.values())]
+
+    def _new_chunk(self, thread: int, largest: int, room: int) -> _Chunk:
+        setting, n_nodes = self._setting, room * max(self._chunk_nodes, min(2 * largest, 2**16))
         n_tests = 1 + setting.problem.rule["max_surrogates"]
-        n_levels = n_tests * (4 * n_nodes + largest) if setting.max_levels else 0
-        return TreeArrays(
-            np.empty(n_nodes + 2, NODE),
-            np.empty((n_nodes + 2, setting.n_values)),
-            np.empty(n_levels, LEVEL),
+        tree = TreeArrays(
+            recycled((n_nodes,), NODE),
+            recycled((n_nodes, setting.n_values), np.float64),
+            np.empty(n_tests * (4 * n_nodes + largest) if setting.max_levels else 0, LEVEL),
             np.empty((n_tests - 1) * (n_nodes // 2 + 1), SURROGATE),
         )
+        self._chunks[thread] = _Chunk(tree, np.empty(n_nodes, SUBTREE), np.zeros(20, np.int64))
+        return self._chunks[thread]
 
     def _scratch_for(self, thread: int, entries: Entries, n: int, room: int) -> _Scratch:
         old_n, old_room, scratch = self._scratch.get(thread, (-1, 0, None))
