@@ -77,7 +77,7 @@ class _Waiting:
 
     def __init__(self, growth: Growth) -> None:
         self._growth = growth
-        # With each batch: whether its nodes are small or, before it is sorted, the batches after it.
+        # With each batch: whether it is of small nodes or, until it is sorted, those after it.
         self._stack: list[tuple[Batch, bool | Iterator[Batch]]] = []
         self.add(iter([growth.root()]))
 

@@ -80,7 +80,7 @@ def assemble(
     multiway: bool,
     n_threads: int,
 ) -> TreeArrays:
-    """`levels` pairs split nodes with their provisional ids. `subtrees` is emptied, to free memory."""
+    """`levels` pairs nodes with their provisional ids. `subtrees` is emptied, to free memory."""
     subtrees[:] = [part for part in subtrees if len(part.spans)]
     lists = _pool_lists([part for _, part in levels] + [part.tree for part in subtrees])
     if levels:
@@ -103,12 +103,12 @@ def _join(
         n_below[spans["id"]] = spans["n_nodes"] - 1
     n_nodes = _number(first_child, n_children, n_below, waiting, places, blocks)
     nodes, values = np.empty(n_nodes, NODE), np.empty((n_nodes, levels[0][1].values.shape[1]))
+    while subtrees:
+        _copy_part(subtrees.pop(), (places, blocks, nodes, values), n_threads)
+    # Last, as these lie all over the tree: its pages fill only as the parts are freed.
     top["first_child"] = np.where(top["kind"] == LEAF, NO_CHILD, blocks[ids])
     nodes.put(places[ids], top)
     values[places[ids]] = np.concatenate([part.values for _, part in levels])
-
-    while subtrees:
-        _copy_part(subtrees.pop(), (places, blocks, nodes, values), n_threads)
     return nodes, values
 
 

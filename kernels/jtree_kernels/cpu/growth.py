@@ -138,7 +138,9 @@ class CpuGrowth:
         parents = batch.open["parent"]
         return (
             n + 1
-            if n < len(sizes) and parents[n] == parents[n - 1] and sizes[n] < MAX_BATCH_ENTRIES
+            if n < len(sizes)
+            and parents[n] == parents[n - 1]
+            and sizes[n - 1] + sizes[n] < MAX_BATCH_ENTRIES
             else n
         )
 

@@ -49,7 +49,7 @@ PLAN = np.dtype(
         ("n_extras", "i8"),  # they hold blocks of its rows or, if it is derived, its siblings'
         ("derived", "i8"),
         ("streak", "i8"),  # of splits above it that peeled off only a few rows
-        ("is_weak", "i8"),  # its best split was no better than chance could make it
+        ("signal", "f8"),  # its split's gain, in costs of one of its rows
         ("sibling", "i8"),  # the node whose histogram a derived one subtracts, or -1
     ]
 )

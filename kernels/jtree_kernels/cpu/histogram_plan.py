@@ -10,21 +10,26 @@ from jtree_kernels.cpu.intrinsics import at, bit_length, greater, lesser
 from jtree_kernels.cpu.jit import inline, kernel
 
 MIN_BITS, MAX_BITS = 8, 14
+_CHANCE = 30  # a signal that noise seldom exceeds, over all cuts of all features
+_STRONG = 2000
 _WEAK_BITS = 3
+_CACHED_BYTES = 2**15  # of a feature's histogram, for the fastest summing
 FEW = 16  # a lopsided split takes at most one row in this many
 _ROWS_PER_BIN_TO_SPLIT = 16  # a block with fewer spends its time on clearing and merging
 
 
 @inline
-def _resolution(n_rows: int, is_weak: bool, width: int, max_bits: int) -> int:
-    """About 2√n bins, or more where the signal is weak.
+def _resolution(n_rows: int, signal: float, cell_bytes: int, max_bits: int) -> int:
+    """About 2√n bins: more where the parent's signal was weak, and fewer where it was strong.
 
     By chance a cut moves a sum by some √n, and a bin's bound allows for all of its rows. With no
     signal to raise the floor, nearly every feature has a bin of √n rows that reaches it.
     """
     bits = (bit_length(n_rows) + 2) >> 1
-    if is_weak:
-        bits = greater(bits, lesser(bits + _WEAK_BITS, bit_length(n_rows // (8 * width))))
+    if signal < _CHANCE:
+        bits = greater(bits, lesser(bits + _WEAK_BITS, bit_length(n_rows // (2 * cell_bytes))))
+    elif signal > _STRONG:
+        bits = lesser(bits, bit_length(_CACHED_BYTES // cell_bytes) - 1)
     return lesser(greater(bits, MIN_BITS), max_bits)
 
 
@@ -84,7 +89,7 @@ def plan_histograms(
     wanted: Array,
     maps: Array,
     max_bits: int,
-    width: int,
+    cell_bytes: int,
     first_drawn: int,
     order: Array,
     parents: Histograms,
@@ -100,9 +105,9 @@ def plan_histograms(
     plans, n_features, n_slots = out.plans, len(maps), out.n_slots
     for index in range(len(nodes)):
         node, plan = nodes[index], plans[index]
-        is_weak = len(families) > 0 and parents.plans[node.parent].is_weak != 0
+        signal = parents.plans[node.parent].signal if len(families) else _CHANCE
         plan.bits = (
-            _resolution(node.end - node.start, is_weak, width, max_bits) if wanted[index] else 0
+            _resolution(node.end - node.start, signal, cell_bytes, max_bits) if wanted[index] else 0
         )
         plan.streak = 0
         if len(families):

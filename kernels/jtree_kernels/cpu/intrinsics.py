@@ -11,7 +11,6 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
-from numba.np.arrayobj import populate_array
 
 Pointer = Any  # indexed like a flat array, without a length or negative indices
 
@@ -39,6 +38,8 @@ def _point(context: Any, builder: Any, source: Any, value: Any, index: Any) -> A
     address = _address(context, builder, source, value, index)
     if not numba.config.BOUNDSCHECK:
         return address
+    from numba.np.arrayobj import populate_array  # slow to import
+
     whole = context.make_array(source)(context, builder, value)
     rest = context.make_array(_pointer_type(source))(context, builder)
     length = builder.sub(whole.nitems, index)

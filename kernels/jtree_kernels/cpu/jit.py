@@ -16,7 +16,7 @@ import numba
 import platformdirs
 from numba.core import event
 
-from jtree_kernels.cpu import fragments
+from jtree_kernels.cpu.numba_internals import COUNTS_REFERENCES, define_fragment, enable_caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,24 +37,24 @@ _CACHE_FOLDER = _cache_folder()
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, runs without the GIL, cached on disk."""
     compiled = numba.njit(
-        nogil=True, error_model="numpy", _nrt=fragments.COUNTS_REFERENCES, no_cfunc_wrapper=True
+        nogil=True, error_model="numpy", _nrt=COUNTS_REFERENCES, no_cfunc_wrapper=True
     )(function)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     with suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
+        enable_caching(compiled)
     numba.config.CACHE_DIR = users_folder
     return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
     """A function that kernels call."""
-    fragments.define(function, lambda arguments: function, inline=False)
+    define_fragment(function, lambda arguments: function, inline=False)
     return function
 
 
 def inline(function: Function) -> Function:
     """A function that kernels call from their inner loops."""
-    fragments.define(function, lambda arguments: function, inline=True)
+    define_fragment(function, lambda arguments: function, inline=True)
     return function
 
 
@@ -68,7 +68,7 @@ def by_type(default: Function) -> Function:
     def choose(arguments: Any) -> Callable[..., Any]:
         return variants.get(getattr(arguments[0], "instance_class", None), default)
 
-    fragments.define(default, choose, inline=True)
+    define_fragment(default, choose, inline=True)
     return default
 
 

@@ -39,7 +39,6 @@ from jtree_kernels.cpu.task import BY_GAIN
 from jtree_kernels.cpu.workspace import integers
 
 MAX_BATCH_ENTRIES = 2**21
-_CHANCE_GAIN = 30  # in costs of one row: noise seldom gains more, over all cuts of all features
 
 
 class LargeNodes:
@@ -86,8 +85,8 @@ class LargeNodes:
                 tree._replace(levels=levels[:0], surrogates=tree.surrogates[:0]), gains, iter(())
             )
         if histograms:
-            chance = nodes.open["cost"] / (nodes.open["end"] - nodes.open["start"])
-            histograms.plans["is_weak"] = chosen["gain"] < _CHANCE_GAIN * chance
+            sizes, costs = nodes.open["end"] - nodes.open["start"], nodes.open["cost"]
+            np.divide(chosen["gain"] * sizes, costs, histograms.plans["signal"], where=costs > 0)
         division = Division(
             nodes.open,
             chosen,

@@ -46,6 +46,7 @@ from jtree_kernels.cpu.intrinsics import (
 )
 from jtree_kernels.cpu.jit import by_type, inline, kernel, variant
 from jtree_kernels.cpu.lists import cut_at_random, examine_list
+from jtree_kernels.cpu.recycling import reserved
 from jtree_kernels.cpu.refinement import Gathering, refine
 from jtree_kernels.cpu.sums import quantise
 from jtree_kernels.cpu.task import Entries, Task, sums_width
@@ -88,11 +89,18 @@ def new_search_scratch(
 ) -> tuple[Bins, Gathering, Work]:
     n, work = n_bins + 2, new_work(task, n_entries, max_levels)
     bins = Bins(
-        integers(n), integers(len(work.whole) * n), *np.empty((5, n)), np.empty(n, np.uint8)
+        integers(n),
+        reserved(len(work.whole) * n, np.int64),
+        *np.empty((5, n)),
+        np.empty(n, np.uint8),
     )
-    picks = np.empty((2, n_entries + 1), np.int32)
+    picks = reserved(2 * n_entries + 2, np.int32).reshape(2, -1)
     wanted = np.empty(256, np.uint8), np.empty(n, np.uint8)
-    return bins, Gathering(*wanted, integers(n), *picks, integers(n_entries + 1), directory), work
+    return (
+        bins,
+        Gathering(*wanted, integers(n), *picks, reserved(n_entries + 1, np.int64), directory),
+        work,
+    )
 
 
 @by_type

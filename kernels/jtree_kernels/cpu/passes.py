@@ -88,7 +88,7 @@ class Passes:
             wanted,
             maps,
             self._max_bits,
-            width,
+            width * np.dtype(dtype).itemsize,
             first_drawn,
             order,
             parents,

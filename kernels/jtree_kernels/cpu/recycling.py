@@ -1,11 +1,13 @@
-"""Large arrays whose memory is reused, because the first touch of a fresh page is slow.
+"""Where large arrays get their memory.
 
-Only operations on a dict that the GIL makes atomic are used, so threads and forks need no lock.
+The first touch of a fresh page is slow, so arrays that are filled reuse earlier ones' memory. The
+dicts are used only in ways that the GIL makes atomic, so threads and forks need no lock.
 """
 
 from __future__ import annotations
 
 import math
+import mmap
 import weakref
 from typing import Any
 
@@ -16,6 +18,7 @@ from jtree_kernels.contract import Array
 _SMALLEST = 2**16  # bytes; below this the allocator reuses memory by itself
 _KEPT = 2**25  # bytes that may lie idle between fits
 _LINE = 64
+_HUGE_PAGES_FROM = 2**22  # where NumPy starts to ask for them
 
 _idle: dict[int, Array] = {}  # oldest first
 _lent: dict[int, int] = {}
@@ -33,7 +36,9 @@ def _trim(limit: int) -> None:
 
 def _give_back(block: Array) -> None:
     del _lent[id(block)]
-    limit = _KEPT + sum(list(_lent.values())) // 2  # while a fit holds much, it will want more
+    limit = min(
+        _KEPT + sum(list(_lent.values())) // 2, 3 * _KEPT
+    )  # while a fit holds much, it will want more
     if len(block) <= limit:
         _idle[id(block)] = block
     _trim(limit)
@@ -41,9 +46,9 @@ def _give_back(block: Array) -> None:
 
 def _take(size: int) -> Array:
     for block in sorted(_idle.values(), key=len):
-        if size <= len(block) <= 4 * size and _idle.pop(id(block), None) is not None:
+        if size <= len(block) <= 2.5 * size and _idle.pop(id(block), None) is not None:
             return block
-    _trim(_KEPT)  # so that idle memory adds little to the peak
+    _trim(max(0, _KEPT - size))  # so that idle memory adds little to the peak
     block = np.empty(size + size // 8 + _LINE, np.uint8)  # with room for a slightly larger user
     return block[-block.ctypes.data % _LINE :]
 
@@ -59,3 +64,11 @@ def recycled(shape: tuple[int, ...], dtype: Any) -> Array:
     array = np.frombuffer(block.data[:size], dtype)
     weakref.finalize(array, _give_back, block).atexit = False
     return array.reshape(shape)
+
+
+def reserved(n: int, dtype: Any = np.float64) -> Array:
+    """Room for a worst case, of which little is touched: on small pages, so the rest is free."""
+    size = n * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGES_FROM:
+        return np.empty(n, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)

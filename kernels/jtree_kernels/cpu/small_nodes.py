@@ -19,7 +19,7 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.cpu.binning import Binned
-from jtree_kernels.cpu.recycling import recycled
+from jtree_kernels.cpu.recycling import recycled, reserved
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.small_search import ByRatio, Lists
 from jtree_kernels.cpu.subtrees import ALL_DONE, FRAME, Imitation, Stack, finish_nodes
@@ -33,7 +33,7 @@ from jtree_kernels.cpu.workspace import Work, integers, new_work
 _Scratch = tuple[Stack, Lists, Work]
 
 
-_CHUNK_BYTES = 2**26  # large enough to go back to the system as soon as it has been copied
+_CHUNK_BYTES = 40 * 2**20  # large enough to go back to the system as soon as it has been copied
 
 
 class _Chunk(NamedTuple):
@@ -99,7 +99,7 @@ class SmallNodes:
             np.empty(n_tests * (4 * n_nodes + largest) if setting.max_levels else 0, LEVEL),
             np.empty((n_tests - 1) * (n_nodes // 2 + 1), SURROGATE),
         )
-        self._chunks[thread] = _Chunk(tree, np.empty(n_nodes, SUBTREE), np.zeros(20, np.int64))
+        self._chunks[thread] = _Chunk(tree, reserved(n_nodes, SUBTREE), np.zeros(20, np.int64))
         return self._chunks[thread]
 
     def _scratch_for(self, thread: int, entries: Entries, n: int, room: int) -> _Scratch:
@@ -129,7 +129,7 @@ class SmallNodes:
                 new_work(agreement, n, max_levels),
             )
         stack = Stack(
-            nodes=np.empty(half_size + 2, OPEN),
+            nodes=reserved(half_size + 2, OPEN),
             centres=np.empty((half_size + 2) * (task.outputs or 1)),
             frames=np.empty(half_size + 2, FRAME),
             arena=entries.blank(2 * half_size),

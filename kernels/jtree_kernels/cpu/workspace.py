@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.recycling import reserved
 from jtree_kernels.cpu.task import AbsoluteError, Entropy, Task, width_of
 
 RANK_SORT_LIMIT = 128
@@ -103,20 +104,20 @@ def new_work(task: Task, n_entries: int, max_levels: int) -> Work:
         by_output = *integers(2, n * n_outputs), np.empty(n * n_outputs)
         medians = Medians(*by_output, *integers(5, n + 1), *np.empty((2, n)), np.empty(4 * n))
     return Work(
-        rows=integers(n),
-        weights=integers(n),
-        targets=integers(n * n_outputs),
+        rows=reserved(n, np.int64),
+        weights=reserved(n, np.int64),
+        targets=reserved(n * n_outputs, np.int64),
         whole=whole,
         missing=missing,
         before=before,
         left=left,
         trial=trial,
-        bounds=np.empty(2 * n),
-        values=np.empty(n),
-        table_rows=np.empty(n, np.int32),
-        group_starts=np.empty(n, np.int32),
+        bounds=reserved(2 * n),
+        values=reserved(n),
+        table_rows=reserved(n, np.int32),
+        group_starts=reserved(n, np.int32),
         x_log_x=_x_log_x() if isinstance(task, Entropy) else np.empty(0),
-        sorting=Sorting(integers(n), np.empty(256, np.int32), keys, ranks),
+        sorting=Sorting(reserved(n, np.int64), np.empty(256, np.int32), keys, ranks),
         levels=levels,
         medians=medians,
     )

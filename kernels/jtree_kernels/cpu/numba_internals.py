@@ -1,9 +1,11 @@
-"""Functions that only kernels call, compiled to LLVM's IR and no further.
+"""Two shortcuts to a quick start. This file is the only one that leans on Numba's compiler.
 
-Numba optimises each jitted function and turns it into machine code, then does both again inside
-every caller. With kernels some eight calls deep, that was two thirds of the first run's time. A
-fragment is optimised once, as part of its kernel. This file is the only one that leans on Numba's
-compiler internals.
+Fragments. Numba optimises each jitted function and turns it into machine code, then does both
+again inside every caller. With kernels some eight calls deep, that was two thirds of the first
+run's time. A fragment stays LLVM IR until it is optimised, once, as part of its kernel.
+
+The cache. Numba sets up its whole compiler before it loads any cached code, which takes longer
+than importing it. Kernels without reference counting need none of that.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ from typing import Any
 
 from numba import config, types
 from numba.core import compiler
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -33,7 +36,7 @@ class _Fragment(JITCodeLibrary):
         self._finalized = True
 
 
-def define(
+def define_fragment(
     name: Callable[..., Any], choose_body: Callable[[Any], Callable[..., Any]], inline: bool
 ) -> None:
     """Let kernels call `name`. `choose_body` picks the code from the arguments' types."""
@@ -64,3 +67,14 @@ def define(
         result = compile_for(signature.args)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, values)
+
+
+class _KernelCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if COUNTS_REFERENCES:
+            return super().load_overload(signature, context)
+        return self._load_overload(signature, context)
+
+
+def enable_caching(kernel: Any) -> None:
+    kernel._cache = _KernelCache(kernel.py_func)
