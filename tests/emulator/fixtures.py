@@ -13,6 +13,11 @@ needs_compiler = pytest.mark.skipif(COMPILER is None, reason="the emulator needs
 EMULATED = [pytest.mark.emulated, needs_compiler]
 
 
+def emulated(test):
+    """Marks a test that starts the emulator for itself."""
+    return pytest.mark.emulated(needs_compiler(test))
+
+
 @pytest.fixture(
     params=[pytest.param("emulated", marks=EMULATED), pytest.param("gpu", marks=pytest.mark.gpu)]
 )

@@ -149,10 +149,10 @@ def _in_place(operation):
 
 
 class ndarray:
-    machine = Device = None
+    machine = _Device = None
 
     def __init__(self, cells, pointer, device):
-        self._cells, self._pointer, self.device = cells, pointer, self.Device(device)
+        self._cells, self._pointer, self.device = cells, pointer, self._Device(device)
         self.data = SimpleNamespace(ptr=cells.ctypes.data)
 
     @classmethod
@@ -182,9 +182,9 @@ class ndarray:
             return self._computed(cells)
         return type(self)(cells, self._pointer, self.device.id)
 
-    shape, strides, ndim, size, nbytes, dtype = (
+    shape, strides, ndim, size, nbytes, dtype, flags = (
         property(operator.attrgetter(f"_cells.{name}"))
-        for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype")
+        for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
     )
     argmax, astype, take = map(_on_device, (np.argmax, np.ndarray.astype, np.take))
     __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
@@ -264,7 +264,7 @@ def module_for(machine):
         return type(kind.__name__, (kind,), {"machine": machine, **members})
 
     device, stream, pool = bound(Device), bound(Stream), bound(MemoryPool)
-    array, null_stream = bound(ndarray, Device=device), stream(null=True)
+    array, null_stream = bound(ndarray, _Device=device), stream(null=True)
 
     def get_current_stream():
         return getattr(machine.local, "stream", None) or null_stream
