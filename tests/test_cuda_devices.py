@@ -2,8 +2,10 @@
 
 import gc
 import pickle
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +15,7 @@ from emulator.fixtures import cupy, emulated, steered  # noqa: F401
 from test_cuda_parity import assert_same_bits, normal_table
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, explain, prune_reduced_error
+from jtree.estimators.devices import on_host
 from jtree_kernels.cuda import device, growth
 from jtree_kernels.cuda.device import load_cupy
 
@@ -55,6 +58,11 @@ def test_auto_follows_the_data(cupy):  # noqa: F811
         np.testing.assert_allclose(found, model.predict_log_proba(X))
 
 
+def test_a_large_y_comes_to_the_host_intact(cupy):  # noqa: F811
+    y = np.arange(600_000.0).reshape(-1, 3)
+    np.testing.assert_array_equal(on_host(cupy.asarray(y)[:, ::2]), y[:, ::2], strict=True)
+
+
 def test_text_labels_come_to_the_host(cupy):  # noqa: F811
     model = fit(cupy.asarray(X), np.array(["no", "yes"])[Y])
     for rows in (X, X[:2]):
@@ -86,13 +94,13 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_and_dtype(cupy, layout):  # noqa: F811
-    on_host, on_gpu = LAYOUTS[layout](np.asarray), LAYOUTS[layout](cupy.asarray)
-    expected, model = fit(on_host), fit(on_gpu)
+    on_cpu, on_gpu = LAYOUTS[layout](np.asarray), LAYOUTS[layout](cupy.asarray)
+    expected, model = fit(on_cpu), fit(on_gpu)
     assert_same_bits(model, expected)
     assert model.schema_ == expected.schema_
-    np.testing.assert_array_equal(model.apply(on_gpu).get(), expected.apply(on_host))
+    np.testing.assert_array_equal(model.apply(on_gpu).get(), expected.apply(on_cpu))
     with mock.patch.object(device, "PINNED_CHUNK", 256):
-        assert_same_bits(fit(on_host, device="cuda"), expected)
+        assert_same_bits(fit(on_cpu, device="cuda"), expected)
 
 
 def test_cells_more_than_four_gigabytes_apart(cupy):  # noqa: F811
@@ -260,3 +268,17 @@ def test_the_estimate_covers_the_peak(kind):
             model.fit(X, y)
         with emulated_gpus(memory=1.3 * machine.peak):
             model.fit(X, y)
+
+
+@emulated
+def test_the_script_for_workstations_runs(capsys):
+    script = Path(__file__).parents[1] / "examples" / "gpu_check.py"
+    with (
+        emulated_gpus(),
+        mock.patch.multiple(sys, argv=["gpu_check", "--rows", "40"], path=list(sys.path)),
+        pytest.raises(SystemExit, match="0"),
+    ):
+        runpy.run_path(str(script), run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
+    assert sum(line.startswith("same") for line in lines) == 8
+    assert any("search_sorted" in line for line in lines)

@@ -128,9 +128,9 @@ def on_host(data: Any) -> Any:
     """y or weights where the table readers can check them."""
     if not _is_on_gpu(data):
         return data
-    from jtree_kernels.cuda.columns import adopt
+    from jtree_kernels.cuda.columns import adopt, to_host
 
-    return adopt(data).get()
+    return to_host(adopt(data))
 
 
 def host_table(table: Table) -> Table:

@@ -208,10 +208,14 @@ class ndarray:
     def __setitem__(self, index, value):
         self._cells[index] = self._operand(value)
 
-    def get(self):
+    def get(self, out=None):
         self.machine.wait()
         self.machine.count_copy("down", self.nbytes)
-        return self._cells.copy()
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        if (type(out), out.shape, out.dtype) != (np.ndarray, self.shape, self.dtype):
+            raise TypeError("out must be a NumPy array of the same shape and dtype")
+        out[...] = self._cells
+        return out
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")

@@ -11,6 +11,10 @@ from jtree_kernels.cpu.columns import COLUMN
 from jtree_kernels.cuda.device import Memory, load_cupy
 from jtree_kernels.cuda.sources import Buffer
 
+# Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large table,
+# since the pool keeps what it has had.
+_PINNED_SIZES = range(2**20, 2**27)
+
 
 def adopt(data: Any) -> Array:
     """A CuPy view of a device array, complete, so that any stream and thread may read it."""
@@ -52,7 +56,12 @@ def lies_on(block: Array, index: int) -> bool:
 
 
 def to_host(block: Array) -> Array:
-    return block if isinstance(block, np.ndarray) else block.get()
+    if isinstance(block, np.ndarray):
+        return block
+    if block.nbytes not in _PINNED_SIZES:
+        return block.get()
+    pinned = load_cupy().cuda.alloc_pinned_memory(block.nbytes)
+    return block.get(out=np.frombuffer(pinned, block.dtype, block.size).reshape(block.shape))
 
 
 class Columns(NamedTuple):

@@ -38,6 +38,7 @@ TEAM_WORDS = MAX_WIDE_THREADS // 32  # of shared memory, for reductions
 SHARED_COUNTERS = 1024  # up to so many are added up in shared memory first
 MAX_BITS = 12  # of a code: its edges take 32 KB of shared memory
 MISSING_CODE = 2**16 - 1
+TINY_NODE, TINY_WIDTH = 24, 12  # entries and sums up to which one thread searches a feature
 
 
 def _record(**fields: str) -> np.dtype:
@@ -135,7 +136,7 @@ _CONSTANTS = [
     (vars(task), "LEARNED SURROGATES FRACTIONAL BY_GAIN BY_RATIO BY_C45"),
     (globals(), "ENTROPY ERROR_RATE AGREEMENT SQUARED_ERROR POISSON"),
     (globals(), "TO_NODES TO_SURROGATES TO_CUTS MAX_THREADS MAX_WIDE_THREADS"),
-    (globals(), "TEAM_WORDS SHARED_COUNTERS MAX_BITS MISSING_CODE"),
+    (globals(), "TEAM_WORDS SHARED_COUNTERS MAX_BITS MISSING_CODE TINY_NODE TINY_WIDTH"),
 ]
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from jtree_kernels.cuda.binning import run_words
 from jtree_kernels.cuda.device import threads_for
+from jtree_kernels.cuda.records import TINY_NODE, TINY_WIDTH
 from jtree_kernels.cuda.sources import Buffer, Group
 from jtree_kernels.cuda.summary import Step
 
-# Each class of sizes has its own launch, so that tiny nodes take neither many threads nor much
+# Each class of sizes has its own launch, so that the smaller take neither many threads nor much
 # shared memory.
-_SIZE_CLASSES = (64, 512)
+_SIZE_CLASSES = (128, 512)
 
 
 def scan_block(step: Step, n_items: int, most: int) -> tuple[int, int]:
@@ -21,17 +22,19 @@ def scan_block(step: Step, n_items: int, most: int) -> tuple[int, int]:
 
 
 def search_sorted(step: Step, search: Group) -> None:
-    fewest = 0
+    n_pairs, width, fewest = search["cuts"].size, step.problem["width"], 0
+    arguments = step.problem, step.nodes, step.entries, step.units, search
+    if width <= TINY_WIDTH:
+        step.setting.gpu.launch_each("search_tiny", n_pairs, *arguments)
+        fewest = TINY_NODE
     for capacity in (*(size for size in _SIZE_CLASSES if size < step.largest), step.largest):
-        block, sums = scan_block(step, capacity, 256)
-        step.setting.memory.launch_with_scratch(
-            "search_sorted",
-            search["cuts"].size,
-            block,
-            step.problem["width"] + sums + run_words(capacity),
-            *(step.problem, step.nodes, step.entries, step.units, search, fewest, capacity),
-        )
-        fewest = capacity
+        if capacity > fewest:
+            block, sums = scan_block(step, capacity, 256)
+            words = width + sums + run_words(capacity)
+            step.setting.memory.launch_with_scratch(
+                "search_sorted", n_pairs, block, words, *arguments, fewest, capacity
+            )
+            fewest = capacity
 
 
 def search_levels(step: Step, search: Group, histograms: Group, counts: Buffer | None) -> None:
