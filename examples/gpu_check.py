@@ -86,7 +86,9 @@ def check_many_cells(gpu):
     narrow = np.random.default_rng(1).integers(0, 200, (n_rows, 3), np.uint8)
     y = (narrow[:, 1] > 70) ^ (narrow[:, 2] > 120)
     on_gpu = gpu.cupy.asarray(narrow).take(gpu.cupy.asarray([0] * (n_features - 2) + [1, 2]), 1)
-    found, expected = (jtree.DecisionTreeClassifier(max_depth=3).fit(X, y) for X in (on_gpu, narrow))
+    found, expected = (
+        jtree.DecisionTreeClassifier(max_depth=3).fit(X, y) for X in (on_gpu, narrow)
+    )
     is_same = np.array_equal(found.apply(on_gpu).get(), expected.apply(narrow))
     return report("more than 2^31 cells", is_same)
 

@@ -1,7 +1,6 @@
 """NVRTC accepts every kernel, and the emulator can be trusted to notice what a GPU would."""
 
 import inspect
-import multiprocessing
 import re
 from functools import cache
 from types import SimpleNamespace
@@ -118,35 +117,21 @@ def test_cupy_accepts_a_struct_as_the_launcher_packs_it():
 
 
 @emulated
-@pytest.mark.parametrize(
-    "reason", ["every entry is in", "the columns are complete"]
-)
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("reason", ["every entry is in", "the counts are complete"])
 def test_a_removed_barrier_is_noticed(reason):
     X = np.random.default_rng(0).normal(size=(1500, 2))
     y, model = X[:, 0] + X[:, 1] > 0, DecisionTreeClassifier(max_depth=1)
-
-    def check(removed):
-        with emulated_gpus() as machine:
-            machine.rewrite = lambda source: source.replace(f"__syncthreads();  // {removed}", "")
-            check_parity(model, X, y, paths=[{"small_node": 100}])
-
-    def passes_in_a_child(removed):
-        """A broken kernel may write anywhere."""
-        child = multiprocessing.get_context("fork").Process(target=check, args=(removed,))
-        child.start()
-        child.join()
-        return child.exitcode == 0
-
-    check("none")
-    assert passes_in_a_child("none")
-    assert not passes_in_a_child(reason)
+    with emulated_gpus():
+        check_parity(model, X, y, paths=[{"small_node": 100}])
+    with emulated_gpus() as machine, pytest.raises(DeviceFault, match="race"):
+        machine.rewrite = lambda source: source.replace(f"__syncthreads();  // {reason}", "")
+        check_parity(model, X, y, paths=[{"small_node": 100}])
 
 
 @emulated
 def test_a_barrier_that_some_threads_skip_is_noticed():
     X = np.random.default_rng(0).normal(size=(50, 2))
-    barrier = "__syncthreads();  // the counts are complete"
+    barrier = "__syncthreads();  // the previous sample has been read"
     with emulated_gpus() as machine, steered(small_node=1):
         machine.rewrite = lambda source: source.replace(barrier, f"if (threadIdx.x) {barrier}")
         with pytest.raises(DeviceFault, match="wait in different places"):

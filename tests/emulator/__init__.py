@@ -4,7 +4,8 @@
         DecisionTreeClassifier(device="cuda").fit(X, y)
 
 `stand_in.py` takes CuPy's place, `machine.py` is the devices behind it, and `compiler.py` builds
-each .cu file against `cuda_on_cpu.h` for `scheduler.cpp` to run. No timing means anything here.
+each .cu file against `cuda_on_cpu.h` for `scheduler.cpp` to run and `accesses.h` to check. No
+timing means anything here.
 """
 
 import sys
@@ -35,4 +36,3 @@ def emulated_gpus(**traits):
     machine = Machine(**traits)
     with in_place_of_cupy(module_for(machine)):
         yield machine
-    machine.check_guards()

@@ -6,15 +6,18 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
 HERE = Path(__file__).parent
-COMPILER = shutil.which("g++") or shutil.which("clang++")
+COMPILER = shutil.which("g++") if sys.platform == "linux" else None
 # As on a GPU: integers wrap, and nothing is fused. The kernels read keys and ids from one array.
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fno-strict-aliasing"]
+# For accesses.h.
+_CHECKED = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-nodefaultlibs"]
 _KERNEL = re.compile(r"^(WIDE_)?KERNEL (\w+)\(", re.MULTILINE)
 
 
@@ -28,7 +31,8 @@ class Kernel(ctypes.Structure):
 
 
 def _build(source, flags, mode):
-    everything = source + (HERE / "cuda_on_cpu.h").read_text() + " ".join([*_FLAGS, *flags])
+    headers = [header.read_text() for header in sorted(HERE.glob("*.h"))]
+    everything = " ".join([source, *headers, *_FLAGS, *flags])
     folder = platformdirs.user_cache_path("jtree") / "emulator"
     library = folder / f"{hashlib.sha256(everything.encode()).hexdigest()[:20]}.so"
     if not library.exists():
@@ -58,7 +62,7 @@ def kernels_of(source):
         for _, name in found
     ).replace("EXPORTED", '__attribute__((visibility("default"))) const')
     # Inline functions stay private: another file has the same names for another criterion.
-    flags = ["-O1", "-fvisibility-inlines-hidden"]
+    flags = ["-O1", "-fvisibility-inlines-hidden", *_CHECKED]
     library = _build(f'#include "cuda_on_cpu.h"\n{source}\n{exports}', flags, ctypes.RTLD_LOCAL)
     bounds = dict(re.findall(r"constexpr int MAX_(WIDE_)?THREADS = (\d+);", source))
     return {

@@ -15,7 +15,7 @@ extern Dimension threadIdx, blockIdx, blockDim, gridDim;
 // In scheduler.cpp. A `site` names the place in the source, where all threads must be.
 void emulated_barrier(int site);
 long long emulated_shuffle(unsigned mask, long long value, unsigned source_lane, int site);
-void emulated_atomic(const void* address, unsigned size);
+void emulated_atomic(const void* address);
 
 #define __syncthreads() emulated_barrier(__COUNTER__)
 #define LANE (threadIdx.x % 32)
@@ -27,7 +27,7 @@ void emulated_atomic(const void* address, unsigned size);
 // Only the overloads that CUDA has.
 #define ATOMIC(name, T, result)           \
   inline T name(T* address, T value) {    \
-    emulated_atomic(address, sizeof(T));  \
+    emulated_atomic(address);             \
     T old = *address;                     \
     *address = result;                    \
     return old;                           \

@@ -9,7 +9,7 @@ from emulator import COMPILER, emulated_gpus
 from jtree_kernels.cuda import binning, setting, summary
 from jtree_kernels.cuda.device import find_gpu, load_cupy
 
-needs_compiler = pytest.mark.skipif(COMPILER is None, reason="the emulator needs g++ or clang++")
+needs_compiler = pytest.mark.skipif(COMPILER is None, reason="the emulator needs g++, on Linux")
 EMULATED = [pytest.mark.emulated, needs_compiler]
 
 

@@ -13,6 +13,7 @@ from emulator import compiler
 POISON = 0xA5  # as an int32 or int64 a wild index, and as a float no sum
 _GUARD = 256  # bytes on each side of an allocation, which is aligned to as many
 _MOST_POISONED = 2**26  # at each end, so that a huge allocation need not take real memory
+_MOST_WATCHED = 2**19  # bytes in use up to which races are looked for, which is slow
 _UNASKED_SHARED = 48 * 1024
 
 
@@ -30,10 +31,6 @@ class Allocation:
 
     def view(self):
         return self.bytes[self._first : self._first + self.size]
-
-    def is_intact(self):
-        guards = self.bytes[: self._first], self.bytes[self._first + self.size :]
-        return all(not guard.tobytes().strip(bytes([POISON])) for guard in guards)
 
 
 class Pointer:
@@ -63,7 +60,6 @@ class Machine:
         self.local = threading.local()
         self._allocations, self._starts, self._is_busy = {}, [], False
         self._lock = threading.RLock()
-        self._overrun = False
         compiler.scheduler().seed_scheduler(seed)
 
     @property
@@ -87,14 +83,9 @@ class Machine:
 
     def free(self, allocation):
         with self._lock:
-            self._overrun |= not allocation.is_intact()
             del self._starts[bisect.bisect_left(self._starts, allocation.ptr)]
             del self._allocations[allocation.ptr]
             self.in_use[allocation.device] -= allocation.size
-
-    def check_guards(self):
-        if self._overrun or not all(each.is_intact() for each in list(self._allocations.values())):
-            raise DeviceFault("a kernel wrote outside an allocation")
 
     def holds(self, address, size=0):
         """Whether these bytes lie in one allocation of the current device."""
@@ -149,8 +140,12 @@ class Machine:
             raise DeviceFault(f"{name} cannot have {shared} bytes of shared memory")
         packed = np.frombuffer(self._pack(name, kernel, arguments), np.uint64).copy()
         with _SCHEDULER:
+            with self._lock:
+                held = list(filter(None, map(self._allocations.get, list(self._starts))))
+            extents = np.array([(each.ptr, each.ptr + each.size) for each in held], np.uint64)
             fault = compiler.scheduler().launch(
-                ctypes.byref(kernel), ctypes.c_void_p(packed.ctypes.data), grid, block, shared
+                *(ctypes.byref(kernel), packed.ctypes, grid, block, shared),
+                *(extents.ctypes, len(held), self.in_use.total() <= _MOST_WATCHED),
             )
         if fault:
             raise DeviceFault(f"in {name}, {fault.decode()}")

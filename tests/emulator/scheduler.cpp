@@ -14,13 +14,13 @@
 #include <random>
 #include <vector>
 
-#include "cuda_on_cpu.h"
+#include "accesses.h"
 
-constexpr unsigned MAX_BLOCK = 1024, STACK_BYTES = 1 << 16, GUARD_BYTES = 1024;
+constexpr unsigned MAX_BLOCK = 1024, STACK_BYTES = 1 << 16;
 constexpr unsigned char POISON = 0xA5;
 
 Dimension threadIdx, blockIdx, blockDim, gridDim;
-long long shared_memory[(256 * 1024 + GUARD_BYTES) / 8];
+long long shared_memory[accesses::MOST_SHARED / 8];
 
 namespace {
 
@@ -41,6 +41,7 @@ std::minstd_rand generator;
 const EmulatedKernel* kernel;
 char* arguments;
 const char* fault;
+unsigned n_barriers;  // that the block has passed
 
 void pause(State state, int site) {
   Fiber& fiber = fibers[threadIdx.x];
@@ -80,8 +81,8 @@ void run_warp(unsigned warp) {
   Fiber* lanes = fibers + 32 * warp;
   for (;;) {
     unsigned bits = generator() >> 8, start = bits % 32, step = bits / 32 | 1;
-    for (unsigned turn = 0; turn < 32; ++turn) resume(32 * warp + (start + turn * step) % 32);
-    if (!are_together(lanes, 32)) fault = "the lanes of a warp wait in different places, or some have returned";
+    for (unsigned turn = 0; turn < 32 && !fault; ++turn) resume(32 * warp + (start + turn * step) % 32);
+    if (!fault && !are_together(lanes, 32)) fault = "the lanes of a warp wait in different places, or some have returned";
     if (fault || lanes->state != AT_SHUFFLE) return;
     for (unsigned lane = 0; lane < 32; ++lane) lanes[lane].received = lanes[lanes[lane].source_lane].offered;
   }
@@ -89,6 +90,7 @@ void run_warp(unsigned warp) {
 
 void run_block(std::vector<unsigned>& warps) {
   do {
+    ++n_barriers;
     std::shuffle(warps.begin(), warps.end(), generator);
     for (unsigned warp : warps)
       if (!fault) run_warp(warp);
@@ -98,38 +100,42 @@ void run_block(std::vector<unsigned>& warps) {
 
 }  // namespace
 
+unsigned barriers_passed() { return n_barriers; }
+
+void fail(const char* why) {
+  fault = why;
+  _longjmp(scheduler, 1);
+}
+
 void emulated_barrier(int site) { pause(AT_BARRIER, site); }
 
 long long emulated_shuffle(unsigned mask, long long value, unsigned source_lane, int site) {
-  if (mask != 0xFFFFFFFFu) fault = "a shuffle names only some lanes";
+  if (mask != 0xFFFFFFFFu) fail("a shuffle names only some lanes");
   Fiber& fiber = fibers[threadIdx.x];
   fiber.offered = value, fiber.source_lane = source_lane % 32;
   pause(AT_SHUFFLE, site);
   return fiber.received;
 }
 
-void emulated_atomic(const void* address, unsigned size) {
-  if ((unsigned long long)address % size) fault = "an atomic's address is misaligned";
-}
-
 extern "C" void seed_scheduler(unsigned seed) { generator.seed(seed); }
 
 // Returns what went wrong, or null.
 extern "C" const char* launch(const EmulatedKernel* which, char* packed, unsigned grid, unsigned block,
-                              unsigned shared_bytes) {
+                              unsigned shared_bytes, const accesses::Extent* allocations,
+                              unsigned n_allocations, bool finds_races) {
   kernel = which, arguments = packed, gridDim.x = grid, blockDim.x = block, fault = nullptr;
+  accesses::allocations = allocations, accesses::allocations_end = allocations + n_allocations;
+  accesses::shared = {(Address)shared_memory, (Address)shared_memory + shared_bytes};
+  accesses::finds_races = finds_races, accesses::histories = decltype(accesses::histories)();
   std::vector<unsigned> blocks(grid), warps(block / 32);
   std::iota(blocks.begin(), blocks.end(), 0), std::iota(warps.begin(), warps.end(), 0);
   std::shuffle(blocks.begin(), blocks.end(), generator);
-  unsigned char *shared = (unsigned char*)shared_memory, *guard = shared + shared_bytes;
-  memset(guard, POISON, GUARD_BYTES);
   for (unsigned index : blocks) {
     blockIdx.x = index;
-    memset(shared, POISON, shared_bytes);
+    memset(shared_memory, POISON, shared_bytes);
     run_block(warps);
     if (fault) break;
   }
-  if (std::count(guard, guard + GUARD_BYTES, POISON) != GUARD_BYTES) fault = "a block wrote past its shared memory";
   if (fault)
     for (Fiber& fiber : fibers) fiber.is_started = false;  // they may be in mid-kernel
   return fault;
