@@ -11,8 +11,8 @@ from jtree_kernels.cpu.columns import COLUMN
 from jtree_kernels.cuda.device import Memory, load_cupy
 from jtree_kernels.cuda.sources import Buffer
 
-# Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large table,
-# since the pool keeps what it has had.
+# Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
+# table, since the pool keeps what it has had.
 _PINNED_SIZES = range(2**20, 2**27)
 
 

@@ -20,7 +20,7 @@ N_BUDGETS = 3  # a batch's histograms or cuts, their parents', and the gathered 
 
 
 def budget_for(n_rows: int, n_features: int) -> int:
-    """The bytes that the arrays of one batch may take: a third of a byte per cell, within limits."""
+    """The bytes that one batch's arrays may take: a third of a byte per cell, within limits."""
     return min(max(n_rows * n_features // 3, LEAST_BUDGET), MOST_BUDGET)
 
 
