@@ -14,9 +14,17 @@ from emulator import emulated_gpus, in_place_of_cupy
 from emulator.fixtures import cupy, emulated, steered  # noqa: F401
 from test_cuda_parity import assert_same_bits, normal_table
 
-from jtree import DecisionTreeClassifier, DecisionTreeRegressor, explain, prune_reduced_error
+from jtree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestRegressor,
+    explain,
+    prune_reduced_error,
+)
 from jtree.estimators.devices import on_host
+from jtree_kernels.contract import Sample, SplitRule, Table
 from jtree_kernels.cuda import device, growth
+from jtree_kernels.cuda.backend import CudaBackend
 from jtree_kernels.cuda.device import load_cupy
 
 _, X, SCORE = normal_table(300, 4)
@@ -282,3 +290,27 @@ def test_the_script_for_workstations_runs(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert sum(line.startswith("same") for line in lines) == 8
     assert any("search_sorted" in line for line in lines)
+
+
+@emulated
+def test_a_forests_threads_take_turns():
+    _, X, score = normal_table(3000, 4)
+    peaks = []
+    for n_jobs in (1, 8):
+        with emulated_gpus() as machine:
+            RandomForestRegressor(8, max_depth=2, n_jobs=n_jobs, device="cuda").fit(X, score)
+        peaks.append(machine.peak)
+    assert peaks[1] <= 2 * peaks[0]
+
+
+@emulated
+def test_a_failed_tree_gives_up_its_turn():
+    with emulated_gpus(memory=1000):
+        trainer = CudaBackend(0).trainer(Table.of_numbers(X))
+        failures = []
+        for _ in range(3):
+            with pytest.raises(MemoryError) as failure:
+                trainer.start(Sample(None, SCORE[:, None], 0, None), SplitRule("squared_error"), 1)
+            failures.append(failure)  # and with it the growth, through its traceback
+            assert trainer.turns.acquire(blocking=False) and trainer.turns.acquire(blocking=False)
+            trainer.turns.release(2)

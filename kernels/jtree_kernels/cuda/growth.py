@@ -35,6 +35,9 @@ from jtree_kernels.cuda.subtrees import finish_subtrees
 from jtree_kernels.cuda.summary import Step, describe, root_entries, upload_nodes
 
 _BYTES_PER_HELD_ENTRY = 32  # about what an entry's share of a fully grown subtree takes
+# However many threads a forest has. One tree's host work overlaps the other's kernels, and more
+# would only take memory.
+_TREES_AT_ONCE = 2
 
 
 class CudaTrainer:
@@ -45,6 +48,7 @@ class CudaTrainer:
         # A pool of its own can be handed back whole, and leaves the user's alone.
         self._memory = Memory(gpu, gpu.cupy.cuda.MemoryPool())
         self._lock = threading.Lock()  # a forest's trees start at the same time
+        self.turns = threading.Semaphore(_TREES_AT_ONCE)
         self._users: weakref.WeakSet[Memory] = weakref.WeakSet()
         self._columns: Columns | None = None
         self._bins: Group | None = None
@@ -138,14 +142,24 @@ class CudaGrowth:
         self, trainer: CudaTrainer, sample: Sample, rule: SplitRule, n_threads: int
     ) -> None:
         self._sample, self._rule, self._n_threads = sample, rule, n_threads
-        memory = trainer.new_memory()
-        self._working = partial(trainer.working, memory)
+        trainer.turns.acquire()
+        self._end_turn = weakref.finalize(self, trainer.turns.release)  # which runs only once
+        self._trainer, self._memory = trainer, trainer.new_memory()
         with self._working():
-            self._setting = trainer.setting(memory, sample, rule, n_threads)
+            self._setting = trainer.setting(self._memory, sample, rule, n_threads)
         self._bins = partial(trainer.bins, self._setting.columns)
         self._waiting: weakref.WeakSet[_Inheritance] = weakref.WeakSet()
         self._held_back: list[Batch] = []
         self._n_held_back = 0  # entries
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with self._trainer.working(self._memory):
+                yield
+        except BaseException:
+            self._end_turn()
+            raise
 
     def root(self) -> Batch:
         with self._working():
