@@ -47,6 +47,22 @@ def test_shared_rows_are_spread_in_bounded_groups(monkeypatch):
     assert model.tree_.weighted_n_node_samples[1:].sum() == pytest.approx(len(X))
 
 
+@pytest.mark.parametrize("policy", ["learned", "surrogate", "multiway"])
+def test_many_rows_at_once_go_where_each_goes_alone(policy):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 9, (9000, 2)), rng.normal(size=9000)]
+    y = (X[:, 0] % 3 + X[:, 1] % 2 + X[:, 2] + rng.normal(size=len(X))) > 1.5
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = jtree.DecisionTreeClassifier(criterion="entropy")
+    model = jtree.ID3Classifier() if policy == "multiway" else model.set_params(missing=policy)
+    if policy == "surrogate":
+        model.set_params(criterion="gini")
+    model.set_params(categorical_features=[0, 1], max_depth=7).fit(X[:3000], y[:3000])
+    paths = model.decision_path(X).multiply(model.tree_.is_leaf).tocsr()
+    np.testing.assert_allclose(model.predict_proba(X), paths @ model.tree_.value[:, 0])
+    np.testing.assert_array_equal(model.apply(X)[::30], [model.apply([row])[0] for row in X[::30]])
+
+
 def test_surrogates_are_ready_for_gaps_that_training_never_saw():
     x = np.arange(20.0)
     model = jtree.DecisionTreeClassifier(missing="surrogate").fit(np.c_[x, -x], x >= 15)

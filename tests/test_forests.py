@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from tables import assert_same_tree
 
 import jtree
-from jtree.table import memory
+from jtree_kernels import memory
 from jtree_kernels.cpu import growth
 
 

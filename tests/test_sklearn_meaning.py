@@ -105,6 +105,15 @@ def test_a_node_draws_again_while_its_features_are_constant(small_node):
     assert model.get_n_leaves() == 3
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_random_cut_puts_the_missing_rows_on_their_best_side(seed):
+    X, y = np.array([[0.0], [1], [np.nan], [np.nan]]), np.array([0.0, 9, 9, 9])
+    for model in (jtree.ExtraTreeRegressor(), jtree.ExtraTreeRegressor(criterion="absolute_error")):
+        for target in (y, y[[1, 0, 2, 3]], y[[0, 0, 2, 3]]):
+            model.set_params(random_state=seed, max_depth=1).fit(X, target)
+            np.testing.assert_array_equal(model.predict(X), target)
+
+
 def test_random_thresholds_are_uniform_over_the_nodes_range():
     X, y = np.array([[0.0], [1], [2], [10]]), [0, 1, 0, 1]
     stumps = (jtree.ExtraTreeClassifier(max_depth=1, random_state=s) for s in range(400))

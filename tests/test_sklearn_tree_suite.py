@@ -25,7 +25,7 @@ EXPECTED_FAILURES = {
 def test_only_the_listed_tests_fail():
     command = [sys.executable, "-m", "pytest", "-q", "-rf", "--tb=line", "-p", "no:cacheprovider"]
     command += ["-p", "as_sklearn_tree", "--pyargs", "sklearn.tree.tests.test_tree"]
-    command += ["-k", "not friedman"]
+    command += ["-k", "not friedman", "-o", "addopts="]
     output = subprocess.run(
         command, cwd=Path(__file__).parent, capture_output=True, text=True
     ).stdout

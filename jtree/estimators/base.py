@@ -28,7 +28,8 @@ from jtree.estimators.training import TrainingSet
 from jtree.grower import grow
 from jtree.table import Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import Array, Router, Sample, SplitRule, Table
+from jtree_kernels.contract import MAX_ROWS, Array, Router, Sample, SplitRule, Table
+from jtree_kernels.memory import SMALLER_TREE, require_memory
 
 
 class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
@@ -48,7 +49,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn's conventions ask."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -100,7 +101,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             several = len(data.classes) > 1
             fitted["classes_"] = data.classes if several else data.classes[0]
             fitted["n_classes_"] = np.array(data.n_classes) if several else data.n_classes[0]
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
 
 
 class BaseTree(TableEstimator):
@@ -132,11 +133,16 @@ class BaseTree(TableEstimator):
         rule = self._split_rule(data, sample)
         n_threads = count_threads(self.n_jobs)
         max_leaves = getattr(self, "max_leaf_nodes", None)
+        # A tree that tells its classes apart has a leaf for each.
+        n_leaves = min(sample.n_classes, max_leaves or MAX_ROWS, 2 ** min(rule.max_depth, 30))
+        n_leaves = min(n_leaves, len(sample.targets) // max(int(rule.min_rows_leaf), 1))
+        work = f"A tree of {sample.n_classes:,} classes"
+        require_memory(16 * n_leaves * sample.n_classes, work, SMALLER_TREE)
         arrays = grow(data.trainer, sample, rule, n_threads, max_leaves, advance)
         return Tree(arrays, data.table.n_features, data.n_classes)
 
     def _fit(self, data: TrainingSet, weights: Array | None) -> Self:
-        n_rows = data.table.n_rows if weights is None else np.count_nonzero(weights)
+        n_rows = data.table.n_rows if weights is None else int(np.count_nonzero(weights))
         with progress_bar(self.verbose, n_rows, "row") as advance:
             tree = self._grow(data, weights, advance)
         self._adopt(data, **self._prune(tree, data, weights))

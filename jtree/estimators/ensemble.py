@@ -23,8 +23,8 @@ from jtree.estimators.devices import host_table, on_host
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.spreading import spread
 from jtree.estimators.training import TrainingSet
-from jtree.table import require_memory
 from jtree_kernels.contract import Array, Table
+from jtree_kernels.memory import require_memory
 
 _PACKED_NODE_BYTES = 16  # what prediction adds to each node
 

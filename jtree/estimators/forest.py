@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partialmethod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -148,34 +149,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
     _splitter = "random"
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = False,
-        oob_score: bool | Callable[..., float] = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool | str = "auto",
-        warm_start: bool = False,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        missing: str = "learned",
-        max_surrogates: int = 5,
-        device: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())
+    __init__: Any = partialmethod(RandomForestClassifier.__init__, bootstrap=False)
 
 
 class ExtraTreesRegressor(ForestRegressor):
@@ -186,30 +160,4 @@ class ExtraTreesRegressor(ForestRegressor):
 
     _splitter = "random"
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = False,
-        oob_score: bool | Callable[..., float] = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool | str = "auto",
-        warm_start: bool = False,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-        missing: str = "learned",
-        max_surrogates: int = 5,
-        device: str = "auto",
-    ) -> None:
-        self._keep_parameters(locals())
+    __init__: Any = partialmethod(RandomForestRegressor.__init__, bootstrap=False)

@@ -11,10 +11,10 @@ from sklearn.utils import Bunch
 from jtree.estimators.devices import host_table, on_host
 from jtree.estimators.resources import count_threads
 from jtree.estimators.training import TrainingSet
-from jtree.table import require_memory
 from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.cpu.columns import column_values
+from jtree_kernels.memory import require_memory
 
 
 def _is_real_valued(y: Any) -> bool:

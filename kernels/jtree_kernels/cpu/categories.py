@@ -37,13 +37,14 @@ def _sums_of(task: Task, levels: Levels, level: int) -> Pointer:
 def _branch_per_level(
     task: Task, rule: Record, node: Record, limits: Limits, n: int, work: Work, cut: Record
 ) -> None:
+    levels: Levels = work.levels
     min_weight = rule.min_weight_leaf
     if rule.selection == BY_C45:
         min_weight -= J48_TOLERANCE / rule.common_weight
     least, known = least_weight(node, min_weight), work.whole[WEIGHT]
     remaining, split_info, n_heavy = 0.0, 0.0, 0
     for level in range(n):
-        sums = _sums_of(task, work.levels, level)
+        sums = _sums_of(task, levels, level)
         remaining += cost_of(task, sums)
         split_info += information(float(sums[WEIGHT]), float(known - sums[WEIGHT]))
         n_heavy += sums[WEIGHT] >= least
@@ -58,7 +59,7 @@ def _try_prefixes(
     task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record
 ) -> None:
     """Order the levels by their scores, and offer each prefix as the left side."""
-    levels: Levels = work.levels  # type: ignore[assignment]
+    levels: Levels = work.levels
     for level in range(n):
         levels.order[level] = level
     sort_by_value(levels.order, n, levels.scores, work.sorting)
@@ -75,7 +76,7 @@ def _try_prefixes(
 @subroutine
 def _try_subsets(task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record) -> None:
     """Every subset, in Gray-code order so that each step moves one level."""
-    levels: Levels = work.levels  # type: ignore[assignment]
+    levels: Levels = work.levels
     clear(work.left, sums_width(task))
     subset, best = 0, 0
     for step in range(1, 1 << n - 1):
@@ -117,7 +118,7 @@ def _mind_limits(task: Task, node: Record, limits: Limits, n: int, work: Work, c
 def _try_at_random(
     task: Task, node: Record, limits: Limits, n: int, work: Work, cut: Record
 ) -> None:
-    levels: Levels = work.levels  # type: ignore[assignment]
+    levels: Levels = work.levels
     seed, n_right = draw(node.seed, LEVELS, cut.feature), 0
     for level in range(n):
         levels.sides[level] = draw(seed, LEVELS, level) & 1
@@ -146,7 +147,7 @@ def split_levels(
     task: Task, rule: Record, node: Record, limits: Limits, n: int, work: Work, cut: Record
 ) -> None:
     """Fill `cut`, and for a subset `work.levels.sides`, from the `n` levels in `work.levels`."""
-    levels: Levels = work.levels  # type: ignore[assignment]
+    levels: Levels = work.levels
     one_order = rule.n_classes <= 2 and not given(task.outputs)
     if n == 0:
         return
@@ -180,7 +181,7 @@ def _(
     task: Task, rule: Record, node: Record, limits: Limits, n: int, work: Work, cut: Record
 ) -> None:
     """Each level follows most of its rows; a tied one follows most of all the rows."""
-    levels: Levels = work.levels  # type: ignore[assignment]
+    levels: Levels = work.levels
     all_left, all_right, lead = work.whole[SLOTS], work.whole[SLOTS + 1], 0
     for level in range(n):
         sums = _sums_of(task, levels, level)

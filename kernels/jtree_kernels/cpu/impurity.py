@@ -50,7 +50,7 @@ def information(part: float, rest: float) -> float:
 
 @by_type
 def class_term(task: Task, own: float, others: float) -> float:
-    """One class's part in a cost, before `cost_of_terms`. (1 - Σp² cancels under uneven weights.)"""
+    """One class's part in a cost. Gini as 1 - Σp² would cancel under uneven weights."""
     return own * others
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ from jtree_kernels.cpu.partition import (
     spread,
     tally_places,
 )
+from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.routing import child_of, side_of
 from jtree_kernels.cpu.selection import inherit
 from jtree_kernels.cpu.setting import Setting
@@ -227,6 +229,7 @@ def _spread_children(
     shares: Array,
     starts: Array,
     target: Entries,
+    thread: int,
     queue: Array,
 ) -> None:
     for job in jobs(queue, len(children)):
@@ -258,7 +261,7 @@ def move_entries(
 ) -> tuple[Batch, Array, Array]:
     """The children with their own entries, each family's range of those, and the SHAREs."""
     n_children = int(division.tree.nodes["n_children"].sum())
-    children, shares = np.empty(n_children, OPEN), np.empty(n_children, SHARE)
+    children, shares = recycled((n_children,), OPEN), np.empty(n_children, SHARE)
     families = np.empty((len(division.nodes), 2), np.int64)
     n_moved = _open_children(setting.problem, division, families, children, shares)
     moved = division.entries.blank(n_moved)
@@ -284,11 +287,9 @@ def spread_entries(
         starts = np.concatenate([[0], ends[first : end - 1] - done])
         n_entries = int(ends[end - 1]) - done
         entries = children.entries.blank(n_entries)
-        arguments = setting.task, children.entries, nodes, own, starts, entries
-        share(
-            lambda _, queue, a=arguments: _spread_children(*a, queue),
-            setting.n_threads,
-            2 * n_entries,
-        )  # type: ignore[misc]
+        worker = partial(
+            _spread_children, setting.task, children.entries, nodes, own, starts, entries
+        )
+        share(worker, setting.n_threads, 2 * n_entries)
         yield Batch(nodes, children.centres[first:end], entries)
         first, done = end, done + n_entries

@@ -45,7 +45,7 @@ from jtree_kernels.cpu.intrinsics import (
     pointers,
 )
 from jtree_kernels.cpu.jit import by_type, inline, kernel, variant
-from jtree_kernels.cpu.lists import cut_at_random, examine_list
+from jtree_kernels.cpu.random_cuts import cut_at_random
 from jtree_kernels.cpu.recycling import reserved
 from jtree_kernels.cpu.refinement import Gathering, refine
 from jtree_kernels.cpu.sums import quantise
@@ -67,12 +67,6 @@ class Nodes(NamedTuple):
     centres: Array
     totals: Array
     entries: Entries
-
-
-class AtRandom(NamedTuple):
-    """Its presence compiles in random cuts."""
-
-    present: bool = True
 
 
 def new_findings(histograms: Histograms) -> Findings:
@@ -143,42 +137,6 @@ def _(
         sides[levels.numbers[level]] = levels.sides[level]
 
 
-@by_type
-def _search_at_random(
-    at_random: AtRandom | None,
-    task: Task,
-    problem: Problem,
-    node: Record,
-    centres: Pointer,
-    totals: Pointer,
-    entries: Entries,
-    run: Pointer,
-    work: Work,
-    cut: Record,
-) -> None:
-    pass
-
-
-@variant(_search_at_random, AtRandom)
-def _(
-    at_random: AtRandom,
-    task: Task,
-    problem: Problem,
-    node: Record,
-    centres: Pointer,
-    totals: Pointer,
-    entries: Entries,
-    run: Pointer,
-    work: Work,
-    cut: Record,
-) -> None:
-    n, column = node.end - node.start, problem.columns[cut.feature]
-    for i in range(n):
-        quantise(task, node, centres, entries, node.start + i, work, i)
-    cut_at_random(node, column, cut.feature, 0, n, run, work, cut)
-    examine_list(task, problem, node, centres, totals, run, work, 0, cut)
-
-
 @inline
 def _search_bins(
     task: Task,
@@ -218,7 +176,6 @@ def search_pair(
     task: Task,
     problem: Problem,
     binned: Binned,
-    at_random: AtRandom | None,
     batch: Nodes,
     histograms: Histograms,
     findings: Findings,
@@ -231,29 +188,25 @@ def search_pair(
     floor = NO_STANDING if stage == EACH else findings.floors[index]
     if stage == REFINE and findings.standings[pair] < greater(floor, 0):
         return
-    rule, entries, (_, gathering, work) = problem.rule, pointers(batch.entries), scratch
+    rule, entries, work = problem.rule, pointers(batch.entries), scratch[2]
     node, cut, feature = batch.open[index], findings.cuts[pair], histograms.features[index, slot]
     centres = at(batch.centres, index * or_one(task.outputs))
     totals = at(batch.totals, index * batch.totals.shape[1])
     first, n_levels = histograms.offsets[index, slot], problem.columns[feature].n_levels
     forget(cut, feature)
     known, reach = NO_CUT, NO_CUT
-    if rule.random_cuts and not n_levels:
-        run = gathering.run
-        _search_at_random(at_random, task, problem, node, centres, totals, entries, run, work, cut)
+    cells = at(histograms.cells, first * cell_width(task))
+    n_bins = histograms.offsets[index, slot + 1] - first
+    read_cell(task, at(cells, (n_bins - 1) * cell_width(task)), work.missing)
+    limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
+    if n_levels:
+        sides = at(findings.sides, first)
+        _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
     else:
-        cells = at(histograms.cells, first * cell_width(task))
-        n_bins = histograms.offsets[index, slot + 1] - first
-        read_cell(task, at(cells, (n_bins - 1) * cell_width(task)), work.missing)
-        limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
-        if n_levels:
-            sides = at(findings.sides, first)
-            _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
-        else:
-            histogram = cells, n_bins, histograms.plans[index].bits
-            known, reach = _search_bins(
-                task, problem, binned, node, limits, entries, histogram, floor, stage, scratch, cut
-            )
+        histogram = cells, n_bins, histograms.plans[index].bits
+        known, reach = _search_bins(
+            task, problem, binned, node, limits, entries, histogram, floor, stage, scratch, cut
+        )
     findings.standings[pair] = standing(reach, feature)
     reached = standing(greater(known, cut.grade), feature)
     if reached > floor:
@@ -265,7 +218,6 @@ def search_pairs(
     task: Task,
     problem: Problem,
     binned: Binned,
-    at_random: AtRandom | None,
     batch: Nodes,
     histograms: Histograms,
     findings: Findings,
@@ -280,6 +232,30 @@ def search_pairs(
     for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
         for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
             pair = pairs[position]
-            search_pair(
-                task, problem_, codes, at_random, batch, histograms, findings, stage, pair, own
-            )
+            search_pair(task, problem_, codes, batch, histograms, findings, stage, pair, own)
+
+
+@kernel
+def cut_pairs_at_random(
+    task: Task,
+    problem: Problem,
+    batch: Nodes,
+    features: Array,
+    cuts: Array,
+    pairs: Array,
+    pairs_per_job: int,
+    scratch: tuple[Bins, Gathering, Work],
+    queue: Array,
+) -> None:
+    problem_, entries, work = pointers(problem), pointers(batch.entries), pointers(scratch[2])
+    run, prepared = at(scratch[1].run, 0), -1
+    for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
+        for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
+            index, slot = divmod(pairs[position], features.shape[1])
+            node, cut = batch.open[index], cuts[pairs[position]]
+            centres = at(batch.centres, index * or_one(task.outputs))
+            for i in range(0 if index == prepared else node.end - node.start):
+                quantise(task, node, centres, entries, node.start + i, work, i)
+            totals, prepared = at(batch.totals, index * batch.totals.shape[1]), index
+            forget(cut, features[index, slot])
+            cut_at_random(task, problem_, node, centres, totals, 0, run, work, cut)

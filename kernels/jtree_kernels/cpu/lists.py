@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from jtree_kernels.contract import Record
 from jtree_kernels.cpu.bin_maps import CATEGORICAL
 from jtree_kernels.cpu.binning import Binned, only_value
 from jtree_kernels.cpu.categories import split_levels
 from jtree_kernels.cpu.columns import prefetch_cell, value_at
 from jtree_kernels.cpu.cuts import Limits, cut_between, cut_off_missing, open_feature
-from jtree_kernels.cpu.draws import THRESHOLDS, draw_fraction
-from jtree_kernels.cpu.intrinsics import Pointer, at, bit_length, greater, lesser, nearest, select
+from jtree_kernels.cpu.intrinsics import Pointer, at, bit_length, nearest, select
 from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
 from jtree_kernels.cpu.scan import count_cuts, scan
 from jtree_kernels.cpu.sorting import (
     CODE_SHIFT,
     ID_MASK,
-    KEY_SHIFT,
     MISSING_KEY,
     count_known,
     keys_differ,
@@ -97,42 +93,6 @@ def sort_list(
     if binned.n_rows:
         return _sort_with_codes(binned, column, feature, first_id, n, run, work)
     return _sort_without_codes(column, first_id, n, run, work)
-
-
-@subroutine
-def cut_at_random(
-    node: Record,
-    column: Record,
-    feature: int,
-    first_id: int,
-    n: int,
-    run: Pointer,
-    work: Work,
-    cut: Record,
-) -> None:
-    """Draw a threshold, and list the entries with one key below it and another above."""
-    _read_values(column, first_id, n, work)
-    values = at(work.values, first_id)
-    low, high, finite_low, finite_high, n_known = math.inf, -math.inf, math.inf, -math.inf, 0
-    for i in range(n):
-        low, high = lesser(values[i], low), greater(values[i], high)
-        finite = values[i] - values[i] + values[i]  # NaN for an infinity, so it is passed over
-        finite_low, finite_high = lesser(finite, finite_low), greater(finite, finite_high)
-        n_known += values[i] == values[i]
-    fraction = draw_fraction(node.seed, THRESHOLDS, feature)
-    threshold = finite_low * (1.0 - fraction) + finite_high * fraction
-    threshold = (threshold if low <= threshold < high else low) + 0.0
-    below, above, missing, crosses = 0, n_known - 1, n_known, False
-    for i in range(n):
-        if values[i] != values[i]:
-            run[missing] = MISSING_KEY | first_id + i
-            missing += 1
-        else:
-            is_above = values[i] > threshold
-            run[select(is_above, above, below)] = is_above << KEY_SHIFT | first_id + i
-            below, above = below + 1 - is_above, above - is_above
-            crosses |= (np.float32(values[i]) > threshold) != is_above
-    cut.threshold, cut.needs_float64 = threshold, crosses
 
 
 @by_type

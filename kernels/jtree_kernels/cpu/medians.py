@@ -44,7 +44,7 @@ def _(
     record: Record,
     values: Pointer,
 ) -> None:
-    medians: Medians = work.medians  # type: ignore[assignment]
+    medians: Medians = work.medians
     n, n_outputs, weight, cost = node.end - node.start, or_one(task.outputs), 0, 0.0
     for i in range(node.start, node.end):
         quantise(task, node, centres, entries, i, work, ids[i])
@@ -81,7 +81,7 @@ def _peel(task: Task, work: Work, output: int, n: int, n_peeled: int) -> None:
 
     Ranks count from 1; 0 and n + 1 end the list.
     """
-    medians: Medians = work.medians  # type: ignore[assignment]
+    medians: Medians = work.medians
     previous, following = medians.previous, medians.following
     weights, sums, scaled = medians.weights, medians.sums, at(medians.scaled, output * n)
     weight, total = 0, 0
@@ -130,7 +130,7 @@ def _(
     task: Task, node: Record, limits: Limits, run: Pointer, n_cuts: int, work: Work, out: Pointer
 ) -> float:
     """Exact. The run is always a whole node's, so any rows left of it are the missing ones."""
-    medians: Medians = work.medians  # type: ignore[assignment]
+    medians: Medians = work.medians
     n = node.end - node.start
     n_known, missing_left = count_known(run, n), work.trial[WEIGHT] > 0
     n_aside = n - n_known if limits.n_sides == 1 else 0

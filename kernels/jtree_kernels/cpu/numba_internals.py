@@ -10,12 +10,14 @@ than importing it. Kernels without reference counting need none of that.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import config, types
 from numba.core import compiler
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -70,10 +72,25 @@ def define_fragment(
 
 
 class _KernelCache(FunctionCache):
+    def _use_file_of(self, signature: Any, codegen: Any) -> None:
+        """In one shared index, processes that compile at once could swap signatures' code."""
+        variety = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()
+        name, stamp = (
+            f"{self._impl.filename_base}-{variety[:16]}",
+            self._impl.locator.get_source_stamp(),
+        )
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        self._use_file_of(signature, context.codegen())
         if COUNTS_REFERENCES:
             return super().load_overload(signature, context)
         return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self._use_file_of(signature, result.codegen)
+        with suppress(OSError):  # a full disk costs a later compilation, not this fit
+            super().save_overload(signature, result)
 
 
 def enable_caching(kernel: Any) -> None:

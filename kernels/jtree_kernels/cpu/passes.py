@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,16 +28,16 @@ from jtree_kernels.cpu.large_search import (
     BOUND,
     EACH,
     REFINE,
-    AtRandom,
     Findings,
     Nodes,
+    cut_pairs_at_random,
     new_findings,
     new_search_scratch,
     search_pairs,
 )
 from jtree_kernels.cpu.recycling import recycled
 from jtree_kernels.cpu.setting import Setting
-from jtree_kernels.cpu.task import Entries, Task, width_of
+from jtree_kernels.cpu.task import Entries, Task
 from jtree_kernels.cpu.threads import share
 from jtree_kernels.cpu.workspace import Problem, integers
 
@@ -123,42 +125,43 @@ class Passes:
         return out
 
     def findings(self, batch: Nodes, histograms: Histograms, each: bool) -> Findings:
-        n_slots, n_bins = histograms.n_slots, int(histograms.offsets[-1, -1])
-        findings = new_findings(histograms)
+        """With `each`, every feature's own best cut; otherwise only the winner's is sure."""
+        task, problem, n_threads = self._task, self._problem, self._setting.n_threads
+        n_slots, findings = histograms.n_slots, new_findings(histograms)
         pairs = np.flatnonzero(histograms.features >= 0)
         sizes = batch.open["end"] - batch.open["start"]
-        largest, at_random = (
-            int(sizes.max()),
-            AtRandom() if self._problem.rule["random_cuts"] else None,
-        )
+        largest = int(sizes.max())
 
-        def run(stage: int, pairs: Array, pairs_per_job: int, work: float) -> None:
+        def run(kernel: Callable[..., None], pairs: Array, pairs_per_job: int, work: float) -> None:
             def search(thread: int, queue: Array) -> None:
-                search_pairs(
-                    self._task,
-                    self._problem,
-                    self._binned,
-                    at_random,
-                    batch,
-                    histograms,
-                    findings,
-                    stage,
-                    pairs,
-                    pairs_per_job,
-                    self._scratch_for(thread, largest),
-                    queue,
-                )
+                kernel(pairs, pairs_per_job, self._scratch_for(thread, largest), queue)
 
-            share(search, min(self._setting.n_threads, len(pairs)), work)
+            if len(pairs):
+                share(search, min(n_threads, len(pairs)), work)
 
-        bounding = n_bins * width_of(self._task) * 1.5
-        if each or at_random:
-            run(EACH, pairs, 1, bounding + 5 * int(sizes.sum()) * n_slots)
-            return findings
-        run(BOUND, pairs, 1 + min(15, len(pairs) // (16 * self._setting.n_threads)), bounding)
-        pairs = pairs[findings.standings[pairs] >= np.maximum(findings.floors, 0)[pairs // n_slots]]
-        if len(pairs):
-            run(REFINE, pairs, 1, 2 * int(sizes[pairs // n_slots].sum()) + 3000 * len(pairs))
+        search = partial(search_pairs, task, problem, self._binned, batch, histograms, findings)
+        bounding, sorting = histograms.cells.size * 3, 5 * int(sizes.sum()) * n_slots
+        few_at_once = 1 + min(15, len(pairs) // (16 * n_threads))
+        if problem.rule["random_cuts"]:
+            has_levels = problem.columns["n_levels"][histograms.features.flat[pairs]] > 0
+            cut = partial(
+                cut_pairs_at_random, task, problem, batch, histograms.features, findings.cuts
+            )
+            run(cut, pairs[~has_levels], few_at_once, sorting / 2)
+            run(partial(search, EACH), pairs[has_levels], 1, bounding)
+        elif each:
+            run(partial(search, EACH), pairs, 1, bounding + sorting)
+        else:
+            run(partial(search, BOUND), pairs, few_at_once, bounding)
+            pairs = pairs[
+                findings.standings[pairs] >= np.maximum(findings.floors, 0)[pairs // n_slots]
+            ]
+            run(
+                partial(search, REFINE),
+                pairs,
+                1,
+                2 * sizes[pairs // n_slots].sum() + 3000 * len(pairs),
+            )
         return findings
 
     def _scratch_for(self, thread: int, n_entries: int) -> tuple:

@@ -175,7 +175,6 @@ def peel(
                 task,
                 problem_,
                 codes,
-                None,
                 batch,
                 histograms,
                 findings,

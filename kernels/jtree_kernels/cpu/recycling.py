@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jtree_kernels.contract import Array
+from jtree_kernels.memory import require_memory
 
 _SMALLEST = 2**16  # bytes; below this the allocator reuses memory by itself
 _KEPT = 2**25  # bytes that may lie idle between fits
@@ -49,6 +50,7 @@ def _take(size: int) -> Array:
         if size <= len(block) <= 2.5 * size and _idle.pop(id(block), None) is not None:
             return block
     _trim(max(0, _KEPT - size))  # so that idle memory adds little to the peak
+    require_memory(size, "Growing the tree", "Use fewer rows, features, classes or levels.")
     block = np.empty(size + size // 8 + _LINE, np.uint8)  # with room for a slightly larger user
     return block[-block.ctypes.data % _LINE :]
 

@@ -19,16 +19,18 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.cpu.binning import Binned
+from jtree_kernels.cpu.random_cuts import AtRandom
 from jtree_kernels.cpu.recycling import recycled, reserved
 from jtree_kernels.cpu.setting import Setting
 from jtree_kernels.cpu.small_search import ByRatio, Lists
-from jtree_kernels.cpu.subtrees import ALL_DONE, FRAME, Imitation, Stack, finish_nodes
+from jtree_kernels.cpu.subtrees import ALL_DONE, FRAME, N_SUBTREES, Imitation, Stack, finish_nodes
 from jtree_kernels.cpu.summary import extent_width, totals_width
 from jtree_kernels.cpu.surrogates import agreement_for
 from jtree_kernels.cpu.task import BY_GAIN, Entries
 from jtree_kernels.cpu.threads import share
 from jtree_kernels.cpu.tops import Tops
 from jtree_kernels.cpu.workspace import Work, integers, new_work
+from jtree_kernels.memory import SMALLER_TREE, require_memory
 
 _Scratch = tuple[Stack, Lists, Work]
 
@@ -59,8 +61,8 @@ class SmallNodes:
         self._chunks: dict[int, _Chunk] = {}
         self._full: list[_Chunk] = []
         node_bytes = NODE.itemsize + 8 * setting.n_values
-        most_nodes = min(2 * n_entries, 2 << min(int(setting.problem.rule["max_depth"]), 40))
-        self._chunk_nodes = min(most_nodes, _CHUNK_BYTES // node_bytes) + 2 * setting.max_levels + 2
+        self._node_bytes, self._n_entries = node_bytes, n_entries
+        self._most_nodes = min(2 * n_entries, 2 << min(int(setting.problem.rule["max_depth"]), 40))
 
     def finish(self, batch: Batch, entries: Entries, binned: Binned) -> None:
         setting, rule = self._setting, self._setting.problem.rule
@@ -80,18 +82,34 @@ class SmallNodes:
                 chunk.used[:] = scratch[0].used
                 if unfinished == ALL_DONE:
                     return
-                self._full.append(self._chunks.pop(thread))
+                del self._chunks[thread]
+                self._full += [chunk] if chunk.used[N_SUBTREES] else []
                 job, room = unfinished, 2 * room if unfinished == job else room
 
         levels_left = min(rule["max_depth"] - int(batch.open["depth"].min()), 11)
         work = int(sizes.sum()) * (20 + rule["n_drawn"] * 2) * (levels_left + 1)
+        n_full = len(self._full)
         share(finish_some, min(setting.n_threads, len(sizes)), work)
+        if len(self._full) > n_full:
+            self._check_room()
+
+    def _check_room(self) -> None:
+        """Refuse a tree that is clearly on its way to filling the memory."""
+        parts = self.subtrees()
+        n_done = sum(tree.nodes["n_rows"][spans["start"]].sum() for tree, spans in parts)
+        n_bytes = self._node_bytes * sum(int(spans["n_nodes"].sum()) for _, spans in parts)
+        # Half the rate so far, as the rows still to come may be easier.
+        to_come = n_bytes * (self._n_entries - n_done) / max(n_done, 1) / 2
+        require_memory(to_come, "At its present rate, the rest of the tree", SMALLER_TREE)
 
     def subtrees(self) -> list[Subtrees]:
         return [chunk.filled() for chunk in (*self._full, *self._chunks.values())]
 
     def _new_chunk(self, thread: int, largest: int, room: int) -> _Chunk:
-        setting, n_nodes = self._setting, room * max(self._chunk_nodes, min(2 * largest, 2**16))
+        setting = self._setting
+        n_nodes = min(self._most_nodes, max(_CHUNK_BYTES // self._node_bytes, 2 * largest))
+        n_nodes = room * (n_nodes + 2 * setting.max_levels + 2)
+        require_memory(n_nodes * self._node_bytes, "Growing the tree", SMALLER_TREE)
         n_tests = 1 + setting.problem.rule["max_surrogates"]
         tree = TreeArrays(
             recycled((n_nodes,), NODE),
@@ -118,7 +136,7 @@ class SmallNodes:
         )
         rule, n_features = problem.rule, len(problem.columns)
         half_size = n * 8 * room if task.shares else n
-        imitation = None
+        imitation, by_ratio = None, None if rule["selection"] == BY_GAIN else ByRatio()
         if rule["max_surrogates"]:
             agreement = agreement_for(task)
             imitation = Imitation(
@@ -142,7 +160,7 @@ class SmallNodes:
             cursors=integers(max_levels + 19),
             cut=np.empty(1, CUT),
             used=integers(20),
-            by_ratio=None if rule["selection"] == BY_GAIN else ByRatio(),
+            choice=AtRandom() if rule["random_cuts"] else by_ratio,
             imitation=imitation,
         )
         reciprocals = 1 / np.maximum(np.arange(n + 1), 1)

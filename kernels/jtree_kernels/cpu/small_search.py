@@ -11,8 +11,9 @@ from jtree_kernels.cpu.cuts import NO_STANDING, forget, grade_of, grade_to_match
 from jtree_kernels.cpu.draws import shuffle_step
 from jtree_kernels.cpu.intrinsics import Pointer, at, given, greater, select, with_first
 from jtree_kernels.cpu.jit import by_type, inline, subroutine, variant
-from jtree_kernels.cpu.lists import cut_at_random, examine_list, sort_list
-from jtree_kernels.cpu.selection import NONE_CHOSEN, best_by_ratio
+from jtree_kernels.cpu.lists import examine_list, sort_list
+from jtree_kernels.cpu.random_cuts import AtRandom, cut_at_random
+from jtree_kernels.cpu.selection import NONE_CHOSEN, best_by_gain, best_by_ratio
 from jtree_kernels.cpu.sorting import ID_MASK, MISSING_KEY, keys_differ
 from jtree_kernels.cpu.task import SLOTS, WEIGHT, Task, is_regression
 from jtree_kernels.cpu.tops import Tops, top_gain
@@ -39,6 +40,7 @@ class Place(NamedTuple):
 
     start: int
     stride: int
+    first_id: int
 
 
 class ByRatio(NamedTuple):
@@ -72,7 +74,6 @@ def make_lists(
     problem: Problem,
     binned: Binned,
     node: Record,
-    first_id: int,
     features: Pointer,
     n_slots: int,
     place: Place,
@@ -85,11 +86,8 @@ def make_lists(
         column = problem.columns[feature]
         if lists.settled[slot] < node.depth:
             continue
-        if problem.rule.random_cuts and not column.n_levels:
-            lists.has_ties[slot] = True
-            cut_at_random(node, column, feature, first_id, n, run, work, lists.cuts[slot])
-        else:
-            lists.has_ties[slot] = sort_list(binned, column, feature, first_id, n, run, work)
+        if column.n_levels or not problem.rule.random_cuts:
+            lists.has_ties[slot] = sort_list(binned, column, feature, place.first_id, n, run, work)
 
 
 @inline
@@ -129,7 +127,7 @@ def _rank_lists(
 
 @by_type
 def best_slot(
-    by_ratio: ByRatio | None,
+    choice: ByRatio | AtRandom | None,
     task: Task,
     problem: Problem,
     node: Record,
@@ -141,7 +139,7 @@ def best_slot(
     lists: Lists,
     work: Work,
 ) -> int:
-    """The slot whose cut wins, or NONE_CHOSEN. By gain: best bound first, then what may beat it."""
+    """The slot whose cut wins, or NONE_CHOSEN: the best bound first, then what may beat it."""
     first = _rank_lists(task, problem, node, totals, features, n_slots, place, lists, work)
     best, floor = NONE_CHOSEN, NO_STANDING
     for step in range(-1, n_slots):
@@ -178,7 +176,7 @@ def examine_all(
 
 @variant(best_slot, ByRatio)
 def _(
-    by_ratio: ByRatio,
+    choice: ByRatio,
     task: Task,
     problem: Problem,
     node: Record,
@@ -192,6 +190,30 @@ def _(
 ) -> int:
     examine_all(task, problem, node, centres, totals, place, lists, work)
     return best_by_ratio(problem.rule, node, totals[WEIGHT], problem.columns, lists.cuts, n_slots)
+
+
+@variant(best_slot, AtRandom)
+def _(
+    choice: AtRandom,
+    task: Task,
+    problem: Problem,
+    node: Record,
+    centres: Pointer,
+    totals: Pointer,
+    features: Pointer,
+    n_slots: int,
+    place: Place,
+    lists: Lists,
+    work: Work,
+) -> int:
+    for slot in range(n_slots):
+        cut, run = lists.cuts[slot], list_at(lists, place, slot)
+        forget(cut, features[slot])
+        if problem.columns[cut.feature].n_levels:
+            examine_list(task, problem, node, centres, totals, run, work, 0, cut)
+        else:
+            cut_at_random(task, problem, node, centres, totals, place.first_id, run, work, cut)
+    return best_by_gain(lists.cuts, n_slots)
 
 
 @inline
@@ -210,7 +232,7 @@ def return_features(node: Record, lists: Lists, n_features: int, n_drawn: int) -
 def divide_lists(
     node: Record, n_slots: int, place: Place, to: int, n_left: int, lists: Lists
 ) -> None:
-    """Note the features that have become constant; unless `to` is negative, partition the others."""
+    """Note the features that are now constant; unless `to` is negative, partition the others."""
     n, sides = node.end - node.start, lists.sides
     for slot in range(n_slots):
         if lists.settled[slot] < node.depth:

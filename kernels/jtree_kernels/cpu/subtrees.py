@@ -40,6 +40,7 @@ from jtree_kernels.cpu.partition import (
     spread,
     tally_places,
 )
+from jtree_kernels.cpu.random_cuts import AtRandom
 from jtree_kernels.cpu.routing import child_of
 from jtree_kernels.cpu.selection import NONE_CHOSEN, accept, inherit
 from jtree_kernels.cpu.small_search import (
@@ -102,7 +103,7 @@ class Stack(NamedTuple):
     cursors: Array
     cut: Array  # the chosen one
     used: Array
-    by_ratio: ByRatio | None
+    choice: ByRatio | AtRandom | None  # None: the best cut, by gain
     imitation: Imitation | None
 
 
@@ -177,8 +178,7 @@ def _(
     for i in range(node.start, node.end):
         quantise(task, node, stack.centres, sides, i, work, stack.ids[i])
     if resorts:
-        first_id = stack.frames[0].first_id
-        make_lists(problem, binned, node, first_id, lists.features, n_features, place, lists, work)
+        make_lists(problem, binned, node, lists.features, n_features, place, lists, work)
     examine_all(task, problem, node, stack.centres, totals, place, lists, work)
     keep_surrogates(problem, lists.cuts, totals, record, out.surrogates, stack.used[N_SURROGATES])
     stack.used[N_SURROGATES] += record.n_surrogates
@@ -230,9 +230,9 @@ def _search(
         draw_features(node, lists, n_features, n_tried, n_tried + n_slots if draws else 0)
         n_tried += n_slots
         if frame.half == UNSORTED:
-            make_lists(problem, binned, node, frame.first_id, features, n_slots, place, lists, work)
+            make_lists(problem, binned, node, features, n_slots, place, lists, work)
         slot = best_slot(
-            stack.by_ratio,
+            stack.choice,
             task,
             problem,
             node,
@@ -415,7 +415,9 @@ def _grow_subtree(
             continue
         if not _has_room(rule, lesser(n, max_levels), max_children, stack.used, out):
             return False
-        place = Place((n_features * stride if frame.half == 1 else 0) + frame.first_id, stride)
+        place = Place(
+            (n_features * stride if frame.half == 1 else 0) + frame.first_id, stride, frame.first_id
+        )
         if _search(task, problem, binned, place, record, stack, lists, work, out):
             resorts = not keeps_lists
             _place_entries(task, problem, binned, resorts, place, record, stack, lists, work, out)

@@ -33,7 +33,7 @@ def open_agreement(node: Record, tally: Pointer, totals: Pointer) -> None:
 def keep_surrogates(
     problem: Problem, cuts: Array, totals: Pointer, record: Record, surrogates: Array, start: int
 ) -> None:
-    """Write the best of `cuts`, one per feature, from `surrogates[start]` on, but for their levels."""
+    """Write the best of the features' `cuts` from `surrogates[start]` on, but not their levels."""
     known = totals[SLOTS] + totals[SLOTS + 1]
     majority = greater(totals[SLOTS], totals[SLOTS + 1])
     cuts[record.feature].grade = NO_CUT

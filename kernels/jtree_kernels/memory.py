@@ -6,6 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _ALWAYS_FITS = 2**24  # asking the system would take longer than such work does
+SMALLER_TREE = (
+    "Lower max_depth or max_leaf_nodes, or raise min_samples_leaf. Every node stores a number for "
+    "each class: if y is a quantity, use a regressor."
+)
 _CGROUP = Path("/sys/fs/cgroup")
 # A container's limit, its use, and the part of that use which is cache; cgroups v2, then v1.
 _CGROUP_FILES = (
