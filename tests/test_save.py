@@ -163,7 +163,7 @@ def test_label_types(round_trip, labels):
         {"cv": model_selection.LeaveOneOut()},
         {"cv": [(np.arange(6), np.arange(6, 12))]},
     ],
-    ids=str,
+    ids=lambda parameters: "-".join(parameters),
 )
 def test_parameters(round_trip, parameters):
     model = DecisionTreeClassifier(**parameters).fit(np.arange(12)[:, None], np.arange(12) // 6)

@@ -19,7 +19,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from jtree.table import Feature, conform_table, memory, read_table
+from jtree.table import Feature, conform_table, read_table
+from jtree_kernels import memory
 from jtree_kernels.contract import CELL_DTYPES, MAX_FEATURES, MAX_LEVELS, MAX_ROWS
 
 NAN = np.nan
