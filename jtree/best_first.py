@@ -19,8 +19,11 @@ _ROUNDING = 1e-9  # between a gain as the search computed it and as the nodes' i
 
 
 class LeafBudget:
-    def __init__(self, max_leaves: int | None, min_gain: float) -> None:
-        self._max_leaves, self.min_gain = max_leaves, min_gain
+    def __init__(self, max_leaves: int | None, rule: SplitRule) -> None:
+        self._max_leaves, self.min_gain = max_leaves, rule.min_gain
+        # Under the other policies the search's gain leaves out the missing rows, so it says
+        # nothing certain of the fall in impurity by which splits are selected.
+        self._stops_early = rule.missing == "learned"
         self._ceilings = np.full(1, np.inf)  # by provisional id: the parent's priority
         self._best = np.empty(0)  # the highest priorities so far
 
@@ -31,7 +34,7 @@ class LeafBudget:
 
     def note(self, ids: Array, level: Level, n_children: Array) -> None:
         """Take in a batch's splits, whose children get the next provisional ids."""
-        if self._max_leaves is None:
+        if self._max_leaves is None or not self._stops_early:
             return
         priorities = level.gains.copy()
         priorities[: len(ids)] = np.minimum(priorities[: len(ids)], self._ceilings[ids])

@@ -32,7 +32,7 @@ def grow(
     advance: Callable[[float], None],
 ) -> TreeArrays:
     """Grow a tree, telling `advance` how many rows have reached their leaves."""
-    budget = LeafBudget(max_leaves, rule.min_gain)
+    budget = LeafBudget(max_leaves, rule)
     growth = trainer.start(sample, budget.limit_depth(rule), n_threads)
     split_nodes: list[tuple[Array, TreeArrays]] = []
     subtrees: list[Subtrees] = []

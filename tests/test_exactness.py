@@ -1,6 +1,9 @@
 """Every split is the optimum, by either path, for every criterion and policy."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,6 +24,15 @@ CASES = [
     ("gini", False, "surrogate", True, 1),
     ("poisson", False, "learned", False, 2),
     ("absolute_error", True, "learned", False, 1),
+]
+
+CONTAINERS = [
+    np.asarray,
+    np.asfortranarray,
+    np.ndarray.tolist,
+    pd.DataFrame,
+    lambda X: pl.DataFrame(X, orient="row", nan_to_null=True),
+    lambda X: pa.table(pd.DataFrame(X).add_prefix("x")),
 ]
 
 limits = st.fixed_dictionaries(
@@ -55,7 +67,8 @@ def check_random_case(case, seed, n_rows, options):
     Audit(model, X, y, weights, categorical).run()
     for small_node in (1, 12):
         with histograms_above(small_node):
-            assert_same_tree(kind(**options).fit(X, y, weights), model)
+            container = CONTAINERS[rng.integers(len(CONTAINERS))]
+            assert_same_tree(kind(**options).fit(container(X), y, weights), model)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))

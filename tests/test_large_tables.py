@@ -34,6 +34,9 @@ MODELS = {
     "surrogate": lambda: jtree.DecisionTreeClassifier(
         missing="surrogate", categorical_features=CATEGORY, max_depth=9
     ),
+    "best first with surrogates": lambda: jtree.DecisionTreeClassifier(
+        missing="surrogate", categorical_features=CATEGORY, max_leaf_nodes=9
+    ),
     "ID3": lambda: jtree.ID3Classifier(categorical_features=CATEGORY, max_depth=6),
     "C4.5": lambda: jtree.C45Classifier(categorical_features=CATEGORY, prune=False),
 }

@@ -18,17 +18,17 @@ from sklearn.utils._param_validation import StrOptions
 from jtree.estimators.devices import (
     host_table,
     on_host,
-    prediction_backend,
     prediction_table,
     take_labels,
 )
+from jtree.estimators.predicting import find_leaves, find_values, look_up
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
 from jtree.estimators.training import TrainingSet
 from jtree.grower import grow
 from jtree.table import Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import MAX_ROWS, Array, Router, Sample, SplitRule, Table
+from jtree_kernels.contract import MAX_ROWS, Array, Sample, SplitRule, Table
 from jtree_kernels.memory import SMALLER_TREE, require_memory
 
 
@@ -163,24 +163,13 @@ class BaseTree(TableEstimator):
         model.tree_ = tree
         return model
 
-    def _router(self, table: Table) -> tuple[Router, int]:
-        n_threads = count_threads(self.n_jobs) if table.n_rows > 1 else 1
-        return self.tree_.router(prediction_backend(table), n_threads), n_threads
-
     def _values(self, table: Table) -> Array:
-        """The tree's `values` for each row."""
-        router, n_threads = self._router(table)
-        if self.tree_.shares_rows:
-            return router.blend(table, n_threads)
-        return router.look_up(table, self.tree_.arrays.values, n_threads)
-
-    def _leaves(self, table: Table) -> Array:
-        router, n_threads = self._router(table)
-        return router.leaves(table, n_threads)
+        return find_values(self.tree_, table, self.n_jobs)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Each row's leaf. A row shared between branches follows the heaviest at each split."""
-        return self._leaves(self._read_table(X))
+        table = self._read_table(X)
+        return find_leaves(self.tree_, table, self.n_jobs)
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes, or with fractional rows the share that does."""
@@ -261,10 +250,9 @@ class TreeClassifier(Classifier, BaseTree):
         table = self._read_table(X)
         if self.tree_.shares_rows:
             return self._vote(table)
-        router, n_threads = self._router(table)
         if table.n_rows < self.tree_.node_count:
-            return self._labels(router.look_up(table, self.tree_.votes, n_threads))
-        return router.look_up(table, self._labels(self.tree_.votes), n_threads)
+            return self._labels(look_up(self.tree_, table, self.tree_.votes, self.n_jobs))
+        return look_up(self.tree_, table, self._labels(self.tree_.votes), self.n_jobs)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """(rows, classes) shares of the leaf's weight, or a list of them for several outputs."""

@@ -20,6 +20,7 @@ from jtree.estimators.base import TableEstimator
 from jtree.estimators.bootstrap import Bootstrap
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.devices import host_table, on_host
+from jtree.estimators.predicting import find_leaves, find_values
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.spreading import spread
 from jtree.estimators.training import TrainingSet
@@ -192,25 +193,18 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     ) -> dict[str, Any]:
         """`oob_score_`, over the rows that some tree left out, and the predictions behind it."""
 
-    def _each_tree(self) -> Iterator[BaseCart]:
-        """The trees, with as many threads as the forest now has."""
-        for tree in self.estimators_:
-            tree.n_jobs = self.n_jobs
-            yield tree
-
     def _values(self, table: Table) -> Array:
         """Summed in the trees' order, so that the result is the same for any number of threads."""
-        trees = self._each_tree()
-        total = next(trees)._values(table)
-        for tree in trees:
-            total += tree._values(table)
+        total = find_values(self.estimators_[0].tree_, table, self.n_jobs)
+        for tree in self.estimators_[1:]:
+            total += find_values(tree.tree_, table, self.n_jobs)
         total /= len(self.estimators_)
         return total
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree."""
         table = self._read_table(X)
-        return np.stack([tree._leaves(table) for tree in self._each_tree()], axis=1)
+        return np.stack([find_leaves(tree.tree_, table, self.n_jobs) for tree in self], axis=1)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, Array]:
         """The trees' decision paths side by side, and the column at which each starts."""
