@@ -13,7 +13,7 @@ import heapq
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array, Level, SplitRule, TreeArrays
-from jtree_kernels.cpu.structure import cut_back, impurity_falls
+from jtree_kernels.cpu.trees.structure import cut_back, impurity_falls
 
 _ROUNDING = 1e-9  # between a gain as the search computed it and as the nodes' impurities give it
 

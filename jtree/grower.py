@@ -20,7 +20,7 @@ from jtree_kernels.contract import (
     Trainer,
     TreeArrays,
 )
-from jtree_kernels.cpu.assembly import assemble
+from jtree_kernels.cpu.trees.assembly import assemble
 
 
 def grow(

@@ -19,9 +19,9 @@ from jtree_kernels.contract import (
     Table,
     TreeArrays,
 )
-from jtree_kernels.cpu import structure
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.prediction import CpuRouter
+from jtree_kernels.cpu.trees import structure
+from jtree_kernels.cpu.trees.prediction import CpuRouter
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf
 TREE_UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf

@@ -10,8 +10,8 @@ import numpy as np
 import test_exactness
 import test_large_tables
 
-from jtree_kernels.cpu.intrinsics import at
-from jtree_kernels.cpu.jit import kernel
+from jtree_kernels.cpu.runtime.intrinsics import at
+from jtree_kernels.cpu.runtime.jit import kernel
 
 
 @kernel

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree_kernels.cpu import large_nodes
+from jtree_kernels.cpu.large import nodes as large_nodes
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -9,7 +9,10 @@ from sklearn import tree as sklearn_tree
 from tables import COLUMNS, assert_same_tree, random_target, random_weights
 
 import jtree
-from jtree_kernels.cpu import growth, large_nodes, lopsided_nodes, threads
+from jtree_kernels.cpu import growth
+from jtree_kernels.cpu.large import lopsided as lopsided_nodes
+from jtree_kernels.cpu.large import nodes as large_nodes
+from jtree_kernels.cpu.runtime import threads
 
 
 def awkward_table(rng, n_rows):

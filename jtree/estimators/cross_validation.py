@@ -17,7 +17,7 @@ from jtree.pruning.holdout import Rows
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
 from jtree_kernels.cpu.pruning.sweeps import ROUNDING
-from jtree_kernels.cpu.threads import share_ranges
+from jtree_kernels.cpu.runtime.threads import share_ranges
 
 _MOST_TREES = 5  # that wait to be scored, which bounds their memory
 _WORK_PER_ITEM = 60  # nanoseconds to score a node or a held-out row

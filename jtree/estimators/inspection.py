@@ -13,7 +13,7 @@ from jtree.estimators.resources import count_threads
 from jtree.estimators.training import TrainingSet
 from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.columns import column_values
+from jtree_kernels.cpu.table.columns import column_values
 from jtree_kernels.memory import require_memory
 
 

@@ -12,7 +12,7 @@ from jtree.estimators.base import BaseTree
 from jtree.table.schema import Feature, Kind, Schema
 from jtree.tree import Tree
 from jtree_kernels.contract import MAX_LEVELS, MAX_ROWS, Array
-from jtree_kernels.cpu.verification import find_fault
+from jtree_kernels.cpu.trees.verification import find_fault
 
 
 def require(holds: Any, fault: str) -> None:

@@ -1,1 +1,1 @@
-"""The Numba back end, a file per stage."""
+"""The Numba back end, a file per stage. docs/architecture.md has the map."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from jtree_kernels.contract import Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
-from jtree_kernels.cpu.prediction import CpuRouter
-from jtree_kernels.cpu.user_histogram import histogram
+from jtree_kernels.cpu.large.user_histogram import histogram
+from jtree_kernels.cpu.trees.prediction import CpuRouter
 
 
 class CpuBackend:

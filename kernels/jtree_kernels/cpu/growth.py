@@ -8,18 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
-from jtree_kernels.cpu.bin_maps import choose_maps, sampled_rows
-from jtree_kernels.cpu.binning import UNBINNED, Binned, bin_table, transposed
-from jtree_kernels.cpu.columns import any_missing, locate_columns
-from jtree_kernels.cpu.histogram import Codes, cell_layout
-from jtree_kernels.cpu.histogram_plan import MIN_BITS
-from jtree_kernels.cpu.large_nodes import MAX_BATCH_ENTRIES, LargeNodes
-from jtree_kernels.cpu.passes import Inheritance
-from jtree_kernels.cpu.setting import Setting
-from jtree_kernels.cpu.small_nodes import SmallNodes
-from jtree_kernels.cpu.sorting import MAX_CODED_RUN
-from jtree_kernels.cpu.task import AbsoluteError, Entries, root_batch
-from jtree_kernels.cpu.threads import share_ranges
+from jtree_kernels.cpu.large.histogram import Codes, cell_layout
+from jtree_kernels.cpu.large.histogram_plan import MIN_BITS
+from jtree_kernels.cpu.large.nodes import MAX_BATCH_ENTRIES, LargeNodes
+from jtree_kernels.cpu.large.passes import Inheritance
+from jtree_kernels.cpu.rule.setting import Setting
+from jtree_kernels.cpu.rule.task import AbsoluteError, Entries, root_batch
+from jtree_kernels.cpu.runs.sorting import MAX_CODED_RUN
+from jtree_kernels.cpu.runtime.threads import share_ranges
+from jtree_kernels.cpu.small.nodes import SmallNodes
+from jtree_kernels.cpu.table.bin_maps import choose_maps, sampled_rows
+from jtree_kernels.cpu.table.binning import UNBINNED, Binned, bin_table, transposed
+from jtree_kernels.cpu.table.columns import any_missing, locate_columns
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes

@@ -1,5 +1,5 @@
 // The best split of a categorical feature, from the sums of the levels present in a node. It tries
-// what cpu/categories.py tries, in the same order.
+// what cpu/rule/categories.py tries, in the same order.
 #include "histogram.cuh"
 #include "scan.cuh"
 

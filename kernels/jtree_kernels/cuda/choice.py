@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree_kernels import contract
 from jtree_kernels.contract import OPEN, Array
-from jtree_kernels.cpu.task import BY_GAIN
+from jtree_kernels.cpu.rule.task import BY_GAIN
 from jtree_kernels.cuda.histogram import Built, Parents, build_histograms, plan_histograms
 from jtree_kernels.cuda.records import CUT, TO_CUTS, TO_NODES, TO_SURROGATES
 from jtree_kernels.cuda.refinement import search_bins

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array, Table
-from jtree_kernels.cpu.columns import COLUMN
+from jtree_kernels.cpu.table.columns import COLUMN
 from jtree_kernels.cuda.device import Memory, load_cupy
 from jtree_kernels.cuda.sources import Buffer
 

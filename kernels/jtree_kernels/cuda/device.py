@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.threads import share_ranges
+from jtree_kernels.cpu.runtime.threads import share_ranges
 from jtree_kernels.cuda import sources
 from jtree_kernels.cuda.records import MAX_THREADS, TEAM_WORDS
 from jtree_kernels.cuda.sources import Buffer, Group

@@ -20,7 +20,7 @@ from jtree_kernels.contract import (
     Table,
     TreeArrays,
 )
-from jtree_kernels.cpu.task import root_batch, task_for
+from jtree_kernels.cpu.rule.task import root_batch, task_for
 from jtree_kernels.cuda import binning
 from jtree_kernels.cuda import setting as limits
 from jtree_kernels.cuda.choice import Sources, each_features_cut

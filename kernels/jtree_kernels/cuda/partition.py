@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import OPEN, Array, Batch, Record
-from jtree_kernels.cpu.task import SURROGATES
+from jtree_kernels.cpu.rule.task import SURROGATES
 from jtree_kernels.cuda import summary
 from jtree_kernels.cuda.choice import Sources, choose_splits, choose_surrogates
 from jtree_kernels.cuda.device import threads_for

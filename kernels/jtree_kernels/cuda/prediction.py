@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jtree_kernels.contract import Array, Table, TreeArrays
-from jtree_kernels.cpu.structure import node_depths
+from jtree_kernels.cpu.trees.structure import node_depths
 from jtree_kernels.cuda.columns import locate_columns
 from jtree_kernels.cuda.device import THREADS_PER_ITEM_BLOCK, Gpu, Memory, threads_for
 from jtree_kernels.cuda.records import FORK

@@ -9,9 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels import contract
-from jtree_kernels.cpu import (
+from jtree_kernels.cpu.rule import (
     categories,
-    columns,
     cuts,
     draws,
     impurity,
@@ -21,6 +20,7 @@ from jtree_kernels.cpu import (
     sums,
     task,
 )
+from jtree_kernels.cpu.table import columns
 
 # Those from AGREEMENT on have no cost of their own, and those from SQUARED_ERROR on no classes.
 GINI, ENTROPY, ERROR_RATE, AGREEMENT, SQUARED_ERROR, POISSON = range(6)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import OPEN, Array, Sample, SplitRule, Table
-from jtree_kernels.cpu.summary import totals_width
-from jtree_kernels.cpu.surrogates import agreement_for
-from jtree_kernels.cpu.task import BY_GAIN, Task, encode_rule, task_for, width_of
+from jtree_kernels.cpu.rule.summary import totals_width
+from jtree_kernels.cpu.rule.surrogates import agreement_for
+from jtree_kernels.cpu.rule.task import BY_GAIN, Task, encode_rule, task_for, width_of
 from jtree_kernels.cuda.columns import Columns
 from jtree_kernels.cuda.device import Memory
 from jtree_kernels.cuda.records import AGREEMENT, AHEAD, CRITERIA, CUT

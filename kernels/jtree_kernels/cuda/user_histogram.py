@@ -7,10 +7,10 @@ import dataclasses
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Table
-from jtree_kernels.cpu import columns as host_columns
-from jtree_kernels.cpu.bin_maps import choose_maps, sampled_rows
-from jtree_kernels.cpu.task import root_batch
-from jtree_kernels.cpu.user_histogram import bin_edges, in_users_units
+from jtree_kernels.cpu.large.user_histogram import bin_edges, in_users_units
+from jtree_kernels.cpu.rule.task import root_batch
+from jtree_kernels.cpu.table import columns as host_columns
+from jtree_kernels.cpu.table.bin_maps import choose_maps, sampled_rows
 from jtree_kernels.cuda import summary
 from jtree_kernels.cuda.binning import code_table
 from jtree_kernels.cuda.choice import open_search

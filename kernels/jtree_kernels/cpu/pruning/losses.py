@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import EVERY_CHILD, LEAF, Array, TreeArrays
-from jtree_kernels.cpu.jit import inline, kernel, subroutine
 from jtree_kernels.cpu.pruning.sweeps import ROUNDING
-from jtree_kernels.cpu.routing import next_child, route
+from jtree_kernels.cpu.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.cpu.trees.routing import next_child, route
 
 SHARED = -1  # the leaf of a row that goes down several branches
 N_MOMENTS = 3  # sums of w x loss, w² x loss and w² x loss²: a mean and its standard error

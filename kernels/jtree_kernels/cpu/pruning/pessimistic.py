@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array
-from jtree_kernels.cpu.jit import inline, kernel, subroutine
 from jtree_kernels.cpu.pruning.sweeps import children_total
+from jtree_kernels.cpu.runtime.jit import inline, kernel, subroutine
 
 # Both are weights, in the user's units, as in J48.
 NEGLIGIBLE = 1e-6

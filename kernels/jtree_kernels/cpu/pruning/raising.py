@@ -21,15 +21,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import EVERY_CHILD, LEAF, Array, Record, Sample, Table, TreeArrays
-from jtree_kernels.cpu.columns import locate_columns
-from jtree_kernels.cpu.jit import inline, kernel, subroutine
 from jtree_kernels.cpu.pruning.pessimistic import (
     NEGLIGIBLE,
     Confidence,
     expected_errors,
     is_no_worse,
 )
-from jtree_kernels.cpu.routing import next_child
+from jtree_kernels.cpu.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.cpu.table.columns import locate_columns
+from jtree_kernels.cpu.trees.routing import next_child
 
 ENTRY = np.dtype([("weight", "f8"), ("row", "i4"), ("label", "i4")])
 TALLY = np.dtype(

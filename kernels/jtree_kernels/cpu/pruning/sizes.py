@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array, Record
-from jtree_kernels.cpu.intrinsics import at, lesser
-from jtree_kernels.cpu.jit import inline, kernel, subroutine
+from jtree_kernels.cpu.runtime.intrinsics import at, lesser
+from jtree_kernels.cpu.runtime.jit import inline, kernel, subroutine
 
 # `pool[start:][:n]` holds the least regret with `fewest`, `fewest + 1`... leaves.
 TABLE = np.dtype([("start", "i8"), ("fewest", "i4"), ("n", "i4")])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array
-from jtree_kernels.cpu.jit import inline, kernel
+from jtree_kernels.cpu.runtime.jit import inline, kernel
 
 ROUNDING = 1e-12  # sums of risk or loss that are this close, relatively, are equal
 

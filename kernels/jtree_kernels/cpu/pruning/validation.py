@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from jtree_kernels.contract import LEAF, Array, TreeArrays
-from jtree_kernels.cpu.jit import kernel, subroutine
 from jtree_kernels.cpu.pruning.losses import Truth, blend_loss
 from jtree_kernels.cpu.pruning.sweeps import ROUNDING, children_total
-from jtree_kernels.cpu.routing import route
+from jtree_kernels.cpu.runtime.jit import kernel, subroutine
+from jtree_kernels.cpu.trees.routing import route
 
 
 class SharedRows(NamedTuple):

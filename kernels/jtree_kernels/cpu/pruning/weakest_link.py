@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array
-from jtree_kernels.cpu.jit import inline, kernel
+from jtree_kernels.cpu.runtime.jit import inline, kernel
 
 TIE = 1e-9  # slopes that are this close, relatively, are equal
 

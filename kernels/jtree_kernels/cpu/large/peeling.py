@@ -1,0 +1,213 @@
+"""Following a run of lopsided splits at the cost of their small sides.
+
+Sparse features and noise make splits that peel a few rows off a large node, hundreds of times
+over. Here the node stays where it is. The rows that leave are found through a Directory, swapped
+to the end of its range and taken out of its histogram:
+
+    | still in the node          | third child | second | first |
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.large.bounds import Bins
+from jtree_kernels.cpu.large.directory import GONE, N_CODES, Directory, pick
+from jtree_kernels.cpu.large.histogram import Histograms, remove_entries
+from jtree_kernels.cpu.large.refinement import Gathering
+from jtree_kernels.cpu.large.search import BOUND, REFINE, Findings, Nodes, search_pair
+from jtree_kernels.cpu.rule.cuts import NO_STANDING
+from jtree_kernels.cpu.rule.impurity import in_own_terms
+from jtree_kernels.cpu.rule.partition import COUNT, copy_entry, settle_missing_child
+from jtree_kernels.cpu.rule.selection import NONE_CHOSEN, accept, best_by_gain, inherit
+from jtree_kernels.cpu.rule.summary import TARGETS, add_up, choose_scales, describe, measure
+from jtree_kernels.cpu.rule.sums import clear, copy
+from jtree_kernels.cpu.rule.task import Entries, Task, is_regression, sums_width
+from jtree_kernels.cpu.rule.workspace import Problem, Work
+from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, or_one, pointers
+from jtree_kernels.cpu.runtime.jit import inline, kernel
+from jtree_kernels.cpu.runtime.threads import is_cancelled
+from jtree_kernels.cpu.table.bin_maps import COARSE_MISSING
+from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.table.columns import read_rows
+from jtree_kernels.cpu.trees.routing import side_of
+
+_MOST_PEELED = 4  # a split that takes more than one row in this many ends the run
+
+
+class Run(NamedTuple):
+    """What comes of a run, a row per split, and its scratch."""
+
+    records: Array  # NODE
+    values: Array
+    gains: Array
+    children: Array  # OPEN: the small sides, then the node that is left
+    onward: Array  # the number of the large child
+    extents: Array  # (2, extent): the node's, and the one before
+    removed: Array  # totals
+    steps: Array
+    spare: Entries  # one entry, for swapping
+    centres: Array  # a copy, which new scales may spoil
+
+
+@inline
+def _find_small_side(
+    problem: Problem,
+    binned: Binned,
+    node: Record,
+    entries: Entries,
+    record: Record,
+    cut: Record,
+    side: int,
+    gathering: Gathering,
+    work: Work,
+) -> int:
+    """Write the ids of the entries on one side of the split to `gathering.picks`."""
+    wanted, picks, rows = gathering.wanted_coarse, gathering.picks, at(entries.rows, node.start)
+    for code in range(N_CODES):
+        wanted[code] = code > cut.last_left_code if side else code < cut.first_right_code
+    wanted[COARSE_MISSING] = record.missing_child == side
+    coarse, n_kept = at(binned.coarse, cut.feature * binned.n_rows), 0
+    n = pick(gathering.directory, cut.feature, coarse, rows, node.end - node.start, wanted, picks)
+    for i in range(n):
+        work.table_rows[i] = rows[picks[i]]
+    read_rows(problem.columns[cut.feature], work.table_rows, n, work.values)
+    for i in range(n):
+        picks[n_kept] = gathering.directory.ids_by_position[picks[i]]  # type: ignore[union-attr]
+        n_kept += side_of(record.threshold, work.values[i]) != 1 - side
+    return n_kept
+
+
+@inline
+def _swap_to_end(
+    task: Task,
+    node: Record,
+    entries: Entries,
+    ids: Pointer,
+    n: int,
+    directory: Directory,
+    spare: Entries,
+) -> None:
+    for i in range(n):
+        position, last = directory.positions[ids[i]], node.end - node.start - 1 - i
+        copy_entry(task, entries, node.start + position, spare, 0)
+        copy_entry(task, entries, node.start + last, entries, node.start + position)
+        copy_entry(task, spare, 0, entries, node.start + last)
+        moved = directory.ids_by_position[position] = directory.ids_by_position[last]
+        directory.positions[moved] = position
+        directory.positions[ids[i]] = GONE
+
+
+@inline
+def _update_totals(
+    task: Task,
+    node: Record,
+    centres: Pointer,
+    entries: Entries,
+    n_gone: int,
+    totals: Pointer,
+    run: Run,
+) -> None:
+    """After `n_gone` entries have left by the end, or afresh if the targets' range has changed."""
+    n_totals, extent = sums_width(task) + 2 * or_one(task.outputs), run.extents
+    width = TARGETS + 2 * or_one(task.outputs)
+    starts_afresh = n_gone == 0
+    for slot in range(TARGETS, width if is_regression(task) else 0):
+        starts_afresh |= extent[slot] != extent[width + slot]
+    span = (node.start, node.end) if starts_afresh else (node.end, node.end + n_gone)
+    clear(run.removed, n_totals)
+    add_up(task, node, centres, extent, entries, span, run.removed)
+    for slot in range(n_totals):
+        totals[slot] = run.removed[slot] if starts_afresh else totals[slot] - run.removed[slot]
+    copy(at(extent, width), extent, width)
+
+
+@kernel
+def peel(
+    task: Task,
+    problem: Problem,
+    binned: Binned,
+    batch: Nodes,
+    histograms: Histograms,
+    findings: Findings,
+    index: int,
+    min_entries: int,
+    scratch: tuple[Bins, Gathering, Work],
+    out: Run,
+    queue: Array,
+) -> int:
+    """Split one described node of a batch, then its large child, and so on.
+
+    Return the number of splits, which is 0 only if the node is a leaf.
+    """
+    rule, n_features, run = problem.rule, len(problem.columns), pointers(out)
+    problem_, codes, entries = pointers(problem), pointers(binned), pointers(batch.entries)
+    bins, gathering, work = pointers(scratch[0]), pointers(scratch[1]), pointers(scratch[2])
+    node, centres = batch.open[index], at(batch.centres, index * or_one(task.outputs))
+    totals, cuts = (
+        at(batch.totals, index * batch.totals.shape[1]),
+        findings.cuts[index * n_features :],
+    )
+    n_splits, n_gone = 0, 0
+    while True:
+        out.children[n_splits] = node  # as it is handed back if the run ends here
+        is_spent = n_splits == len(out.records) or node.end - node.start < min_entries
+        if n_splits and (is_spent or is_cancelled(queue)):
+            return n_splits
+        units = measure(task, node, entries, node.start, node.end, run.extents)
+        if n_splits:
+            choose_scales(task, node, run.extents, units, run.centres)
+            if node.rescaled:  # its histogram is in the old units
+                return n_splits
+        _update_totals(task, node, centres, entries, n_gone, totals, run)
+        record, values = out.records[n_splits], at(run.values, n_splits * out.values.shape[1])
+        describe(task, rule, node, run.extents, totals, record, values)
+        if not node.splittable:
+            return n_splits
+        findings.floors[index] = NO_STANDING
+        for step in range(2 * n_features):
+            stage, pair = (
+                BOUND if step < n_features else REFINE,
+                index * n_features + step % n_features,
+            )
+            search_pair(
+                task,
+                problem_,
+                codes,
+                batch,
+                histograms,
+                findings,
+                stage,
+                pair,
+                (bins, gathering, work),
+            )
+        feature = best_by_gain(cuts, n_features)
+        cut = cuts[feature if feature != NONE_CHOSEN else 0]
+        if feature == NONE_CHOSEN or not accept(
+            task, rule, node, totals, cut, problem.columns[feature], record
+        ):
+            return n_splits
+        side = 1 if 2 * cut.left_weight > cut.known_weight else 0
+        n_gone = _find_small_side(
+            problem_, codes, node, entries, record, cut, side, gathering, work
+        )
+        if n_splits and n_gone * _MOST_PEELED > node.end - node.start:
+            return n_splits
+        _swap_to_end(task, node, entries, gathering.picks, n_gone, gathering.directory, run.spare)
+        remove_entries(task, codes, node, centres, entries, n_gone, histograms, index, run.steps)
+        tally = run.removed
+        tally[2 * side + COUNT], tally[2 - 2 * side + COUNT] = (
+            n_gone,
+            node.end - node.start - n_gone,
+        )
+        settle_missing_child(rule, record, tally)
+        run.gains[n_splits] = in_own_terms(task, node, cut.gain) * rule.common_weight
+        out.children[n_splits] = node
+        small = out.children[n_splits]
+        inherit(small, side, cut, problem.trends[feature])
+        inherit(node, 1 - side, cut, problem.trends[feature])
+        small.start = node.end = node.end - n_gone
+        small.id, node.id, small.parent, node.parent = side, 1 - side, n_splits, n_splits
+        run.onward[n_splits] = 1 - side
+        n_splits += 1

@@ -1,0 +1,1 @@
+"""Finding the best cut among one feature's values."""

@@ -1,0 +1,1 @@
+"""Small nodes: whole subtrees from sorted lists, a node to a thread."""

@@ -1,0 +1,1 @@
+"""A user's cells: read in place, and coded into bins."""

@@ -1,0 +1,1 @@
+"""Finished trees: assembling, checking and walking them."""
