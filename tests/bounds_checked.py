@@ -11,12 +11,17 @@ import test_exactness
 import test_large_tables
 
 from jtree_kernels.cpu.runtime.intrinsics import at
-from jtree_kernels.cpu.runtime.jit import kernel
+from jtree_kernels.cpu.runtime.jit import kernel, subroutine
+
+
+@subroutine
+def read(pointer, index):
+    return pointer[index]
 
 
 @kernel
 def overrun(array):
-    return at(array, 1)[len(array) - 1]
+    return read(at(array, 1), len(array) - 1)
 
 
 def random_case(rng):

@@ -1,12 +1,13 @@
 """Forests: scikit-learn's meaning, one forest for any workers, and a Dask cluster."""
 
 import pickle
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from sklearn import datasets, ensemble
 from sklearn.metrics import mean_absolute_error
@@ -130,7 +131,7 @@ def test_a_forest_too_large_for_memory_is_refused_after_one_tree():
 def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
     distributed = pytest.importorskip("distributed")
     X, y = table(20_000)
-    forest = jtree.RandomForestClassifier(24, random_state=0)
+    forest = jtree.RandomForestClassifier(100, random_state=0)
     expected = list(forest.fit(X, y > 0))
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
@@ -142,17 +143,17 @@ def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
             return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
         def stop_one_part_way():
-            while min(n_tasks_done().values()) < 1:
+            while min((n_done := n_tasks_done()).values()) < 1:
                 pass
-            cluster.workers[0].process.process.kill()
+            psutil.Process(cluster.workers[0].pid).kill()
+            return sum(n_done.values())
 
-        stopper = threading.Thread(target=stop_one_part_way if stops_a_worker else None)
-        stopper.start()
-        with joblib.parallel_config(backend="dask"):
+        with ThreadPoolExecutor() as pool, joblib.parallel_config(backend="dask"):
+            n_before_stop = pool.submit(stop_one_part_way if stops_a_worker else int)
             forest.fit(X, y > 0)
-        stopper.join()
+        assert n_before_stop.result() < 99
         if not stops_a_worker:
-            assert sum(n_tasks_done().values()) == 23
+            assert sum(n_tasks_done().values()) == 99
             # Each task carried a reference to the table, and no worker had to fetch it again.
             fetched = client.run(
                 lambda dask_worker: sum(t["total"] for t in dask_worker.transfer_incoming_log)

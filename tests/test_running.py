@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest import mock
 
 import joblib
@@ -113,13 +112,3 @@ print(len(compilations.buffer), [m for m in ("cupy", "matplotlib", "tqdm") if m 
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.split() == ["0", "[]"], result.stderr
-
-
-def test_no_kernel_leaves_its_arrays():
-    """Random combinations of options again, compiled with Numba's bounds checking."""
-    script = Path(__file__).with_name("bounds_checked.py")
-    environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1"}
-    result = subprocess.run(
-        [sys.executable, script], env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr

@@ -20,7 +20,7 @@ from jtree.estimators.base import TableEstimator
 from jtree.estimators.bootstrap import Bootstrap
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.devices import host_table, on_host
-from jtree.estimators.predicting import find_leaves, find_values
+from jtree.estimators.predicting import find_leaves, mean_values
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.spreading import spread
 from jtree.estimators.training import TrainingSet
@@ -194,12 +194,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         """`oob_score_`, over the rows that some tree left out, and the predictions behind it."""
 
     def _values(self, table: Table) -> Array:
-        """Summed in the trees' order, so that the result is the same for any number of threads."""
-        total = find_values(self.estimators_[0].tree_, table, self.n_jobs)
-        for tree in self.estimators_[1:]:
-            total += find_values(tree.tree_, table, self.n_jobs)
-        total /= len(self.estimators_)
-        return total
+        return mean_values([tree.tree_ for tree in self], table, self.n_jobs)
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree."""

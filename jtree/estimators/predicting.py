@@ -30,3 +30,13 @@ def find_values(tree: Tree, table: Table, n_jobs: int | None) -> Array:
         return look_up(tree, table, tree.arrays.values, n_jobs)
     router, n_threads = _router(tree, table, n_jobs)
     return router.blend(table, n_threads)
+
+
+def mean_values(trees: list[Tree], table: Table, n_jobs: int | None) -> Array:
+    """Summed in the trees' order, so that the result is the same for any number of threads."""
+    total = find_values(trees[0], table, n_jobs)
+    for tree in trees[1:]:
+        router, n_threads = _router(tree, table, n_jobs)
+        router.add_values(table, total, n_threads)
+    total /= len(trees)
+    return total

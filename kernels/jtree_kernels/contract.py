@@ -279,6 +279,9 @@ class Router(Protocol):
     def blend(self, table: Table, n_threads: int) -> Array:
         """The tree's values at each row's leaves, averaged by the row's shares."""
 
+    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
+        """`total += self.blend(table)`: a forest's sum over its trees."""
+
 
 class Backend(Protocol):
     name: str  # "cpu", "cuda:0"

@@ -9,7 +9,7 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
+from numba.core.imputils import RefType, impl_ret_borrowed, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 Pointer = Any  # indexed like a flat array, without a length or negative indices
@@ -82,7 +82,8 @@ def pointers(typing: Any, group: Any) -> Any:
     """A named tuple with its arrays of numbers replaced by pointers, cheap to pass on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _lighten(context, builder, group, arguments[0])
+        result = _lighten(context, builder, group, arguments[0])
+        return impl_ret_borrowed(context, builder, signature.return_type, result)
 
     return _lightened(group)(group), generate
 

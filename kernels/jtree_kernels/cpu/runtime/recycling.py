@@ -50,8 +50,9 @@ def _take(size: int) -> Array:
         if size <= len(block) <= 2.5 * size and _idle.pop(id(block), None) is not None:
             return block
     _trim(max(0, _KEPT - size))  # so that idle memory adds little to the peak
+    size += size // 8 + _LINE  # with room for a slightly larger user
     require_memory(size, "Growing the tree", "Use fewer rows, features, classes or levels.")
-    block = np.empty(size + size // 8 + _LINE, np.uint8)  # with room for a slightly larger user
+    block = np.empty(size, np.uint8)
     return block[-block.ctypes.data % _LINE :]
 
 

@@ -180,6 +180,6 @@ class SmallNodes:
             standings=integers(n_features),
             cuts=np.empty(n_features, CUT),
             sides=np.empty(n, np.uint8),
-            tops=Tops(integers(n), np.empty(n), np.empty(n), reciprocals, np.empty(16)),
+            tops=Tops(np.empty(n), np.empty(n), np.empty(n), reciprocals, np.empty(16)),
         )
         return stack, lists, new_work(task, n, max_levels)

@@ -147,7 +147,7 @@ def find_split(
     for i in range(n):
         quantise(task, node, centres, stack.arena, node.start + i, work, ids[i])
     task = drop_absent_classes(task, totals, ids, n, work)
-    prepare_tops(task, totals, ids, n, work, lists.tops)
+    prepare_tops(task, node, totals, ids, n, work, lists.tops)
     rule, n_features, n_tried, slot = problem.rule, len(problem.columns), 0, NONE_CHOSEN
     draws = rule.n_drawn < n_features
     while slot == NONE_CHOSEN and n_tried < n_features:  # draw again if no feature has a cut

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.rule.impurity import INADMISSIBLE, separation
+from jtree_kernels.cpu.rule.impurity import INADMISSIBLE
 from jtree_kernels.cpu.rule.sums import clear, weight_of
 from jtree_kernels.cpu.rule.task import (
     SLOTS,
@@ -24,23 +24,33 @@ from jtree_kernels.cpu.rule.task import (
 from jtree_kernels.cpu.rule.workspace import Work
 from jtree_kernels.cpu.runs.screens import EPSILON, concentration
 from jtree_kernels.cpu.runs.sorting import ID_MASK, keys_differ
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, bits_of, float_of, given, greater, select
+from jtree_kernels.cpu.runtime.intrinsics import (
+    Pointer,
+    bits_of,
+    float_of,
+    given,
+    greater,
+    lesser,
+    select,
+)
 from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
 
 Cuts = tuple[int, bool]  # entries that each side needs; whether the list may have equal values
 
 
 _NO_SCORE = -1
+CONCENTRATION, MARGIN = range(2)  # the node's own; what covers a top's rounding
+_LOOSEST = 1e-3  # of the cost: weights that need a wider margin leave the work to the screens
 
 
 class Tops(NamedTuple):
     """What a node's lists share."""
 
-    amounts: Array  # by id: the weighted target; for two classes, the weight if it is the second
-    deviations: Array  # by id: the same less the node's mean
+    weights: Array  # by id
+    deviations: Array  # by id: weight x (target, or being the second class, less the node's mean)
     factors: Array  # by position: 1 / (left rows x right rows)
     reciprocals: Array  # 1 / i
-    concentration: Array  # one element: the node's own
+    shared: Array  # CONCENTRATION and MARGIN
 
 
 @inline
@@ -56,31 +66,39 @@ def _sum_of(task: Task, totals: Pointer) -> int:
 
 @inline
 def _concentrate(task: Task, totals: Pointer, work: Work, tops: Tops) -> None:
-    tops.concentration[0] = 0.0
+    tops.shared[CONCENTRATION] = 0.0
     for label in range(0 if given(task.weighted) else task.n_classes):
-        tops.concentration[0] += concentration(task, work, totals[SLOTS + label])
+        tops.shared[CONCENTRATION] += concentration(task, work, totals[SLOTS + label])
 
 
 @by_type
-def prepare_tops(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops) -> None:
+def prepare_tops(
+    task: Task, node: Record, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops
+) -> None:
     _concentrate(task, totals, work, tops)
 
 
 @variant(prepare_tops, Gini, SquaredError)
-def _(task: Task, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops) -> None:
+def _(
+    task: Task, node: Record, totals: Pointer, ids: Pointer, n: int, work: Work, tops: Tops
+) -> None:
     if not _has_one_sum(task):
         _concentrate(task, totals, work, tops)
         return
-    mean = _sum_of(task, totals) / totals[WEIGHT]
+    mean, lightest = _sum_of(task, totals) / totals[WEIGHT], totals[WEIGHT]
     for i in range(n):
-        amount = work.targets[ids[i]] * (
-            1 if is_regression(task) else weight_of(task, work, ids[i])
-        )
+        weight = weight_of(task, work, ids[i])
+        amount = work.targets[ids[i]] * (1 if is_regression(task) else weight)
+        tops.deviations[ids[i]] = amount - mean * weight
         if given(task.weighted):
-            tops.amounts[ids[i]] = amount
+            tops.weights[ids[i]], lightest = weight, lesser(weight, lightest)
         else:
-            tops.deviations[ids[i]] = amount - mean
             tops.factors[i] = tops.reciprocals[i + 1] * tops.reciprocals[n - 1 - i]
+    # The running sums lose a little with each entry, which counts for most beside a light side.
+    spread = totals[WEIGHT] / lightest
+    tops.shared[MARGIN] = node.slack * (1 + math.sqrt(spread) * n / 8)
+    if given(task.weighted):
+        tops.shared[MARGIN] += node.cost * spread * n * 2 * EPSILON
 
 
 @inline
@@ -108,17 +126,17 @@ def _top_by_one_sum(
     task: Task, node: Record, totals: Pointer, run: Pointer, cuts: Cuts, work: Work, tops: Tops
 ) -> float:
     n, twice, (margin, has_ties) = node.end - node.start, 1 if is_regression(task) else 2, cuts
-    top, lowest = _NO_SCORE, _lowest_group(run, margin)
+    top, lowest, deviation, best = _NO_SCORE, _lowest_group(run, margin), 0.0, INADMISSIBLE
     if given(task.weighted):
-        weight, total, all_weight, all_total = 0, 0, totals[WEIGHT], _sum_of(task, totals)
-        i = n - 1
+        if tops.shared[MARGIN] > node.cost * _LOOSEST:
+            return math.inf
+        weight, all_weight, i = 0.0, float(totals[WEIGHT]), n - 1
         while run[i] > lowest:
-            weight += work.weights[run[i] & ID_MASK]
-            total += tops.amounts[run[i] & ID_MASK]
-            score = separation(total, weight, all_total, all_weight)
+            deviation += tops.deviations[run[i] & ID_MASK]
+            weight += tops.weights[run[i] & ID_MASK]
+            score = deviation * deviation / (weight * (all_weight - weight))
             top, i = _raise_top(top, score, _is_open(run, i, n, margin)), i - 1
-        return INADMISSIBLE if top < 0 else float_of(top) * twice / all_weight + node.slack
-    deviation, best = 0.0, INADMISSIBLE
+        return INADMISSIBLE if top < 0 else float_of(top) * twice * all_weight + tops.shared[MARGIN]
     for i in range(n - 1, n - margin, -1):
         deviation += tops.deviations[run[i] & ID_MASK]
     if has_ties:
@@ -132,7 +150,7 @@ def _top_by_one_sum(
         for i in range(n - margin, margin - 1, -1):
             deviation += tops.deviations[run[i] & ID_MASK]
             best = greater(deviation * deviation * tops.factors[i - 1], best)
-    return best if best < 0 else best * twice * n + node.slack * (1 + n * math.sqrt(n) / 8)
+    return best if best < 0 else best * twice * n + tops.shared[MARGIN]
 
 
 @by_type
@@ -165,7 +183,7 @@ def _top_by_counts(
         return math.inf
     n, margin, top, counts = node.end - node.start, cuts[0], _NO_SCORE, work.trial
     clear(counts, task.n_classes)
-    whole, lowest, i = tops.concentration[0], _lowest_group(run, margin), n - 1
+    whole, lowest, i = tops.shared[CONCENTRATION], _lowest_group(run, margin), n - 1
     unsplit = _purity(task, work, tops, whole, n)
     gained = lost = 0 * _rise(task, work, 0)
     while run[i] > lowest:

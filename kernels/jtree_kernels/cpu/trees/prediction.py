@@ -17,7 +17,7 @@ from jtree_kernels.contract import (
     Visits,
 )
 from jtree_kernels.cpu.rule.sums import clear, copy
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, lesser, select
+from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, lesser, prefetch, select
 from jtree_kernels.cpu.runtime.jit import inline, kernel
 from jtree_kernels.cpu.runtime.recycling import reserved
 from jtree_kernels.cpu.runtime.threads import share_ranges
@@ -137,6 +137,16 @@ def _blend_leaves(
 
 
 @kernel
+def _add_rows(values: Array, leaves: Array, total: Array) -> None:
+    width = values.shape[1]
+    for i in range(len(leaves)):
+        prefetch(values, leaves[lesser(i + 16, len(leaves) - 1)] * width)
+        source, target = at(values, leaves[i] * width), at(total, i * width)
+        for slot in range(width):
+            target[slot] += source[slot]
+
+
+@kernel
 def _list_visits(
     tree: TreeArrays, columns: Array, first_row: int, end_row: int, steps: Array, visits: Visits
 ) -> None:
@@ -194,6 +204,19 @@ class CpuRouter:
 
         _share_rows(blend_rows, table, n_threads)
         return blended
+
+    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
+        if self._tree.nodes[0]["missing_child"] == EVERY_CHILD:
+            total += self.blend(table, n_threads)
+            return
+        find = self._leaf_finder(table)
+
+        def add(start: int, end: int) -> None:
+            leaves = np.empty(end - start, np.intp)
+            find(start, leaves)
+            _add_rows(self._tree.values, leaves, total[start:end])
+
+        _share_rows(add, table, n_threads)
 
     def visits(self, table: Table, n_threads: int) -> Visits:
         """Every node that each row reaches."""
