@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import joblib
+import numba
 import numpy as np
 import pytest
 
 from jtree import DecisionTreeClassifier, RandomForestClassifier
 from jtree.estimators import resources
+from jtree_kernels.cpu.runtime import jit, threads
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -96,6 +98,15 @@ def test_progress_bar(capsys, verbose, is_terminal, delay, shown):
 def test_a_forests_bar_counts_trees(capsys):
     RandomForestClassifier(7, verbose=True).fit(*table(50))
     assert "7/7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_compiling_is_announced_once_and_only_in_a_terminal(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(jit._NOTICE, "shown", False)
+    for _ in range(2):
+        numba.njit(threads._spin.py_func)(np.ones(1, np.int64), 0)
+    assert capsys.readouterr().err.count("compiling") == is_terminal
 
 
 def test_a_second_process_compiles_nothing_and_imports_nothing_optional():

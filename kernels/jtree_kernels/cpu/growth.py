@@ -111,7 +111,7 @@ class CpuGrowth:
             limit = limit * levels_left / 4
         if self._setting.n_threads > 1:  # every thread needs subtrees to finish
             limit = min(
-                limit, max(limit / 8, len(self._sample.targets) / self._setting.n_threads / 4)
+                limit, max(limit / 4, len(self._sample.targets) / self._setting.n_threads / 4)
             )
         return batch.open["end"] - batch.open["start"] <= min(limit, MAX_CODED_RUN)
 

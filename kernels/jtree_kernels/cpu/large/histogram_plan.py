@@ -12,22 +12,24 @@ from jtree_kernels.cpu.table.binning import count_bins
 MIN_BITS, MAX_BITS = 8, 14
 _CHANCE = 30  # a signal that noise seldom exceeds, over all cuts of all features
 _STRONG = 2000
-_WEAK_BITS = 3
+_WEAK_BITS, _NARROW_BITS = 3, 4
 _CACHED_BYTES = 2**15  # of a feature's histogram, for the fastest summing
 FEW = 16  # a lopsided split takes at most one row in this many
 _ROWS_PER_BIN_TO_SPLIT = 16  # a block with fewer spends its time on clearing and merging
 
 
 @inline
-def _resolution(n_rows: int, signal: float, cell_bytes: int, max_bits: int) -> int:
+def _resolution(n_rows: int, signal: float, n_features: int, cell_bytes: int, max_bits: int) -> int:
     """About 2√n bins: more where the parent's signal was weak, and fewer where it was strong.
 
     By chance a cut moves a sum by some √n, and a bin's bound allows for all of its rows. With no
     signal to raise the floor, nearly every feature has a bin of √n rows that reaches it.
     """
-    bits = (bit_length(n_rows) + 2) >> 1
-    if signal < _CHANCE:
-        bits = greater(bits, lesser(bits + _WEAK_BITS, bit_length(n_rows // (2 * cell_bytes))))
+    bits, extra = (bit_length(n_rows) + 2) >> 1, _WEAK_BITS if signal < _CHANCE else 0
+    # With few features each node spans only a part of their bins.
+    extra = greater(extra, _NARROW_BITS // n_features)
+    if extra:
+        bits = greater(bits, lesser(bits + extra, bit_length(n_rows // (2 * cell_bytes))))
     elif signal > _STRONG:
         bits = lesser(bits, bit_length(_CACHED_BYTES // cell_bytes) - 1)
     return lesser(greater(bits, MIN_BITS), max_bits)
@@ -107,7 +109,9 @@ def plan_histograms(
         node, plan = nodes[index], plans[index]
         signal = parents.plans[node.parent].signal if len(families) else _CHANCE
         plan.bits = (
-            _resolution(node.end - node.start, signal, cell_bytes, max_bits) if wanted[index] else 0
+            _resolution(node.end - node.start, signal, n_features, cell_bytes, max_bits)
+            if wanted[index]
+            else 0
         )
         plan.streak = 0
         if len(families):

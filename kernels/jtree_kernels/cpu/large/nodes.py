@@ -38,7 +38,7 @@ from jtree_kernels.cpu.rule.workspace import integers
 from jtree_kernels.cpu.runtime.recycling import recycled
 from jtree_kernels.cpu.table.binning import Binned
 
-MAX_BATCH_ENTRIES = 2**21
+MAX_BATCH_ENTRIES = 2**20
 
 
 class LargeNodes:

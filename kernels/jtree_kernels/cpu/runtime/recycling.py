@@ -18,6 +18,7 @@ from jtree_kernels.memory import require_memory
 
 _SMALLEST = 2**16  # bytes; below this the allocator reuses memory by itself
 _KEPT = 2**25  # bytes that may lie idle between fits
+_TIGHT = 2**29  # bytes in use from which the peak matters more than fresh pages do
 _LINE = 64
 _HUGE_PAGES_FROM = 2**22  # where NumPy starts to ask for them
 
@@ -46,10 +47,12 @@ def _give_back(block: Array) -> None:
 
 
 def _take(size: int) -> Array:
+    is_tight = sum(list(_lent.values())) > _TIGHT
+    most = size * (1.3 if is_tight else 2.5)
     for block in sorted(_idle.values(), key=len):
-        if size <= len(block) <= 2.5 * size and _idle.pop(id(block), None) is not None:
+        if size <= len(block) <= most and _idle.pop(id(block), None) is not None:
             return block
-    _trim(max(0, _KEPT - size))  # so that idle memory adds little to the peak
+    _trim(0 if is_tight else max(0, _KEPT - size))  # so that idle memory adds little to the peak
     size += size // 8 + _LINE  # with room for a slightly larger user
     require_memory(size, "Growing the tree", "Use fewer rows, features, classes or levels.")
     block = np.empty(size, np.uint8)
