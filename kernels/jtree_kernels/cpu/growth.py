@@ -140,7 +140,7 @@ class CpuGrowth:
             n + 1
             if n < len(sizes)
             and parents[n] == parents[n - 1]
-            and sizes[n - 1] + sizes[n] < MAX_BATCH_ENTRIES
+            and sizes[n - 1] + sizes[n] < 2 * MAX_BATCH_ENTRIES
             else n
         )
 
