@@ -24,6 +24,7 @@ from jtree_kernels.cpu.table.columns import any_missing, locate_columns
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
+_LISTED_CELLS = 2**22  # of one thread's sorted lists
 _LONG_ROW = 64  # features
 _HISTOGRAM_BYTES = 2**24  # of one batch
 _SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns to the grower
@@ -77,10 +78,8 @@ class CpuGrowth:
         self._trainer, self._sample, self._rule = trainer, sample, rule
         self._setting = Setting.of(table, trainer.columns, sample, rule, shares_rows, n_threads)
         self._small_nodes = SmallNodes(self._setting, len(sample.targets))
-        # No histogram holds a median.
-        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not isinstance(
-            self._setting.task, AbsoluteError
-        )
+        needs_medians = isinstance(self._setting.task, AbsoluteError)  # which no histogram holds
+        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_medians
 
     @cached_property
     def _large_nodes(self) -> LargeNodes:
@@ -109,40 +108,30 @@ class CpuGrowth:
         levels_left = self._rule.max_depth - batch.open[0]["depth"]
         if 0 < levels_left <= 3:  # too few to repay the sorting
             limit = limit * levels_left / 4
-        if self._setting.n_threads > 1:  # every thread needs subtrees to finish
-            limit = min(
-                limit, max(limit / 4, len(self._sample.targets) / self._setting.n_threads / 4)
-            )
-        return batch.open["end"] - batch.open["start"] <= min(limit, MAX_CODED_RUN)
+        n_threads, n_searched = self._setting.n_threads, self._setting.problem.rule["n_drawn"]
+        if n_threads > 1:  # every thread needs subtrees to finish
+            limit = min(limit, max(limit, len(self._sample.targets) / n_threads) / 4)
+        limit = min(limit, MAX_CODED_RUN, max(128, _LISTED_CELLS // n_searched))
+        return batch.open["end"] - batch.open["start"] <= limit
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         if len(batch.open) == 1:
             return 1
-        sizes, n_threads = batch.open["end"] - batch.open["start"], self._setting.n_threads
+        sizes, setting = batch.open["end"] - batch.open["start"], self._setting
         if small:
-            load = (
-                sizes.cumsum()
-                * max(1, self._setting.n_values // 8)
-                / (_SMALL_BATCH_VALUES * n_threads)
+            loads = sizes * (
+                max(1, setting.n_values // 8) / _SMALL_BATCH_VALUES / setting.n_threads
             )
         else:
-            cell_bytes = np.dtype(cell_layout(self._setting.task)[1]).itemsize
-            node_bytes = (
-                self._cells_per_feature * cell_bytes * self._setting.problem.rule["n_drawn"]
-            )
+            cell_bytes = np.dtype(cell_layout(setting.task)[1]).itemsize
+            node_bytes = self._cells_per_feature * cell_bytes * setting.problem.rule["n_drawn"]
             fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
-            by_memory = fineness * (node_bytes / _HISTOGRAM_BYTES)
-            load = np.maximum(by_memory, sizes / MAX_BATCH_ENTRIES).cumsum() / max(1, n_threads / 4)
-        n = max(1, int(load.searchsorted(1.0, "right")))
+            loads = np.maximum(fineness * node_bytes / _HISTOGRAM_BYTES, sizes / MAX_BATCH_ENTRIES)
+            loads /= max(1, setting.n_threads / 4)
+        n = max(1, int(loads.cumsum().searchsorted(1.0, "right")))
         # Keep two siblings together, so that one's histogram serves to derive the other's.
-        parents = batch.open["parent"]
-        return (
-            n + 1
-            if n < len(sizes)
-            and parents[n] == parents[n - 1]
-            and sizes[n - 1] + sizes[n] < 2 * MAX_BATCH_ENTRIES
-            else n
-        )
+        parts_siblings = n < len(sizes) and batch.open[n]["parent"] == batch.open[n - 1]["parent"]
+        return n + 1 if parts_siblings and sizes[n - 1] + sizes[n] < 2 * MAX_BATCH_ENTRIES else n
 
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight

@@ -8,16 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import (
-    LEAF,
-    NO_CHILD,
-    OPEN,
-    THRESHOLD,
-    Array,
-    Batch,
-    Record,
-    TreeArrays,
-)
+from jtree_kernels.contract import LEAF, NO_CHILD, OPEN, THRESHOLD, Array, Batch, Record, TreeArrays
 from jtree_kernels.cpu.large.description import block_size
 from jtree_kernels.cpu.large.directory import AHEAD, are_scattered
 from jtree_kernels.cpu.rule.partition import (
@@ -134,11 +125,9 @@ def _place_blocks(
         record, span, n = tree.nodes[block.node], (block.start, block.end), block.end - block.start
         if record.kind == LEAF:
             continue
-        column, rows, own = (
-            problem.columns[record.feature],
-            at(entries.rows, block.start),
-            at(places, block.start),
-        )
+        column = problem.columns[record.feature]
+        rows = at(entries.rows, block.start)
+        own = at(places, block.start)
         if rest:
             if part[2 * record.n_children + COUNT] == 0:
                 continue
@@ -195,10 +184,8 @@ def _open_children(
                 parts[job, child], end = end, end + count
             if child < n_children:
                 children[n_opened + child] = division.nodes[index]
-                opened, known_weight = (
-                    children[n_opened + child],
-                    known_weight + tally[2 * child + HEFT],
-                )
+                opened = children[n_opened + child]
+                known_weight = known_weight + tally[2 * child + HEFT]
                 inherit(opened, child, division.cuts[index], problem.trends[record.feature])
                 opened.id, opened.parent, opened.start, opened.end = child, index, start, end
         for child in range(n_children):

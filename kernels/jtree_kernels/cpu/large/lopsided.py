@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import (
-    LINK,
-    MAX_ROWS,
-    NODE,
-    OPEN,
-    Array,
-    Batch,
-    Level,
-    TreeArrays,
-)
+from jtree_kernels.contract import LINK, MAX_ROWS, NODE, OPEN, Array, Batch, Level, TreeArrays
 from jtree_kernels.cpu.large.directory import new_directory
 from jtree_kernels.cpu.large.histogram import Histograms, new_steps
 from jtree_kernels.cpu.large.histogram_plan import FEW
@@ -48,10 +39,8 @@ def streak_to_follow(setting: Setting, binned: Binned) -> int:
 
 def choose_lopsided(setting: Setting, children: Array, has_streak: Array, families: Array) -> Array:
     """Which children to follow. `has_streak` and `families` are by parent."""
-    sizes, family_sizes = (
-        children["end"] - children["start"],
-        np.diff(families)[children["parent"], 0],
-    )
+    sizes = children["end"] - children["start"]
+    family_sizes = np.diff(families)[children["parent"], 0]
     return (
         has_streak[children["parent"]]
         & ((family_sizes - sizes) * FEW <= family_sizes)

@@ -7,28 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from jtree_kernels.contract import (
-    CUT,
-    LEAF,
-    LEVEL,
-    SURROGATE,
-    Array,
-    Batch,
-    Level,
-    TreeArrays,
-)
+from jtree_kernels.contract import CUT, LEAF, LEVEL, SURROGATE, Array, Batch, Level, TreeArrays
 from jtree_kernels.cpu.large import choice as large_choice
 from jtree_kernels.cpu.large.description import blocks_of, describe_batch
 from jtree_kernels.cpu.large.division import Division, move_entries, place_entries, spread_entries
-from jtree_kernels.cpu.large.histogram import (
-    Codes,
-    Histograms,
-)
+from jtree_kernels.cpu.large.histogram import Codes, Histograms
 from jtree_kernels.cpu.large.lopsided import choose_lopsided, split_lopsided, streak_to_follow
 from jtree_kernels.cpu.large.passes import Inheritance, Passes
-from jtree_kernels.cpu.large.search import (
-    Nodes,
-)
+from jtree_kernels.cpu.large.search import Nodes
 from jtree_kernels.cpu.rule.selection import NONE_CHOSEN
 from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.summary import totals_width

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import (
-    Array,
-)
+from jtree_kernels.contract import Array
 from jtree_kernels.cpu.large.histogram import (
     FEATURES_PER_JOB,
     PIECE,

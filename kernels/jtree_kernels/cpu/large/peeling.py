@@ -145,10 +145,8 @@ def peel(
     problem_, codes, entries = pointers(problem), pointers(binned), pointers(batch.entries)
     bins, gathering, work = pointers(scratch[0]), pointers(scratch[1]), pointers(scratch[2])
     node, centres = batch.open[index], at(batch.centres, index * or_one(task.outputs))
-    totals, cuts = (
-        at(batch.totals, index * batch.totals.shape[1]),
-        findings.cuts[index * n_features :],
-    )
+    totals = at(batch.totals, index * batch.totals.shape[1])
+    cuts = findings.cuts[index * n_features :]
     n_splits, n_gone = 0, 0
     while True:
         out.children[n_splits] = node  # as it is handed back if the run ends here
@@ -167,10 +165,8 @@ def peel(
             return n_splits
         findings.floors[index] = NO_STANDING
         for step in range(2 * n_features):
-            stage, pair = (
-                BOUND if step < n_features else REFINE,
-                index * n_features + step % n_features,
-            )
+            stage = BOUND if step < n_features else REFINE
+            pair = index * n_features + step % n_features
             search_pair(
                 task,
                 problem_,
@@ -197,10 +193,8 @@ def peel(
         _swap_to_end(task, node, entries, gathering.picks, n_gone, gathering.directory, run.spare)
         remove_entries(task, codes, node, centres, entries, n_gone, histograms, index, run.steps)
         tally = run.removed
-        tally[2 * side + COUNT], tally[2 - 2 * side + COUNT] = (
-            n_gone,
-            node.end - node.start - n_gone,
-        )
+        tally[2 * side + COUNT] = n_gone
+        tally[2 - 2 * side + COUNT] = node.end - node.start - n_gone
         settle_missing_child(rule, record, tally)
         run.gains[n_splits] = in_own_terms(task, node, cut.gain) * rule.common_weight
         out.children[n_splits] = node

@@ -95,10 +95,8 @@ def histogram(
     batch.open["start"] = batch.open["end"] - sizes[filled]
     blocks = blocks_of(setting, batch.open, len(node_ids))
     totals = describe_batch(setting, batch, entries, blocks, len(node_ids))[0]
-    nodes, wanted = (
-        Nodes(batch.open, batch.centres, totals, entries),
-        np.ones(len(filled), np.bool_),
-    )
+    nodes = Nodes(batch.open, batch.centres, totals, entries)
+    wanted = np.ones(len(filled), np.bool_)
     passes = Passes(setting, binned, setting.task, setting.problem, max_bits=MIN_BITS)
     found = passes.histograms(nodes, wanted, 0, Inheritance(entries))
     cells = found.cells.reshape(-1, cell_layout(setting.task)[0])

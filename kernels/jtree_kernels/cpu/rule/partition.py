@@ -47,16 +47,12 @@ def tally_places(
         is_right = (place & 1) - is_unplaced
         n_right, n_unplaced, weight = n_right + is_right, n_unplaced + is_unplaced, weight + units
         on_right, unplaced = on_right + (units & -is_right), unplaced + (units & -is_unplaced)
-    tally[COUNT], tally[HEFT] = (
-        span[1] - span[0] - n_right - n_unplaced,
-        weight - on_right - unplaced,
-    )
-    tally[2 + COUNT], tally[2 + HEFT], tally[4 + COUNT], tally[4 + HEFT] = (
-        n_right,
-        on_right,
-        n_unplaced,
-        unplaced,
-    )
+    tally[COUNT] = span[1] - span[0] - n_right - n_unplaced
+    tally[HEFT] = weight - on_right - unplaced
+    tally[2 + COUNT] = n_right
+    tally[2 + HEFT] = on_right
+    tally[4 + COUNT] = n_unplaced
+    tally[4 + HEFT] = unplaced
 
 
 @inline

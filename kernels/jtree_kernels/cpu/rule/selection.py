@@ -4,15 +4,7 @@ from __future__ import annotations
 
 import math
 
-from jtree_kernels.contract import (
-    EVERY_CHILD,
-    MULTIWAY,
-    NO_CUT,
-    SUBSET,
-    THRESHOLD,
-    Array,
-    Record,
-)
+from jtree_kernels.contract import EVERY_CHILD, MULTIWAY, NO_CUT, SUBSET, THRESHOLD, Array, Record
 from jtree_kernels.cpu.rule.cuts import J48_TOLERANCE, NO_STANDING, standing
 from jtree_kernels.cpu.rule.draws import CHILDREN, draw
 from jtree_kernels.cpu.rule.impurity import LOG_2, in_own_terms, information, log_ratio

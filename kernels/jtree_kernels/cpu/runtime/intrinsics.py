@@ -185,10 +185,8 @@ def jobs(typing: Any, queue: Any, n: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         state = context.make_helper(builder, _Jobs())
-        state.queue, state.n = (
-            _address(context, builder, queue, arguments[0], _I64(0)),
-            arguments[1],
-        )
+        state.queue = _address(context, builder, queue, arguments[0], _I64(0))
+        state.n = arguments[1]
         return state._getvalue()
 
     return _Jobs()(queue, types.int64), generate

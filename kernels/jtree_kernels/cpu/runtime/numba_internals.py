@@ -75,10 +75,8 @@ class _KernelCache(FunctionCache):
     def _use_file_of(self, signature: Any, codegen: Any) -> None:
         """In one shared index, processes that compile at once could swap signatures' code."""
         variety = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()
-        name, stamp = (
-            f"{self._impl.filename_base}-{variety[:16]}",
-            self._impl.locator.get_source_stamp(),
-        )
+        name = f"{self._impl.filename_base}-{variety[:16]}"
+        stamp = self._impl.locator.get_source_stamp()
         self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:

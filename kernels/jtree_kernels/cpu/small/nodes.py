@@ -27,13 +27,7 @@ from jtree_kernels.cpu.runs.random_cuts import AtRandom
 from jtree_kernels.cpu.runtime.recycling import recycled, reserved
 from jtree_kernels.cpu.runtime.threads import share
 from jtree_kernels.cpu.small.search import ByRatio, Lists
-from jtree_kernels.cpu.small.stack import (
-    ALL_DONE,
-    FRAME,
-    N_SUBTREES,
-    Imitation,
-    Stack,
-)
+from jtree_kernels.cpu.small.stack import ALL_DONE, FRAME, N_SUBTREES, Imitation, Stack
 from jtree_kernels.cpu.small.subtrees import finish_nodes
 from jtree_kernels.cpu.small.tops import Tops
 from jtree_kernels.cpu.table.binning import Binned
@@ -136,11 +130,9 @@ class SmallNodes:
         return scratch
 
     def _new_scratch(self, entries: Entries, n: int, room: int) -> _Scratch:
-        task, problem, max_levels = (
-            self._setting.task,
-            self._setting.problem,
-            self._setting.max_levels,
-        )
+        task = self._setting.task
+        problem = self._setting.problem
+        max_levels = self._setting.max_levels
         rule, n_features = problem.rule, len(problem.columns)
         half_size = n * 8 * room if task.shares else n
         imitation, by_ratio = None, None if rule["selection"] == BY_GAIN else ByRatio()

@@ -18,11 +18,7 @@ from jtree_kernels.cpu.rule.surrogates import keep_surrogates, open_agreement
 from jtree_kernels.cpu.rule.task import Entries, Task
 from jtree_kernels.cpu.rule.workspace import Levels, Problem, Work
 from jtree_kernels.cpu.runs.lists import examine_list
-from jtree_kernels.cpu.runtime.intrinsics import (
-    Pointer,
-    at,
-    lesser,
-)
+from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, lesser
 from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
 from jtree_kernels.cpu.small.search import (
     Lists,
@@ -35,13 +31,7 @@ from jtree_kernels.cpu.small.search import (
     make_lists,
     return_features,
 )
-from jtree_kernels.cpu.small.stack import (
-    N_LEVELS,
-    N_SURROGATES,
-    UNSORTED,
-    Imitation,
-    Stack,
-)
+from jtree_kernels.cpu.small.stack import N_LEVELS, N_SURROGATES, UNSORTED, Imitation, Stack
 from jtree_kernels.cpu.small.tops import prepare_tops
 from jtree_kernels.cpu.table.binning import Binned
 from jtree_kernels.cpu.table.columns import read_rows

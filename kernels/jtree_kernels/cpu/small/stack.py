@@ -10,9 +10,7 @@ from jtree_kernels.contract import Array
 from jtree_kernels.cpu.rule.task import Agreement, Entries
 from jtree_kernels.cpu.rule.workspace import Problem, Work
 from jtree_kernels.cpu.runs.random_cuts import AtRandom
-from jtree_kernels.cpu.small.search import (
-    ByRatio,
-)
+from jtree_kernels.cpu.small.search import ByRatio
 
 FRAME = np.dtype(
     [

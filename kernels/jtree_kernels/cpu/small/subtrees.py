@@ -7,9 +7,7 @@ their features, and children of multiway splits or with shared rows, sort what t
 from __future__ import annotations
 
 from jtree_kernels.contract import Array, Record, TreeArrays
-from jtree_kernels.cpu.rule.partition import (
-    copy_entries,
-)
+from jtree_kernels.cpu.rule.partition import copy_entries
 from jtree_kernels.cpu.rule.summary import add_up, choose_scales, describe, make_leaf, measure
 from jtree_kernels.cpu.rule.sums import clear, copy
 from jtree_kernels.cpu.rule.task import Entries, Task, sums_width
@@ -27,11 +25,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
 from jtree_kernels.cpu.runtime.jit import inline, kernel
 from jtree_kernels.cpu.runtime.threads import is_cancelled
 from jtree_kernels.cpu.small.division import divide
-from jtree_kernels.cpu.small.search import (
-    UNSETTLED,
-    Lists,
-    Place,
-)
+from jtree_kernels.cpu.small.search import UNSETTLED, Lists, Place
 from jtree_kernels.cpu.small.splitting import find_split, place_entries
 from jtree_kernels.cpu.small.stack import (
     ALL_DONE,

@@ -213,10 +213,8 @@ def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out:
         if columns[feature].n_levels:
             bin_map.kind, bin_map.missing_code = CATEGORICAL, columns[feature].n_levels
         else:
-            edges, buckets = (
-                at(out.edges, feature * MAX_LISTED),
-                at(out.buckets, feature * N_BUCKETS),
-            )
+            edges = at(out.edges, feature * MAX_LISTED)
+            buckets = at(out.buckets, feature * N_BUCKETS)
             _choose_map(sample, n, bin_map, edges, at(counts, 0), buckets)
         while bin_map.missing_code >> bin_map.coarse_shift > 300:  # a few may share the top code
             bin_map.coarse_shift += 1

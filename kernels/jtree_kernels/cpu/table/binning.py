@@ -193,10 +193,8 @@ def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Bin
     listed = maps.maps["kind"] == LISTED
     n_listed = maps.maps["missing_code"].max(initial=0, where=listed)
     extremes[listed, :n_listed] = -(2**63)
-    codes, coarse = (
-        recycled((n_rows, n_features), np.uint16),
-        recycled((n_features, n_rows), np.uint8),
-    )
+    codes = recycled((n_rows, n_features), np.uint16)
+    coarse = recycled((n_features, n_rows), np.uint8)
     binned = Binned(codes, coarse, maps.maps, extremes, n_rows)
     n_blocks = max(-(-4 * n_threads * _GROUP // max(n_features, _GROUP)), n_rows >> 18)
     block = -(-n_rows // (n_blocks * _TILE)) * _TILE

@@ -103,11 +103,9 @@ def _find_leaves(
             rows[i] = first_row + first + i
         while n_waiting:
             n_waiting -= 1
-            index, start, end = (
-                waiting[3 * n_waiting],
-                waiting[3 * n_waiting + 1],
-                waiting[3 * n_waiting + 2],
-            )
+            index = waiting[3 * n_waiting]
+            start = waiting[3 * n_waiting + 1]
+            end = waiting[3 * n_waiting + 2]
             node, alone = tree.nodes[index], start
             if node.kind != LEAF and end - start >= 4 * node.n_children:
                 column, n_children = columns[node.feature], node.n_children
