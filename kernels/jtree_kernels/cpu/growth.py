@@ -103,8 +103,9 @@ class CpuGrowth:
         if not self._bins:
             return np.ones(len(batch.open), np.bool_)
         limit = SMALL_NODE * max(1.0, self._cells_per_feature / 4096)
-        if self._rule.max_features and not self._rule.random_cuts:  # lists are not handed down
-            limit /= 4
+        draws = self._rule.max_features and not self._rule.random_cuts
+        if draws and self._trainer.table.n_features <= _LONG_ROW:  # lists are not handed down
+            limit /= 2
         levels_left = self._rule.max_depth - batch.open[0]["depth"]
         if 0 < levels_left <= 3:  # too few to repay the sorting
             limit = limit * levels_left / 4

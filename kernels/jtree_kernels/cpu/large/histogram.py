@@ -188,7 +188,7 @@ def _add_tile(
     meanwhile: asked for all at once, most would be dropped.
     """
     row_step, width, (first, end), (n, n_next) = binned.row_step, _step_width(task), slots, sizes
-    # The ends of the part of a row that holds these features. Columns need no fetching.
+    # The ends of the part of a row that holds these features. In columns, fetch the next four.
     draws = histograms.n_slots < len(binned.maps)
     first_code = at(binned.cells, 0 if draws else first)
     last_code = at(binned.cells, (len(binned.maps) if draws else end) - 1)
@@ -205,11 +205,16 @@ def _add_tile(
             task, binned, histograms, piece, lesser(slot + 3, end - 1)
         )
         n_lanes = end - slot
+        n_columns_ahead = lesser(n_lanes - 4, 4) if binned.feature_step > 1 else 0
         for start in range(0, n, _STRETCH):
             for i in range(ahead, lesser(ahead + per_stretch, n + n_next)):
                 prefetch(first_code, rows[i] * row_step)
                 prefetch(last_code, rows[i] * row_step)
             ahead += per_stretch
+            for later in range(slot + 4, slot + 4 + n_columns_ahead):
+                column = _lane(task, binned, histograms, piece, later)[0]
+                for i in range(start, lesser(start + _STRETCH, n)):
+                    prefetch(column, rows[i])
             for i in range(start, lesser(start + _STRETCH, n)):
                 row, step = rows[i] * row_step, at(steps, i * width)
                 a, b, c, d, label = codes_a[row], codes_b[row], codes_c[row], codes_d[row], step[0]
@@ -248,6 +253,9 @@ def build_histograms(
         for start in range(piece.start, piece.end, TILE):
             n, tile, own_steps = lesser(TILE, piece.end - start), at(rows.rows, start), at(steps, 0)
             sizes, slots = (n, lesser(TILE, piece.end - start - n)), (first, end)
+            if start == piece.start and binned.feature_step == 1:  # no tile before has fetched it
+                for i in range(lesser(n, 4 * _STRETCH)):
+                    prefetch(codes.cells, tile[i] * binned.row_step + first)
             _prepare_steps(task, node, own_centres, rows, start, n, own_steps)
             if not is_regression(task) and task.n_classes == 2:  # a constant width saves a quarter
                 _add_tile(with_first(task, 2), codes, out, piece, slots, tile, sizes, own_steps)
