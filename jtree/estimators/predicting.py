@@ -35,8 +35,9 @@ def find_values(tree: Tree, table: Table, n_jobs: int | None) -> Array:
 def mean_values(trees: list[Tree], table: Table, n_jobs: int | None) -> Array:
     """Summed in the trees' order, so that the result is the same for any number of threads."""
     total = find_values(trees[0], table, n_jobs)
-    for tree in trees[1:]:
-        router, n_threads = _router(tree, table, n_jobs)
-        router.add_values(table, total, n_threads)
+    backend, n_threads = prediction_backend(table), count_threads(n_jobs)
+    backend.add_values(
+        [tree.router(backend, n_threads) for tree in trees[1:]], table, total, n_threads
+    )
     total /= len(trees)
     return total

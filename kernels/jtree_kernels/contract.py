@@ -279,9 +279,6 @@ class Router(Protocol):
     def blend(self, table: Table, n_threads: int) -> Array:
         """The tree's values at each row's leaves, averaged by the row's shares."""
 
-    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
-        """`total += self.blend(table)`: a forest's sum over its trees."""
-
 
 class Backend(Protocol):
     name: str  # "cpu", "cuda:0"
@@ -289,6 +286,9 @@ class Backend(Protocol):
     def trainer(self, table: Table) -> Trainer: ...
 
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...
+
+    def add_values(self, routers: list[Any], table: Table, total: Array, n_threads: int) -> None:
+        """`total += router.blend(table)` for each of its routers in turn: a forest's sum."""
 
     def histogram(
         self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int

@@ -5,11 +5,12 @@ from __future__ import annotations
 from jtree_kernels.contract import Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
 from jtree_kernels.cpu.large.user_histogram import histogram
-from jtree_kernels.cpu.trees.prediction import CpuRouter
+from jtree_kernels.cpu.trees.prediction import CpuRouter, add_values
 
 
 class CpuBackend:
     name = "cpu"
+    add_values = staticmethod(add_values)
     histogram = staticmethod(histogram)
 
     def trainer(self, table: Table) -> Trainer:

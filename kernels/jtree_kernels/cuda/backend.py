@@ -25,3 +25,10 @@ class CudaBackend:
         self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
         return histogram(self.trainer(table), sample, node_ids, n_nodes, n_threads)
+
+    def add_values(
+        self, routers: list[CudaRouter], table: Table, total: Array, n_threads: int
+    ) -> None:
+        with self._gpu.current():
+            for router in routers:
+                total += router.blend(table, n_threads)

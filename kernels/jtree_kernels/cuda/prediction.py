@@ -78,7 +78,3 @@ class CudaRouter:
             gpu.launch("blend_leaves", grid, block, *arguments)
             gpu.synchronize()
         return result
-
-    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
-        with self._gpu.current():
-            total += self.blend(table, n_threads)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from jtree_kernels.cpu.trees.routing import STEP, child_of, next_child, route
 
 _WORK_PER_ROW = 20  # nanoseconds
 _TILE = 4096
+_CACHED_NODES, _CACHED_CELLS = 2**17, 2**20
 
 
 @inline
@@ -162,7 +164,7 @@ def _list_visits(
 
 class CpuRouter:
     def __init__(self, tree: TreeArrays, n_threads: int = 1) -> None:
-        self._tree = tree
+        self._tree, self.n_nodes = tree, len(tree.nodes)
         self._packed = PackedTree(tree.nodes, n_threads)
 
     def _leaf_finder(self, table: Table, stops: bool = False) -> Callable[[int, Array], None]:
@@ -192,29 +194,28 @@ class CpuRouter:
         return found
 
     def blend(self, table: Table, n_threads: int) -> Array:
-        columns, find = locate_columns(table), self._leaf_finder(table, stops=True)
         blended = np.zeros((table.n_rows, self._tree.values.shape[1]))
-
-        def blend_rows(start: int, end: int) -> None:
-            starts = np.empty(end - start, np.intp)
-            find(start, starts)
-            _blend_leaves(self._tree, columns, start, starts, self._steps(), blended[start:end])
-
-        _share_rows(blend_rows, table, n_threads)
+        add_values([self], table, blended, n_threads)
         return blended
 
-    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
-        if self._tree.nodes[0]["missing_child"] == EVERY_CHILD:
-            total += self.blend(table, n_threads)
-            return
-        find = self._leaf_finder(table)
+    def value_adder(self, table: Table) -> Callable[[int, Array], None]:
+        """A function that adds the values of the rows from a given one on to an array."""
+        find = self._leaf_finder(table, stops=True)
+        columns = (
+            locate_columns(table) if self._tree.nodes[0]["missing_child"] == EVERY_CHILD else None
+        )
 
-        def add(start: int, end: int) -> None:
-            leaves = np.empty(end - start, np.intp)
-            find(start, leaves)
-            _add_rows(self._tree.values, leaves, total[start:end])
+        def add(first_row: int, total: Array) -> None:
+            leaves = np.empty(len(total), np.intp)
+            find(first_row, leaves)
+            if columns is None:
+                _add_rows(self._tree.values, leaves, total)
+                return
+            blended = np.zeros_like(total)  # apart, so that any device rounds the sum alike
+            _blend_leaves(self._tree, columns, first_row, leaves, self._steps(), blended)
+            total += blended
 
-        _share_rows(add, table, n_threads)
+        return add
 
     def visits(self, table: Table, n_threads: int) -> Visits:
         """Every node that each row reaches."""
@@ -236,3 +237,19 @@ class CpuRouter:
 
 def _share_rows(worker: Callable[[int, int], object], table: Table, n_threads: int) -> None:
     share_ranges(worker, table.n_rows, n_threads, table.n_rows * _WORK_PER_ROW)
+
+
+def add_values(routers: list[CpuRouter], table: Table, total: Array, n_threads: int) -> None:
+    """As many trees as fit in cache take turns on a stretch of rows, while that is in cache too."""
+    n_at_once = max(1, _CACHED_NODES // routers[0].n_nodes) if routers else 1
+    stretch = max(1024, _CACHED_CELLS // table.n_features)
+
+    def add(adders: list[Callable[[int, Array], None]], start: int, end: int) -> None:
+        for first in range(start, end, stretch):
+            for adder in adders:
+                adder(first, total[first : min(first + stretch, end)])
+
+    for first in range(0, len(routers), n_at_once):
+        adders = [router.value_adder(table) for router in routers[first : first + n_at_once]]
+        work = table.n_rows * _WORK_PER_ROW * min(len(adders), 16)  # parts keep enough rows
+        share_ranges(partial(add, adders), table.n_rows, n_threads, work)
