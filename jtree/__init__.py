@@ -14,6 +14,7 @@ from jtree.estimators.inspection import histogram, split_scores
 from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.pruned import *  # noqa: F403
 from jtree.export import *  # noqa: F403
+from jtree.io.files import load, save
 
 __all__ = [
     "C45Classifier",
@@ -27,6 +28,8 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "histogram",
+    "load",
+    "save",
     "split_scores",
 ]
 __all__ += pruned.__all__

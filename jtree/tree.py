@@ -20,8 +20,8 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.trees import structure
-from jtree_kernels.cpu.trees.prediction import CpuRouter
+from jtree_kernels.cpu.predict.router import CpuRouter
+from jtree_kernels.trees import structure
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf
 TREE_UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf

@@ -8,7 +8,7 @@ from unittest import mock
 
 import psutil
 
-from jtree_kernels.cpu.runtime import threads
+from jtree_kernels.runtime import threads
 
 from .contest import best_seconds
 from .tables import classes, regression

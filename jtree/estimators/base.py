@@ -25,11 +25,11 @@ from jtree.estimators.predicting import find_leaves, find_values, look_up
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
 from jtree.estimators.training import TrainingSet
-from jtree.grower import grow
+from jtree.growth.grower import grow
 from jtree.table import Schema
 from jtree.tree import Tree
 from jtree_kernels.contract import MAX_ROWS, Array, Sample, SplitRule, Table
-from jtree_kernels.memory import SMALLER_TREE, require_memory
+from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
 
 
 class TableEstimator(StatefulEstimator, metaclass=ABCMeta):

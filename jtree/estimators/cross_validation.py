@@ -16,8 +16,8 @@ from jtree.pruning.cost_complexity import Path
 from jtree.pruning.holdout import Rows
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.pruning.sweeps import ROUNDING
-from jtree_kernels.cpu.runtime.threads import share_ranges
+from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.trees.pruning.sweeps import ROUNDING
 
 _MOST_TREES = 5  # that wait to be scored, which bounds their memory
 _WORK_PER_ITEM = 60  # nanoseconds to score a node or a held-out row

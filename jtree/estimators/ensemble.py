@@ -15,9 +15,9 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt
 
+from jtree.ensembles.bootstrap import Bootstrap
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
-from jtree.estimators.bootstrap import Bootstrap
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.devices import host_table, on_host
 from jtree.estimators.predicting import find_leaves, mean_values
@@ -25,7 +25,7 @@ from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.spreading import spread
 from jtree.estimators.training import TrainingSet
 from jtree_kernels.contract import Array, Table
-from jtree_kernels.memory import require_memory
+from jtree_kernels.runtime.memory import require_memory
 
 _PACKED_NODE_BYTES = 16  # what prediction adds to each node
 

@@ -13,8 +13,8 @@ from jtree.estimators.resources import count_threads
 from jtree.estimators.training import TrainingSet
 from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.table.columns import column_values
-from jtree_kernels.memory import require_memory
+from jtree_kernels.runtime.memory import require_memory
+from jtree_kernels.table.columns import column_values
 
 
 def _is_real_valued(y: Any) -> bool:

@@ -1,8 +1,7 @@
-"""A fitted model in; text, a picture, SQL or a file out."""
+"""A fitted model in; text, a picture or SQL out."""
 
 from jtree.export.dot import export_graphviz
 from jtree.export.explanation import explain
-from jtree.export.files import load, save
 from jtree.export.page import export_html
 from jtree.export.plots import plot_pruning_path, plot_tree
 from jtree.export.rules import export_rules
@@ -17,9 +16,7 @@ __all__ = [
     "export_rules",
     "export_sql",
     "export_text",
-    "load",
     "plot_pruning_path",
     "plot_tree",
-    "save",
     "to_sklearn",
 ]

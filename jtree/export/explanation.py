@@ -16,7 +16,7 @@ from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
 from jtree.export.wording import Wording, percent
 from jtree_kernels.contract import Array, Table
-from jtree_kernels.cpu.trees.explanation import NO_TEST, OWN_TEST, trace_row
+from jtree_kernels.trees.explanation import NO_TEST, OWN_TEST, trace_row
 
 _DECIMALS = 4
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.pruning.sizes import best_of_size
-from jtree_kernels.cpu.pruning.sweeps import risk_falls
-from jtree_kernels.cpu.pruning.weakest_link import TIE, cap_by_parents, form_links
+from jtree_kernels.trees.pruning.sizes import best_of_size
+from jtree_kernels.trees.pruning.sweeps import risk_falls
+from jtree_kernels.trees.pruning.weakest_link import TIE, cap_by_parents, form_links
 
 
 class Path(NamedTuple):

@@ -8,10 +8,10 @@ from scipy.special import entr, ndtri
 from jtree.pruning.risks import misclassified
 from jtree.tree import Tree
 from jtree_kernels.contract import Sample, Table
-from jtree_kernels.cpu.pruning.pessimistic import Confidence, find_worthwhile_splits
-from jtree_kernels.cpu.pruning.raising import prune_and_raise
-from jtree_kernels.cpu.pruning.sweeps import find_parents, subtree_totals
-from jtree_kernels.cpu.trees.structure import cut_back
+from jtree_kernels.trees.pruning.pessimistic import Confidence, find_worthwhile_splits
+from jtree_kernels.trees.pruning.raising import prune_and_raise
+from jtree_kernels.trees.pruning.sweeps import find_parents, subtree_totals
+from jtree_kernels.trees.structure import cut_back
 
 _LEAST_CORRECTION = 1e-3  # a weight, as in J48
 

@@ -11,13 +11,13 @@ import numpy as np
 from jtree.tree import Tree
 from jtree_kernels.contract import LEAF, Array, Table
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.pruning import losses
-from jtree_kernels.cpu.pruning.losses import N_MOMENTS, SHARED, Truth
-from jtree_kernels.cpu.pruning.sweeps import find_parents
-from jtree_kernels.cpu.pruning.validation import SharedRows, judge_splits
-from jtree_kernels.cpu.runtime.threads import share_ranges
-from jtree_kernels.cpu.table.columns import locate_columns
-from jtree_kernels.cpu.trees.routing import STEP
+from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.table.columns import locate_columns
+from jtree_kernels.trees.pruning import losses
+from jtree_kernels.trees.pruning.losses import N_MOMENTS, SHARED, Truth
+from jtree_kernels.trees.pruning.sweeps import find_parents
+from jtree_kernels.trees.pruning.validation import SharedRows, judge_splits
+from jtree_kernels.trees.routing import STEP
 
 _WORK_PER_ROW = 100  # nanoseconds
 

@@ -1,7 +1,7 @@
 """Removing splits that change no predicted class."""
 
 from jtree.tree import Tree
-from jtree_kernels.cpu.pruning.sweeps import find_disagreements
+from jtree_kernels.trees.pruning.sweeps import find_disagreements
 
 
 def merge_agreeing_leaves(tree: Tree) -> Tree:

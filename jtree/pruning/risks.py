@@ -6,7 +6,7 @@ import numpy as np
 
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.pruning.sweeps import find_parents, subtree_totals
+from jtree_kernels.trees.pruning.sweeps import find_parents, subtree_totals
 
 
 def impurities(tree: Tree) -> Array:

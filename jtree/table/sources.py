@@ -12,7 +12,7 @@ from scipy import sparse
 from jtree.table.column import Column
 from jtree.table.frames import Source, open_frame
 from jtree_kernels.contract import Array
-from jtree_kernels.memory import require_memory
+from jtree_kernels.runtime.memory import require_memory
 
 _NOT_NUMBERS = (str, bool, np.bool_)
 _LARGE_CELLS = 2**24  # from here on a dense copy's size matters more than the time to narrow it

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jtree_kernels.contract import Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
 from jtree_kernels.cpu.large.user_histogram import histogram
-from jtree_kernels.cpu.trees.prediction import CpuRouter, add_values
+from jtree_kernels.cpu.predict.router import CpuRouter, add_values
 
 
 class CpuBackend:

@@ -15,11 +15,11 @@ from jtree_kernels.cpu.large.passes import Inheritance
 from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.task import AbsoluteError, Entries, root_batch
 from jtree_kernels.cpu.runs.sorting import MAX_CODED_RUN
-from jtree_kernels.cpu.runtime.threads import share_ranges
 from jtree_kernels.cpu.small.nodes import SmallNodes
-from jtree_kernels.cpu.table.bin_maps import choose_maps, sampled_rows
-from jtree_kernels.cpu.table.binning import UNBINNED, Binned, bin_table, transposed
-from jtree_kernels.cpu.table.columns import any_missing, locate_columns
+from jtree_kernels.cpu.storage.dense import UNBINNED, Binned, bin_table, transposed
+from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
+from jtree_kernels.table.columns import any_missing, locate_columns
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes

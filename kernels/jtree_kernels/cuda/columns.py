@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array, Table
-from jtree_kernels.cpu.table.columns import COLUMN
 from jtree_kernels.cuda.device import Memory, load_cupy
 from jtree_kernels.cuda.sources import Buffer
+from jtree_kernels.table.columns import COLUMN
 
 # Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
 # table, since the pool keeps what it has had.

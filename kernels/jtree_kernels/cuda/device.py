@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.runtime.threads import share_ranges
 from jtree_kernels.cuda import sources
 from jtree_kernels.cuda.records import MAX_THREADS, TEAM_WORDS
 from jtree_kernels.cuda.sources import Buffer, Group
+from jtree_kernels.runtime.threads import share_ranges
 
 PINNED_CHUNK = 2**25  # bytes; two are filled and sent in turn
 THREADS_PER_ITEM_BLOCK = 128  # of kernels that give each thread one item

@@ -20,7 +20,7 @@ from jtree_kernels.cpu.rule import (
     sums,
     task,
 )
-from jtree_kernels.cpu.table import columns
+from jtree_kernels.table import columns
 
 # Those from AGREEMENT on have no cost of their own, and those from SQUARED_ERROR on no classes.
 GINI, ENTROPY, ERROR_RATE, AGREEMENT, SQUARED_ERROR, POISSON = range(6)

@@ -9,8 +9,6 @@ import numpy as np
 from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Table
 from jtree_kernels.cpu.large.user_histogram import bin_edges, in_users_units
 from jtree_kernels.cpu.rule.task import root_batch
-from jtree_kernels.cpu.table import columns as host_columns
-from jtree_kernels.cpu.table.bin_maps import choose_maps, sampled_rows
 from jtree_kernels.cuda import summary
 from jtree_kernels.cuda.binning import code_table
 from jtree_kernels.cuda.choice import open_search
@@ -21,6 +19,8 @@ from jtree_kernels.cuda.records import SHARED_COUNTERS, TO_CUTS
 from jtree_kernels.cuda.setting import Setting
 from jtree_kernels.cuda.sources import Group
 from jtree_kernels.cuda.summary import describe, root_entries, upload_nodes
+from jtree_kernels.table import columns as host_columns
+from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
 
 
 def _choose_edges(setting: Setting, table: Table, n_threads: int) -> tuple[Array, Array]:

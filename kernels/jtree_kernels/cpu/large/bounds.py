@@ -37,7 +37,7 @@ from jtree_kernels.cpu.rule.task import (
 )
 from jtree_kernels.cpu.rule.workspace import Work
 from jtree_kernels.cpu.runs.screens import EPSILON, squared_error_factor
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
     bits_of,
@@ -48,7 +48,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     or_one,
     select,
 )
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 
 class Bins(NamedTuple):

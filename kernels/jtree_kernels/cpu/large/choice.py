@@ -11,8 +11,8 @@ from jtree_kernels.cpu.rule.selection import NONE_CHOSEN, accept, best_by_gain, 
 from jtree_kernels.cpu.rule.surrogates import keep_surrogates, open_agreement
 from jtree_kernels.cpu.rule.task import WEIGHT, Task
 from jtree_kernels.cpu.rule.workspace import Problem
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at
-from jtree_kernels.cpu.runtime.jit import inline, kernel
+from jtree_kernels.runtime.intrinsics import Pointer, at
+from jtree_kernels.runtime.jit import inline, kernel
 
 
 @inline

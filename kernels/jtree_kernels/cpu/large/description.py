@@ -15,9 +15,9 @@ from jtree_kernels.cpu.rule.summary import (
     totals_width,
 )
 from jtree_kernels.cpu.rule.task import Entries, Task
-from jtree_kernels.cpu.runtime.intrinsics import at, greater, jobs, or_one, pointers
-from jtree_kernels.cpu.runtime.jit import kernel
-from jtree_kernels.cpu.runtime.threads import share
+from jtree_kernels.runtime.intrinsics import at, greater, jobs, or_one, pointers
+from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.threads import share
 
 BLOCK = np.dtype([("node", "i8"), ("start", "i8"), ("end", "i8")])
 

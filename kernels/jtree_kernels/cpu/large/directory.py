@@ -8,8 +8,8 @@ import numpy as np
 
 from jtree_kernels.contract import Array
 from jtree_kernels.cpu.rule.sums import clear
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, lesser, prefetch
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 N_CODES = 256
 GONE = -1

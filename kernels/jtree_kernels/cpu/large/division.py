@@ -26,7 +26,8 @@ from jtree_kernels.cpu.rule.selection import inherit
 from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.task import Entries, Task
 from jtree_kernels.cpu.rule.workspace import Problem
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
     jobs,
@@ -36,13 +37,12 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     prefetch,
     select,
 )
-from jtree_kernels.cpu.runtime.jit import inline, kernel
-from jtree_kernels.cpu.runtime.recycling import recycled
-from jtree_kernels.cpu.runtime.threads import share
-from jtree_kernels.cpu.table.bin_maps import COARSE_MISSING
-from jtree_kernels.cpu.table.binning import Binned
-from jtree_kernels.cpu.table.columns import prefetch_cell, value_at
-from jtree_kernels.cpu.trees.routing import child_of, side_of
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.recycling import recycled
+from jtree_kernels.runtime.threads import share
+from jtree_kernels.table.bin_maps import COARSE_MISSING
+from jtree_kernels.table.columns import prefetch_cell, value_at
+from jtree_kernels.trees.routing import child_of, side_of
 
 _DOUBTFUL = 2  # a place that the coarse code leaves open
 # What a child takes of its family's unplaced entries.

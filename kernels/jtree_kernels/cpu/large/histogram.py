@@ -23,7 +23,8 @@ from jtree_kernels.cpu.rule.task import (
     sums_width,
     width_of,
 )
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.cpu.storage.dense import Binned, bin_shift
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     add_four,
     at,
@@ -35,8 +36,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     prefetch,
     with_first,
 )
-from jtree_kernels.cpu.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.cpu.table.binning import Binned, bin_shift
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
 
 TILE = 512  # rows whose codes stay in cache while the features take turns
 FEATURES_PER_JOB = 32

@@ -5,9 +5,9 @@ from __future__ import annotations
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.large.histogram import Histograms
 from jtree_kernels.cpu.rule.draws import shuffle_step
-from jtree_kernels.cpu.runtime.intrinsics import at, bit_length, greater, lesser
-from jtree_kernels.cpu.runtime.jit import inline, kernel
-from jtree_kernels.cpu.table.binning import count_bins
+from jtree_kernels.cpu.storage.dense import count_bins
+from jtree_kernels.runtime.intrinsics import at, bit_length, greater, lesser
+from jtree_kernels.runtime.jit import inline, kernel
 
 MIN_BITS, MAX_BITS = 8, 14
 _CHANCE = 30  # a signal that noise seldom exceeds, over all cuts of all features

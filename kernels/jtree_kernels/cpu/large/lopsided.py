@@ -15,8 +15,8 @@ from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.summary import extent_width, totals_width
 from jtree_kernels.cpu.rule.task import BY_GAIN, SURROGATES
 from jtree_kernels.cpu.rule.workspace import integers
-from jtree_kernels.cpu.runtime.threads import share
-from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.threads import share
 
 # A run has one thread and must list its entries by code, so wait for signs of a long one: this
 # many lopsided splits in a row. Noise makes many short runs; sparse tables make long ones.

@@ -21,8 +21,8 @@ from jtree_kernels.cpu.rule.summary import totals_width
 from jtree_kernels.cpu.rule.surrogates import agreement_for
 from jtree_kernels.cpu.rule.task import BY_GAIN
 from jtree_kernels.cpu.rule.workspace import integers
-from jtree_kernels.cpu.runtime.recycling import recycled
-from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.recycling import recycled
 
 MAX_BATCH_ENTRIES = 2**20
 

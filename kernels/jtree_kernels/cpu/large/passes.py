@@ -35,9 +35,9 @@ from jtree_kernels.cpu.large.search import (
 from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.task import Entries, Task
 from jtree_kernels.cpu.rule.workspace import Problem, integers
-from jtree_kernels.cpu.runtime.recycling import recycled
-from jtree_kernels.cpu.runtime.threads import share
-from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.recycling import recycled
+from jtree_kernels.runtime.threads import share
 
 
 class Inheritance(NamedTuple):

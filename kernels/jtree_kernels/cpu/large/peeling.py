@@ -25,13 +25,13 @@ from jtree_kernels.cpu.rule.summary import TARGETS, add_up, choose_scales, descr
 from jtree_kernels.cpu.rule.sums import clear, copy
 from jtree_kernels.cpu.rule.task import Entries, Task, is_regression, sums_width
 from jtree_kernels.cpu.rule.workspace import Problem, Work
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, or_one, pointers
-from jtree_kernels.cpu.runtime.jit import inline, kernel
-from jtree_kernels.cpu.runtime.threads import is_cancelled
-from jtree_kernels.cpu.table.bin_maps import COARSE_MISSING
-from jtree_kernels.cpu.table.binning import Binned
-from jtree_kernels.cpu.table.columns import read_rows
-from jtree_kernels.cpu.trees.routing import side_of
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.intrinsics import Pointer, at, or_one, pointers
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.threads import is_cancelled
+from jtree_kernels.table.bin_maps import COARSE_MISSING
+from jtree_kernels.table.columns import read_rows
+from jtree_kernels.trees.routing import side_of
 
 _MOST_PEELED = 4  # a split that takes more than one row in this many ends the run
 

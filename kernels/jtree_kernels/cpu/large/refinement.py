@@ -21,11 +21,11 @@ from jtree_kernels.cpu.rule.task import BY_C45, ROWS, WEIGHT, Entries, Task
 from jtree_kernels.cpu.rule.workspace import Problem, Work
 from jtree_kernels.cpu.runs.scan import count_cuts, scan
 from jtree_kernels.cpu.runs.sorting import ID_MASK, sort_by_value
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, greater
-from jtree_kernels.cpu.runtime.jit import inline, subroutine
-from jtree_kernels.cpu.table.bin_maps import COARSE_MISSING, coarse_code
-from jtree_kernels.cpu.table.binning import Binned, only_value
-from jtree_kernels.cpu.table.columns import read_rows
+from jtree_kernels.cpu.storage.dense import Binned, only_value
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.table.bin_maps import COARSE_MISSING, coarse_code
+from jtree_kernels.table.columns import read_rows
 
 
 class Gathering(NamedTuple):

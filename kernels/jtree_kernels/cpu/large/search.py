@@ -38,7 +38,8 @@ from jtree_kernels.cpu.rule.sums import quantise
 from jtree_kernels.cpu.rule.task import Entries, Task, sums_width
 from jtree_kernels.cpu.rule.workspace import Levels, Problem, Work, integers, new_work
 from jtree_kernels.cpu.runs.random_cuts import cut_at_random
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.cpu.storage.dense import Binned, bin_shift, only_value
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
     atomic_max,
@@ -48,9 +49,8 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     or_one,
     pointers,
 )
-from jtree_kernels.cpu.runtime.jit import by_type, inline, kernel, variant
-from jtree_kernels.cpu.runtime.recycling import reserved
-from jtree_kernels.cpu.table.binning import Binned, bin_shift, only_value
+from jtree_kernels.runtime.jit import by_type, inline, kernel, variant
+from jtree_kernels.runtime.recycling import reserved
 
 BOUND, REFINE, EACH = range(3)  # the passes; EACH does both for every pair, against its own floor
 

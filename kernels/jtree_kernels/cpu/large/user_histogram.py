@@ -13,9 +13,10 @@ from jtree_kernels.cpu.large.search import Nodes
 from jtree_kernels.cpu.rule.setting import Setting
 from jtree_kernels.cpu.rule.summary import from_ordered_bits, ordered_bits
 from jtree_kernels.cpu.rule.task import SLOTS, SQUARES, WEIGHT, Entries, root_batch
-from jtree_kernels.cpu.runtime.intrinsics import at
-from jtree_kernels.cpu.runtime.jit import kernel
-from jtree_kernels.cpu.table.bin_maps import (
+from jtree_kernels.cpu.storage.dense import bin_table, interpolate
+from jtree_kernels.runtime.intrinsics import at
+from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.table.bin_maps import (
     CATEGORICAL,
     CODE_BITS,
     INTERPOLATED,
@@ -24,8 +25,7 @@ from jtree_kernels.cpu.table.bin_maps import (
     choose_maps,
     sampled_rows,
 )
-from jtree_kernels.cpu.table.binning import bin_table, interpolate
-from jtree_kernels.cpu.table.columns import locate_columns
+from jtree_kernels.table.columns import locate_columns
 
 _N_INTERPOLATED = 2**MIN_BITS - 1  # bins of values
 

@@ -20,8 +20,8 @@ from jtree_kernels.cpu.rule.task import (
 )
 from jtree_kernels.cpu.rule.workspace import Levels, Work
 from jtree_kernels.cpu.runs.sorting import ID_MASK, sort_by_value
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 MAX_EXHAUSTIVE = 12  # levels in a node up to which every subset is tried, if no order is exact
 MAX_ORDERS = 8  # beyond that, the levels are ordered by each of this many classes or outputs

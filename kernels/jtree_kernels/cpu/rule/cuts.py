@@ -23,8 +23,8 @@ from jtree_kernels.cpu.rule.task import (
     Task,
 )
 from jtree_kernels.cpu.rule.workspace import Work
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, given, greater, lesser, nearest
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, given, greater, lesser, nearest
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 TOP_GRADE = 2**38  # above any real gain's
 NO_STANDING = -1

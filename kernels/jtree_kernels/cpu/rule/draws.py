@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, shift_right
-from jtree_kernels.cpu.runtime.jit import inline
+from jtree_kernels.runtime.intrinsics import Pointer, shift_right
+from jtree_kernels.runtime.jit import inline
 
 # What a node's seed is used for. Each use draws from its own stream.
 CHILDREN, FEATURES, THRESHOLDS, LEVELS = range(4)

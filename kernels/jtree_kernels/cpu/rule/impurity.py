@@ -18,8 +18,8 @@ from jtree_kernels.cpu.rule.task import (
     SquaredError,
     Task,
 )
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, bits_of, float_of, greater, or_one, select
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, bits_of, float_of, greater, or_one, select
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 LOG_2 = 0.6931471805599453
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -12,9 +12,9 @@ import numpy as np
 from jtree_kernels.contract import MAX_LEVELS, NO_CHILD, Array, Record, TreeArrays
 from jtree_kernels.cpu.rule.sums import clear, weight_units
 from jtree_kernels.cpu.rule.task import FRACTIONAL, LEARNED, Entries, Task
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one, select
-from jtree_kernels.cpu.runtime.jit import inline, subroutine
-from jtree_kernels.cpu.trees.routing import ask_surrogates
+from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.trees.routing import ask_surrogates
 
 UNPLACED = MAX_LEVELS  # NO_CHILD as a uint16
 # A tally holds these for each child, then for the unplaced.

@@ -9,8 +9,8 @@ from jtree_kernels.cpu.rule.cuts import J48_TOLERANCE, NO_STANDING, standing
 from jtree_kernels.cpu.rule.draws import CHILDREN, draw
 from jtree_kernels.cpu.rule.impurity import LOG_2, in_own_terms, information, log_ratio
 from jtree_kernels.cpu.rule.task import BY_RATIO, FRACTIONAL, WEIGHT, Task
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, nearest
-from jtree_kernels.cpu.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.intrinsics import Pointer, nearest
+from jtree_kernels.runtime.jit import inline, subroutine
 
 NONE_CHOSEN = -1
 _RATIO_GRID = 2.0**32

@@ -25,7 +25,7 @@ from jtree_kernels.cpu.rule.task import (
     sums_width,
     width_of,
 )
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     bit_length,
     bits_of,
@@ -36,7 +36,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     nearest,
     or_one,
 )
-from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
+from jtree_kernels.runtime.jit import by_type, inline, variant
 
 # A node's extent is the largest of each of these, so parts merge by `max`: the weight, then for
 # each output the target and minus the target.

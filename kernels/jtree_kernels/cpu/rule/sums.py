@@ -17,8 +17,8 @@ from jtree_kernels.cpu.rule.task import (
     sums_width,
 )
 from jtree_kernels.cpu.rule.workspace import Work
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, given, greater, lesser, nearest, or_one
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, given, greater, lesser, nearest, or_one
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 NEITHER_SIDE = 2  # Agreement's third class
 

@@ -11,8 +11,8 @@ from jtree_kernels.cpu.rule.selection import NONE_CHOSEN, best_by_gain
 from jtree_kernels.cpu.rule.summary import set_cost
 from jtree_kernels.cpu.rule.task import ROWS, SLOTS, WEIGHT, Agreement, Task
 from jtree_kernels.cpu.rule.workspace import Problem
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, greater
-from jtree_kernels.cpu.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.intrinsics import Pointer, greater
+from jtree_kernels.runtime.jit import inline, subroutine
 
 
 def agreement_for(task: Task) -> Agreement:

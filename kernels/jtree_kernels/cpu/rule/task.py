@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import OPEN, Array, Batch, Record, Sample, SplitRule, Table
-from jtree_kernels.cpu.runtime.intrinsics import or_one
-from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
-from jtree_kernels.cpu.runtime.recycling import recycled
+from jtree_kernels.runtime.intrinsics import or_one
+from jtree_kernels.runtime.jit import by_type, inline, variant
+from jtree_kernels.runtime.recycling import recycled
 
 
 class Task(NamedTuple):

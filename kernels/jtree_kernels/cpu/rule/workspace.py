@@ -9,7 +9,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.rule.task import AbsoluteError, Entropy, Task, width_of
-from jtree_kernels.cpu.runtime.recycling import reserved
+from jtree_kernels.runtime.recycling import reserved
 
 RANK_SORT_LIMIT = 128
 N_TABULATED = 2**15 + 1

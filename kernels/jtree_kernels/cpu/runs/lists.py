@@ -20,11 +20,11 @@ from jtree_kernels.cpu.runs.sorting import (
     sort_by_value,
     sort_words,
 )
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, bit_length, nearest, select
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
-from jtree_kernels.cpu.table.bin_maps import CATEGORICAL
-from jtree_kernels.cpu.table.binning import Binned, only_value
-from jtree_kernels.cpu.table.columns import prefetch_cell, value_at
+from jtree_kernels.cpu.storage.dense import Binned, only_value
+from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, nearest, select
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.table.bin_maps import CATEGORICAL
+from jtree_kernels.table.columns import prefetch_cell, value_at
 
 # A node's entries have the ids `first_id` to `first_id + n - 1` when its lists are made.
 

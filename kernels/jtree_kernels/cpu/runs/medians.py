@@ -15,8 +15,8 @@ from jtree_kernels.cpu.rule.task import ROWS, WEIGHT, AbsoluteError, Entries, Ta
 from jtree_kernels.cpu.rule.workspace import Medians, Work
 from jtree_kernels.cpu.runs.screens import may_cut, screen
 from jtree_kernels.cpu.runs.sorting import ID_MASK, count_known, sort_by_value
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, greater, lesser, or_one, select
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, or_one, select
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 
 @by_type

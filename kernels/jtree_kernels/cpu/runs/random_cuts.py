@@ -24,9 +24,9 @@ from jtree_kernels.cpu.rule.task import (
 from jtree_kernels.cpu.rule.workspace import Problem, Work
 from jtree_kernels.cpu.runs.lists import examine_list
 from jtree_kernels.cpu.runs.sorting import KEY_SHIFT, MISSING_KEY
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, given, greater, lesser, select
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
-from jtree_kernels.cpu.table.columns import read_rows
+from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, select
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.table.columns import read_rows
 
 
 class AtRandom(NamedTuple):

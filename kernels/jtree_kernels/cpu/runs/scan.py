@@ -10,8 +10,8 @@ from jtree_kernels.cpu.rule.task import ROWS, WEIGHT, Task, sums_width
 from jtree_kernels.cpu.rule.workspace import Work
 from jtree_kernels.cpu.runs.screens import may_cut, screen
 from jtree_kernels.cpu.runs.sorting import ID_MASK
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, greater
-from jtree_kernels.cpu.runtime.jit import subroutine
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater
+from jtree_kernels.runtime.jit import subroutine
 
 _NEAR_THE_TOP = 1e-7  # of the node's cost: beyond the margin of a tight screen
 

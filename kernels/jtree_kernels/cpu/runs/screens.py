@@ -27,8 +27,8 @@ from jtree_kernels.cpu.rule.task import (
 )
 from jtree_kernels.cpu.rule.workspace import N_TABULATED, Work
 from jtree_kernels.cpu.runs.sorting import ID_MASK, keys_differ
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, greater, or_one, select
-from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
+from jtree_kernels.runtime.intrinsics import Pointer, greater, or_one, select
+from jtree_kernels.runtime.jit import by_type, inline, variant
 
 EPSILON = 2.0**-52
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 from jtree_kernels.cpu.rule.summary import ordered_bits
 from jtree_kernels.cpu.rule.sums import clear, copy
 from jtree_kernels.cpu.rule.workspace import RANK_SORT_LIMIT, Sorting
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
     bit_length,
@@ -21,7 +21,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     lesser,
     rank_sixteen,
 )
-from jtree_kernels.cpu.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.jit import inline, subroutine
 
 KEY_SHIFT, CODE_SHIFT = 32, 47
 ID_MASK = 2**KEY_SHIFT - 1

@@ -9,10 +9,10 @@ from jtree_kernels.cpu.rule.summary import make_leaf
 from jtree_kernels.cpu.rule.sums import copy
 from jtree_kernels.cpu.rule.task import Task
 from jtree_kernels.cpu.rule.workspace import Problem
-from jtree_kernels.cpu.runtime.intrinsics import at, given, or_one, select
-from jtree_kernels.cpu.runtime.jit import inline
 from jtree_kernels.cpu.small.search import Lists, Place, divide_lists
 from jtree_kernels.cpu.small.stack import N_NODES, UNSORTED, Stack
+from jtree_kernels.runtime.intrinsics import at, given, or_one, select
+from jtree_kernels.runtime.jit import inline
 
 
 @inline

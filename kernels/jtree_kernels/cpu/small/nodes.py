@@ -24,14 +24,14 @@ from jtree_kernels.cpu.rule.surrogates import agreement_for
 from jtree_kernels.cpu.rule.task import BY_GAIN, Entries
 from jtree_kernels.cpu.rule.workspace import Work, integers, new_work
 from jtree_kernels.cpu.runs.random_cuts import AtRandom
-from jtree_kernels.cpu.runtime.recycling import recycled, reserved
-from jtree_kernels.cpu.runtime.threads import share
 from jtree_kernels.cpu.small.search import ByRatio, Lists
 from jtree_kernels.cpu.small.stack import ALL_DONE, FRAME, N_SUBTREES, Imitation, Stack
 from jtree_kernels.cpu.small.subtrees import finish_nodes
 from jtree_kernels.cpu.small.tops import Tops
-from jtree_kernels.cpu.table.binning import Binned
-from jtree_kernels.memory import SMALLER_TREE, require_memory
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
+from jtree_kernels.runtime.recycling import recycled, reserved
+from jtree_kernels.runtime.threads import share
 
 _Scratch = tuple[Stack, Lists, Work]
 

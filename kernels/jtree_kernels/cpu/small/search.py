@@ -14,10 +14,10 @@ from jtree_kernels.cpu.rule.workspace import Problem, Work
 from jtree_kernels.cpu.runs.lists import examine_list, sort_list
 from jtree_kernels.cpu.runs.random_cuts import AtRandom, cut_at_random
 from jtree_kernels.cpu.runs.sorting import ID_MASK, MISSING_KEY, keys_differ
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, given, greater, select, with_first
-from jtree_kernels.cpu.runtime.jit import by_type, inline, subroutine, variant
 from jtree_kernels.cpu.small.tops import Tops, top_gain
-from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, select, with_first
+from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 
 UNSETTLED = 2**62
 

@@ -18,8 +18,6 @@ from jtree_kernels.cpu.rule.surrogates import keep_surrogates, open_agreement
 from jtree_kernels.cpu.rule.task import Entries, Task
 from jtree_kernels.cpu.rule.workspace import Levels, Problem, Work
 from jtree_kernels.cpu.runs.lists import examine_list
-from jtree_kernels.cpu.runtime.intrinsics import Pointer, at, lesser
-from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
 from jtree_kernels.cpu.small.search import (
     Lists,
     Place,
@@ -33,9 +31,11 @@ from jtree_kernels.cpu.small.search import (
 )
 from jtree_kernels.cpu.small.stack import N_LEVELS, N_SURROGATES, UNSORTED, Imitation, Stack
 from jtree_kernels.cpu.small.tops import prepare_tops
-from jtree_kernels.cpu.table.binning import Binned
-from jtree_kernels.cpu.table.columns import read_rows
-from jtree_kernels.cpu.trees.routing import child_of
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser
+from jtree_kernels.runtime.jit import by_type, inline, variant
+from jtree_kernels.table.columns import read_rows
+from jtree_kernels.trees.routing import child_of
 
 
 @by_type

@@ -13,17 +13,6 @@ from jtree_kernels.cpu.rule.sums import clear, copy
 from jtree_kernels.cpu.rule.task import Entries, Task, sums_width
 from jtree_kernels.cpu.rule.workspace import Problem, Work
 from jtree_kernels.cpu.runs.medians import describe_medians
-from jtree_kernels.cpu.runtime.intrinsics import (
-    Pointer,
-    at,
-    atomic_add,
-    lesser,
-    or_one,
-    pointers,
-    prefetch,
-)
-from jtree_kernels.cpu.runtime.jit import inline, kernel
-from jtree_kernels.cpu.runtime.threads import is_cancelled
 from jtree_kernels.cpu.small.division import divide
 from jtree_kernels.cpu.small.search import UNSETTLED, Lists, Place
 from jtree_kernels.cpu.small.splitting import find_split, place_entries
@@ -36,7 +25,18 @@ from jtree_kernels.cpu.small.stack import (
     UNSORTED,
     Stack,
 )
-from jtree_kernels.cpu.table.binning import Binned
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    atomic_add,
+    lesser,
+    or_one,
+    pointers,
+    prefetch,
+)
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.threads import is_cancelled
 
 
 @inline

@@ -24,7 +24,7 @@ from jtree_kernels.cpu.rule.task import (
 from jtree_kernels.cpu.rule.workspace import Work
 from jtree_kernels.cpu.runs.screens import EPSILON, concentration
 from jtree_kernels.cpu.runs.sorting import ID_MASK, keys_differ
-from jtree_kernels.cpu.runtime.intrinsics import (
+from jtree_kernels.runtime.intrinsics import (
     Pointer,
     bits_of,
     float_of,
@@ -33,7 +33,7 @@ from jtree_kernels.cpu.runtime.intrinsics import (
     lesser,
     select,
 )
-from jtree_kernels.cpu.runtime.jit import by_type, inline, variant
+from jtree_kernels.runtime.jit import by_type, inline, variant
 
 Cuts = tuple[int, bool]  # entries that each side needs; whether the list may have equal values
 

@@ -1,0 +1,1 @@
+"""A table and a rule in, a tree out, on any device."""

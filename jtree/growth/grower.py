@@ -1,0 +1,112 @@
+"""The one level loop, for every algorithm and device."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jtree.growth.best_first import LeafBudget
+from jtree_kernels.contract import (
+    LEAF,
+    NO_CHILD,
+    Array,
+    Batch,
+    Growth,
+    Sample,
+    SplitRule,
+    Subtrees,
+    Trainer,
+    TreeArrays,
+)
+from jtree_kernels.trees.assembly import assemble
+
+
+def grow(
+    trainer: Trainer,
+    sample: Sample,
+    rule: SplitRule,
+    n_threads: int,
+    max_leaves: int | None,
+    advance: Callable[[float], None],
+) -> TreeArrays:
+    """Grow a tree, telling `advance` how many rows have reached their leaves."""
+    budget = LeafBudget(max_leaves, rule)
+    growth = trainer.start(sample, budget.limit_depth(rule), n_threads)
+    split_nodes: list[tuple[Array, TreeArrays]] = []
+    subtrees: list[Subtrees] = []
+    n_numbered, waiting = 1, _Waiting(growth)
+    for batch, is_small in waiting:
+        if is_small:
+            subtrees += growth.finish(batch, budget.min_gain)
+            advance(_n_entries(batch))
+            continue
+        level = growth.split(batch, budget.min_gain)
+        nodes = level.tree.nodes
+        n_children, is_leaf = nodes["n_children"].astype(np.int64), nodes["kind"] == LEAF
+        first_child = n_numbered + n_children.cumsum() - n_children
+        nodes["first_child"] = np.where(is_leaf, NO_CHILD, first_child)
+        n_numbered += int(n_children.sum())
+        below = first_child[level.descendants["parent"]] + level.descendants["child"]
+        split_nodes.append((np.concatenate([batch.open["id"], below]), level.tree))
+        budget.note(batch.open["id"], level, n_children)
+        advance(nodes["n_rows"][is_leaf].sum())
+        waiting.add(_numbered(level.children, first_child))
+    subtrees += growth.finish_rest()
+    del growth, waiting, batch  # their memory goes to the tree
+    return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
+
+
+def _n_entries(batch: Batch) -> int:
+    return int((batch.open["end"] - batch.open["start"]).sum())
+
+
+def _numbered(children: Iterator[Batch], first_child: Array) -> Iterator[Batch]:
+    for batch in children:
+        batch.open["id"] += first_child[batch.open["parent"]]
+        yield batch
+
+
+class _Waiting:
+    """The nodes still to grow, in portions that the back end takes at once.
+
+    A level is taken whole while it fits one portion. Beyond that the order is depth first, and the
+    lighter part goes first: what waits keeps its whole batch's entries in memory.
+    """
+
+    def __init__(self, growth: Growth) -> None:
+        self._growth = growth
+        # With each batch: whether it is of small nodes or, until it is sorted, those after it.
+        self._stack: list[tuple[Batch, bool | Iterator[Batch]]] = []
+        self.add(iter([growth.root()]))
+
+    def add(self, batches: Iterator[Batch]) -> None:
+        for first in itertools.islice(batches, 1):
+            self._stack.append((first, batches))
+
+    def __iter__(self) -> Iterator[tuple[Batch, bool]]:
+        while self._stack:
+            batch, kind = self._stack.pop()
+            if not isinstance(kind, bool):
+                self.add(kind)
+                self._sort(batch)
+            elif (n := self._growth.n_at_once(batch, kind)) >= len(batch.open):
+                yield batch, kind
+            else:
+                head, rest = batch.take(np.arange(n)), batch.take(np.arange(n, len(batch.open)))
+                if kind or _n_entries(head) <= _n_entries(rest):
+                    self._stack.append((rest, kind))
+                    yield head, kind
+                else:
+                    self._stack += [(head, kind), (rest, kind)]
+                del head, rest
+
+    def _sort(self, batch: Batch) -> None:
+        is_small = self._growth.is_small(batch) if len(batch.open) else np.empty(0, np.bool_)
+        for small in (False, True):
+            positions = np.flatnonzero(is_small == small)
+            if len(positions):
+                self._stack.append(
+                    (batch if len(positions) == len(is_small) else batch.take(positions), small)
+                )

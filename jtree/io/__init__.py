@@ -1,0 +1,1 @@
+"""A model in, a file out, and back."""

@@ -1,0 +1,187 @@
+"""`save` and `load`. docs/saving.md specifies the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+import struct
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jtree.estimators.base import TableEstimator
+from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jtree.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
+from jtree.estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from jtree.estimators.multiway import C45Classifier, ID3Classifier
+from jtree.estimators.state import (
+    FORMAT_VERSION,
+    State,
+    check_version,
+    default_parameters,
+    model_from,
+    state_of,
+)
+from jtree.io.consistency import check_model, require
+from jtree.io.tagged_json import ALIGNMENT, Decoder, Encoder
+from jtree_kernels.contract import Array
+
+_MAGIC = b"\x89JTREE\r\n"  # a transfer in text mode would change it
+_HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arrays
+_CHECKSUM = struct.Struct("<I")
+_ESTIMATORS: dict[str, type] = {
+    estimator.__name__: estimator
+    for estimator in (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
+        ID3Classifier,
+        C45Classifier,
+        RandomForestClassifier,
+        RandomForestRegressor,
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+    )
+}
+# What Python and NumPy raise when JSON of the wrong shape is used as a state.
+_MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, OSError)
+
+
+def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted tree or forest. If this fails, a file already at `path` stays as it was."""
+    _name_of(type(model))
+    model._check_fitted()
+    try:
+        check_model(model)
+    except ValueError as error:
+        raise ValueError(f"This model was changed after fit and would not load: {error}") from error
+    encoder = Encoder()
+    text = json.dumps(_encode_state(state_of(model), encoder), allow_nan=False).encode()
+    text += b" " * (-len(text) % ALIGNMENT)
+    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), encoder.n_bytes)
+    _replace_file(path, [header, text, *encoder.chunks])
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked."""
+    text, data = _read_parts(path)
+    decoder = Decoder(data)
+    try:
+        state = json.loads(text.decode(), object_hook=decoder.decode)
+        require(decoder.n_bytes == len(data), "some of its arrays belong to nothing")
+        for each in [state, *state.get("trees", ())]:
+            _resolve_estimator(each)
+            require(each is state or "trees" not in each, "a tree holds other trees")
+        model = model_from(state)
+        check_model(model)
+    except ValueError as error:
+        raise ValueError(f"{path} is inconsistent: {error}") from error
+    except _MALFORMED as error:
+        raise ValueError(
+            f"{path} is inconsistent: a part is absent or malformed: {error!r}"
+        ) from error
+    return model
+
+
+def _name_of(estimator: type) -> str:
+    if _ESTIMATORS.get(estimator.__name__) is not estimator:
+        raise TypeError(
+            f"save takes jtree's own trees and forests, not {estimator.__module__}."
+            f"{estimator.__name__}. Pickle it instead."
+        )
+    return estimator.__name__
+
+
+def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
+    def encode(name: str, value: Any, remedy: str) -> Any:
+        try:
+            return encoder.encode(value)
+        except TypeError as error:
+            raise TypeError(
+                f"{name} holds {error}, which a jtree file cannot store. {remedy}, or pickle the "
+                "model."
+            ) from None
+
+    # Requests for metadata routing configure a pipeline; they are no part of the model.
+    state["attributes"].pop("_metadata_request", None)
+    document: dict[str, Any] = {"estimator": _name_of(state.pop("estimator"))}
+    for part, content in state.items():
+        if part == "trees":
+            document[part] = [_encode_state(tree, encoder) for tree in content]
+        elif part in ("parameters", "attributes"):
+            remedy = "Replace it with set_params" if part == "parameters" else "Use plain values"
+            document[part] = {name: encode(name, item, remedy) for name, item in content.items()}
+        else:
+            document[part] = encode(f"The {part}", content, "Fit the model again")
+    return document
+
+
+def _resolve_estimator(state: State) -> None:
+    name = state["estimator"]
+    require(name in _ESTIMATORS, f"{name!r} is not one of jtree's estimators")
+    estimator = state["estimator"] = _ESTIMATORS[name]
+    parameters = default_parameters(estimator)
+    for key in state["parameters"]:
+        require(key in parameters, f"{name} has no parameter {key!r}; a newer jtree may")
+    for key in state["attributes"]:
+        require(not hasattr(estimator, key), f"the attribute {key!r} would hide one of {name}'s")
+
+
+def _replace_file(path: str | os.PathLike[str], chunks: Iterable[Any]) -> None:
+    """Write the chunks and their checksum beside the target, then rename."""
+    target = Path(path).resolve()  # replace what a link points to, not the link
+    exists = target.exists()
+    if exists and not target.is_file():
+        raise ValueError(f"{path} is not a regular file, so save will not replace it.")
+    if exists and not os.access(target, os.W_OK):
+        raise PermissionError(f"{path} is read-only.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    draft = target.with_name(f".jtree-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if exists:
+                shutil.copymode(target, draft)
+            checksum = 0
+            for chunk in chunks:
+                file.write(chunk)
+                checksum = zlib.crc32(chunk, checksum)
+            file.write(_CHECKSUM.pack(checksum))
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could keep the rename and lose the contents
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read_parts(path: str | os.PathLike[str]) -> tuple[bytes, Array]:
+    """The JSON and the arrays' bytes. No size is believed beyond the file's own."""
+    with open(path, "rb") as file:
+        header = file.read(_HEADER.size)
+        if not _MAGIC.startswith(header[: len(_MAGIC)]):
+            raise ValueError(f"{path} is not a jtree file: it does not begin as one.")
+        size = os.fstat(file.fileno()).st_size
+        if len(header) < _HEADER.size:
+            raise ValueError(f"{path} is truncated: it has only {len(header)} bytes.")
+        _, version, n_text, n_data = _HEADER.unpack(header)
+        check_version(version, str(path))
+        expected = _HEADER.size + n_text + n_data + _CHECKSUM.size
+        if size != expected:
+            cause = "truncated" if size < expected else "corrupt"
+            raise ValueError(f"{path} is {cause}: it has {size} bytes, not {expected}.")
+        text, data = file.read(n_text), np.fromfile(file, np.uint8, n_data)
+        checksum = zlib.crc32(data.data, zlib.crc32(header + text))
+        if version == 0 or file.read() != _CHECKSUM.pack(checksum):
+            raise ValueError(f"{path} is corrupt: its checksum or version is wrong.")
+    return text, data

@@ -1,0 +1,1 @@
+"""Sending whole tables down finished trees."""

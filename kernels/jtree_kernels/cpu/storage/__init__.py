@@ -1,0 +1,1 @@
+"""A table made ready for growth."""

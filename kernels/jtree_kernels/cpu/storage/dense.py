@@ -1,0 +1,226 @@
+"""Coding every cell once, in two layouts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.rule.summary import from_ordered_bits, ordered_bits
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    atomic_max,
+    bit_length,
+    bits_of,
+    jobs,
+    lesser,
+    nearest,
+    pointers,
+    select,
+    shift_right,
+)
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.recycling import recycled
+from jtree_kernels.runtime.threads import share, share_ranges
+from jtree_kernels.table.bin_maps import (
+    BIN_MAP,
+    CATEGORICAL,
+    CODE_BITS,
+    INTERPOLATED,
+    LISTED,
+    MAX_LISTED,
+    N_BUCKETS,
+    BinMaps,
+    bucket_position,
+    coarse_code,
+)
+from jtree_kernels.table.columns import read_range
+
+_TILE = 256  # rows coded together, while their cells are in the first-level cache
+_GROUP = 32  # features coded together: a cache line of codes
+_MEMO_BITS = 12
+
+
+class Binned(NamedTuple):
+    codes: Array  # (rows, features) uint16: a histogram reads whole rows
+    coarse: Array  # (features, rows) uint8: finding a bin's rows reads one feature
+    maps: Array
+    # (features, MAX_LISTED, 2), over all rows: the greatest `ordered_bits` in each listed bin,
+    # and the complement of the least.
+    extremes: Array
+    n_rows: int
+
+
+# For a table too small to repay binning. Kernels get the same types, so they compile only once.
+UNBINNED = Binned(
+    np.empty((0, 0), np.uint16),
+    np.empty((0, 0), np.uint8),
+    np.empty(0, BIN_MAP),
+    np.empty((0, 0, 2), np.int64),
+    0,
+)
+
+
+class _Scratch(NamedTuple):
+    values: Array
+    codes: Array
+    memos: Array  # per feature of a group: (a value's bits, its code), placed by a hash
+
+
+@inline
+def bin_shift(bin_map: Record, bits: int) -> int:
+    """From a code to its bin in a histogram with this resolution."""
+    return CODE_BITS - bits if bin_map.kind == INTERPOLATED else 0
+
+
+@inline
+def count_bins(bin_map: Record, bits: int) -> int:
+    return (bin_map.missing_code >> bin_shift(bin_map, bits)) + 1
+
+
+@inline
+def only_value(binned: Binned, feature: int, code: int) -> float:
+    """The one value that all rows with this code have, or NaN if they may differ."""
+    bin_map = binned.maps[feature]
+    if bin_map.kind == INTERPOLATED:
+        return bin_map.centre if code == bin_map.centre_code else np.nan
+    if bin_map.kind == CATEGORICAL:
+        return float(code)
+    extremes = at(binned.extremes, 2 * (feature * MAX_LISTED + code))
+    return from_ordered_bits(extremes[0]) if extremes[0] == ~extremes[1] else np.nan
+
+
+@subroutine
+def interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
+    centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
+    for i in range(n):
+        codes[i] = bucket_position(values[i], centre, least, span, shift)
+    for i in range(n):
+        bucket = buckets[codes[i] >> 16]
+        codes[i] = (bucket >> 16) + ((codes[i] & 0xFFFF) * (bucket & 0xFFFF) >> 16)
+    for i in range(n):
+        codes[i] = select(values[i] != values[i], (1 << CODE_BITS) - 1, codes[i])
+
+
+@subroutine
+def _search_edges(edges: Pointer, n_bins: int, value: float, extremes: Pointer) -> int:
+    if value != value:
+        return n_bins
+    code = 0
+    while n_bins > 1:
+        half = n_bins >> 1
+        code += select(edges[code + half - 1] < value, half, 0)
+        n_bins -= half
+    key = ordered_bits(value)
+    if key > extremes[2 * code]:
+        atomic_max(extremes, 2 * code, key)
+    if ~key > extremes[2 * code + 1]:
+        atomic_max(extremes, 2 * code + 1, ~key)
+    return code
+
+
+@inline
+def _memo_bits(bin_map: Record) -> int:
+    return lesser(bit_length(bin_map.missing_code) + 3, _MEMO_BITS)
+
+
+@inline
+def _look_up(
+    bin_map: Record, edges: Pointer, extremes: Pointer, memo: Pointer, scratch: _Scratch, n: int
+) -> None:
+    """A search per distinct value, not per cell."""
+    dropped, values, codes = 64 - _memo_bits(bin_map), scratch.values, scratch.codes
+    for i in range(n):
+        bits = bits_of(values[i])
+        mixed = np.uint64(bits ^ bits >> 32) * np.uint64(0x9E3779B97F4A7C15)
+        slot = 2 * shift_right(np.int64(mixed), dropped)
+        if memo[slot] != bits:
+            memo[slot] = bits
+            memo[slot + 1] = _search_edges(edges, bin_map.missing_code, values[i], extremes)
+        codes[i] = memo[slot + 1]
+
+
+@inline
+def _code_tile(
+    column: Record, feature: int, start: int, n: int, maps: BinMaps, out: Binned, scratch: _Scratch
+) -> None:
+    bin_map, values, codes = maps.maps[feature], scratch.values, scratch.codes
+    missing_code, shift, n_features = bin_map.missing_code, bin_map.coarse_shift, len(maps.maps)
+    read_range(column, start, n, values)
+    if bin_map.kind == INTERPOLATED:
+        interpolate(bin_map, at(maps.buckets, feature * N_BUCKETS), values, n, codes)
+    elif bin_map.kind == LISTED:
+        edges = at(maps.edges, feature * MAX_LISTED)
+        extremes = at(out.extremes, 2 * feature * MAX_LISTED)
+        memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
+        _look_up(bin_map, edges, extremes, memo, scratch, n)
+    else:
+        for i in range(n):
+            codes[i] = nearest(select(values[i] != values[i], float(missing_code), values[i]))
+    coarse, by_row = at(out.coarse, feature * out.n_rows + start), at(out.codes, start * n_features)
+    for i in range(n):
+        coarse[i] = coarse_code(codes[i], missing_code, shift)
+    for i in range(n):
+        by_row[i * n_features + feature] = codes[i]
+
+
+@kernel
+def _code_cells(
+    columns: Array, maps: BinMaps, out: Binned, block: int, scratch: _Scratch, queue: Array
+) -> None:
+    maps_, out_, scratch_ = pointers(maps), pointers(out), pointers(scratch)
+    n_blocks, n_groups = -(-out.n_rows // block), -(-len(columns) // _GROUP)
+    for task in jobs(queue, n_blocks * n_groups):
+        first_row, first_feature = task % n_blocks * block, task // n_blocks * _GROUP
+        end_row = lesser(first_row + block, out.n_rows)
+        end_feature = lesser(first_feature + _GROUP, len(columns))
+        for feature in range(first_feature, end_feature):
+            bin_map = maps.maps[feature]
+            memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
+            for slot in range(1 << _memo_bits(bin_map) if bin_map.kind == LISTED else 0):
+                memo[2 * slot], memo[2 * slot + 1] = -1, bin_map.missing_code  # -1 is a NaN
+        for start in range(first_row, end_row, _TILE):
+            n = lesser(_TILE, end_row - start)
+            for feature in range(first_feature, end_feature):
+                _code_tile(columns[feature], feature, start, n, maps_, out_, scratch_)
+
+
+def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Binned:
+    n_features = len(columns)
+    extremes = np.empty((n_features, MAX_LISTED, 2), np.int64)
+    listed = maps.maps["kind"] == LISTED
+    n_listed = maps.maps["missing_code"].max(initial=0, where=listed)
+    extremes[listed, :n_listed] = -(2**63)
+    codes = recycled((n_rows, n_features), np.uint16)
+    coarse = recycled((n_features, n_rows), np.uint8)
+    binned = Binned(codes, coarse, maps.maps, extremes, n_rows)
+    n_blocks = max(-(-4 * n_threads * _GROUP // max(n_features, _GROUP)), n_rows >> 18)
+    block = -(-n_rows // (n_blocks * _TILE)) * _TILE
+
+    def code(thread: int, queue: Array) -> None:
+        memos = recycled((_GROUP, 2 << _MEMO_BITS), np.int64)
+        scratch = _Scratch(np.empty(_TILE), np.empty(_TILE, np.int32), memos)
+        _code_cells(columns, maps, binned, block, scratch, queue)
+
+    share(code, n_threads, 1.5 * n_rows * n_features)
+    seen = extremes[listed, :n_listed]
+    maps.maps["is_exact"][listed] = (seen[..., 0] <= ~seen[..., 1]).all(axis=1)
+    return binned
+
+
+@kernel
+def _transpose(codes: Array, start: int, end: int, out: Array) -> None:
+    (n_rows, n_features), source = codes.shape, at(codes, 0)
+    for first in range(start, end, _TILE):
+        for feature in range(n_features):
+            target = at(out, feature * n_rows)
+            for row in range(first, lesser(first + _TILE, end)):
+                target[row] = source[row * n_features + feature]
+
+
+def transposed(codes: Array, n_threads: int) -> Array:
+    out = np.empty(codes.shape[::-1], codes.dtype)
+    share_ranges(lambda *rows: _transpose(codes, *rows, out), len(codes), n_threads, codes.size / 2)
+    return out

@@ -1,1 +1,0 @@
-"""A user's cells: read in place, and coded into bins."""

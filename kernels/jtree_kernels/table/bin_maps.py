@@ -1,0 +1,244 @@
+"""Choosing, from a sample, how each feature's values map to 16-bit codes.
+
+Any map that keeps the order is correct, so nothing here can change a tree, only its speed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.rule.summary import from_ordered_bits, ordered_bits
+from jtree_kernels.cpu.rule.sums import clear
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    bit_length,
+    bits_of,
+    greater,
+    lesser,
+    select,
+)
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.table.columns import read_rows
+
+# A feature with few distinct values has a bin for each (LISTED), and a categorical one its levels.
+# Any other is INTERPOLATED along the sample's distribution, and histograms use only the leading
+# bits of its codes. The last bin always holds the missing values.
+INTERPOLATED, LISTED, CATEGORICAL = range(3)
+BIN_MAP = np.dtype(
+    [
+        ("kind", "i8"),
+        ("missing_code", "i8"),
+        ("coarse_shift", "i8"),  # from a code to its one-byte summary
+        ("centre", "f8"),  # the commonest or a central value; its bin holds no other
+        ("centre_code", "i8"),
+        ("nearest", "i8"),  # bits of the least distance from the centre that is told apart
+        ("span", "i8"),  # from there to the greatest
+        ("shift", "i8"),  # brings the span within the buckets
+        ("is_exact", "i8"),  # every bin turned out to hold a single value
+    ]
+)
+CODE_BITS = 16
+MAX_LISTED = 1023
+COARSE_MISSING = 255
+_SIDE = 256  # buckets on each side of the centre, evenly spaced in the logarithm of the distance
+N_BUCKETS = 2 * _SIDE + 1
+_BLOCK = 256  # codes that share a bin in the coarsest histogram
+
+
+class BinMaps(NamedTuple):
+    maps: Array  # BIN_MAP per feature
+    edges: Array  # (features, MAX_LISTED): the greatest value of each listed bin
+    buckets: Array  # (features, N_BUCKETS): first code << 16 | number of codes
+
+
+@inline
+def bucket_position(value: float, centre: float, nearest: int, span: int, shift: int) -> int:
+    """The bucket << 16 | the way through it."""
+    distance = value - centre
+    along = lesser(greater(bits_of(abs(distance)) - nearest, 0), span) >> shift
+    above = select(distance > 0, ((_SIDE + 1) << 16) + along, _SIDE << 16)
+    return select(distance < 0, (_SIDE << 16) - 1 - along, above)
+
+
+@inline
+def coarse_code(code: int, missing_code: int, shift: int) -> int:
+    return select(code == missing_code, COARSE_MISSING, lesser(code >> shift, COARSE_MISSING - 1))
+
+
+@inline
+def _end_of_value(sample: Pointer, start: int, n: int) -> int:
+    end = start + 1
+    while end < n and sample[end] == sample[start]:
+        end += 1
+    return end
+
+
+@subroutine
+def _list_values(sample: Pointer, n: int, step: float, edges: Pointer) -> int:
+    """A bin per value, and one for each gap wider than `step`; 0 if that makes too many."""
+    n_bins, start = 0, 0
+    while start < n:
+        if n_bins + 3 > MAX_LISTED:
+            return 0
+        value = sample[start]
+        if value > -np.inf and (start == 0 or not value - sample[start - 1] <= step):
+            edges[n_bins] = from_ordered_bits(ordered_bits(value) - (2 if value == 0 else 1))
+            n_bins += 1
+        edges[n_bins] = value
+        n_bins, start = n_bins + 1, _end_of_value(sample, start, n)
+    edges[n_bins] = np.inf
+    return n_bins + 1
+
+
+@subroutine
+def _share_codes(
+    counts: Pointer, first: int, end: int, first_code: int, end_code: int, buckets: Pointer
+) -> None:
+    total, seen, code = 0, 0, first_code
+    for bucket in range(first, end):
+        total += counts[bucket]
+    for bucket in range(first, end):
+        seen += counts[bucket]
+        next_code = first_code + (end_code - first_code - 1) * seen // total
+        buckets[bucket], code = code << 16 | next_code - code, next_code
+
+
+@inline
+def _from_end(share: float) -> float:
+    return math.sqrt(share / 2) if share < 0.5 else 1 - math.sqrt((1 - share) / 2)
+
+
+@subroutine
+def _weigh_buckets(counts: Pointer, n_beside: int) -> None:
+    """Turn the sample's counts into claims on codes.
+
+    A few rows at either end of a feature can gain as much by chance as many in the middle. So
+    that bounds prune equally well everywhere, a bin's rows should go as the root of the rows
+    between it and the nearer end.
+    """
+    counts[_SIDE], total, lowest, highest = 0, 0, _SIDE, _SIDE
+    for bucket in range(N_BUCKETS):
+        if counts[bucket]:
+            lowest, highest = bucket if total == 0 else lowest, bucket
+            total += counts[bucket]
+    seen, whole = 0, 2**24
+    for bucket in range(_SIDE - 1 - n_beside, _SIDE + 2 + n_beside):
+        before, seen = seen, seen + counts[bucket]
+        claim = _from_end(seen / greater(total, 1)) - _from_end(before / greater(total, 1))
+        # Rows that the sample missed lie anywhere, but most likely just beyond it.
+        beyond = greater(lowest - bucket, bucket - highest)
+        counts[bucket] = int(claim * whole) + (whole // 128 // beyond if beyond > 0 else 256)
+
+
+@subroutine
+def _fit_buckets(
+    sample: Pointer, n: int, centre: float, bin_map: Record, counts: Pointer, buckets: Pointer
+) -> None:
+    closest, farthest = np.inf, 0.0
+    for i in range(n):
+        distance = abs(sample[i] - centre)
+        if 0 < distance < np.inf:
+            closest, farthest = lesser(distance, closest), greater(distance, farthest)
+    two_octaves = 2 << 52
+    nearest = bits_of(lesser(closest, farthest)) - two_octaves
+    span = lesser(bits_of(farthest) - nearest, 2**63 - 1 - two_octaves) + two_octaves
+    shift = bit_length(span) - bit_length((_SIDE << 16) - 1)
+    clear(counts, N_BUCKETS)
+    for i in range(n):
+        counts[bucket_position(sample[i], centre, nearest, span, shift) >> 16] += 1
+    _weigh_buckets(counts, span >> shift + 16)
+    below = above = 0
+    for bucket in range(_SIDE):
+        below, above = below + counts[bucket], above + counts[_SIDE + 1 + bucket]
+    n_blocks = (1 << CODE_BITS) // _BLOCK - 1  # the last is for missing values
+    centre_code = (1 + (n_blocks - 3) * below // (below + above)) * _BLOCK
+    _share_codes(counts, 0, _SIDE, 0, centre_code, buckets)
+    buckets[_SIDE] = centre_code << 16
+    _share_codes(counts, _SIDE + 1, N_BUCKETS, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
+    bin_map.centre, bin_map.centre_code = centre, centre_code
+    bin_map.nearest, bin_map.span, bin_map.shift = nearest, span, shift
+
+
+@subroutine
+def _choose_map(
+    sample: Pointer, n: int, bin_map: Record, edges: Pointer, counts: Pointer, buckets: Pointer
+) -> None:
+    """`sample` is sorted and has no missing values."""
+    n_values, n_lone, mode, mode_count, least_gap, start = 0, 0, 0.0, 0, np.inf, 0
+    all_whole = True
+    while start < n:
+        end = _end_of_value(sample, start, n)
+        all_whole &= sample[start] == np.floor(sample[start])
+        n_values, n_lone = n_values + 1, n_lone + (end - start == 1)
+        if end - start > mode_count and abs(sample[start]) < np.inf:
+            mode, mode_count = sample[start], end - start
+        if start:
+            least_gap = lesser(sample[start] - sample[start - 1], least_gap)
+        start = end
+    # Values that mostly repeat, or whole numbers that often do. Sparse real values are neither.
+    if 5 * n_lone <= (n if all_whole else n - mode_count):
+        # Among evenly spaced values, such as counts, a gap of one step hides nothing.
+        step = 1.5 * least_gap if n_values >= 16 or n_lone == 0 else 0.0
+        bin_map.kind, bin_map.missing_code = LISTED, _list_values(sample, n, step, edges)
+        if bin_map.missing_code:
+            return
+    low, high, centre = sample[n // 10], sample[n - 1 - n // 10], 0.0
+    if 50 * mode_count > n:
+        centre = mode
+    elif 0.25 < low / high < 4:  # far from zero, where logarithmic buckets would be too wide
+        centre = sample[n // 2]
+    bin_map.kind, bin_map.missing_code = INTERPOLATED, (1 << CODE_BITS) - 1
+    _fit_buckets(sample, n, centre, bin_map, counts, buckets)
+
+
+@kernel
+def _read_sample(columns: Array, rows: Array, samples: Array) -> None:
+    for feature in range(len(columns)):
+        read_rows(columns[feature], at(rows, 0), len(rows), at(samples, feature * len(rows)))
+
+
+@kernel
+def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out: BinMaps) -> None:
+    for feature in range(first, first + len(samples)):
+        bin_map, n = out.maps[feature], samples.shape[1]
+        sample = at(samples, (feature - first) * n)
+        while n and sample[n - 1] != sample[n - 1]:
+            n -= 1
+        if columns[feature].n_levels:
+            bin_map.kind, bin_map.missing_code = CATEGORICAL, columns[feature].n_levels
+        else:
+            edges = at(out.edges, feature * MAX_LISTED)
+            buckets = at(out.buckets, feature * N_BUCKETS)
+            _choose_map(sample, n, bin_map, edges, at(counts, 0), buckets)
+        while bin_map.missing_code >> bin_map.coarse_shift > 300:  # a few may share the top code
+            bin_map.coarse_shift += 1
+
+
+def sampled_rows(n_rows: int) -> Array:
+    """Evenly spread, with a jitter so that periodic rows do not fool the sample."""
+    places = np.arange(min(n_rows, max(256, min(n_rows // 32, 8192))))
+    return ((places + places * 0.6180339887 % 1) * (n_rows / len(places))).astype(np.int32)
+
+
+def choose_maps(columns: Array, rows: Array, n_threads: int) -> BinMaps:
+    n_features, n_sampled = len(columns), len(rows)
+    out = BinMaps(
+        np.zeros(n_features, BIN_MAP),
+        np.empty((n_features, MAX_LISTED)),
+        np.empty((n_features, N_BUCKETS), np.uint32),
+    )
+
+    def choose(start: int, end: int) -> None:
+        samples = np.empty((end - start, n_sampled))
+        _read_sample(columns[start:end], rows, samples)
+        samples.sort()
+        _choose_maps(columns, start, samples, np.empty(N_BUCKETS, np.int64), out)
+
+    share_ranges(choose, n_features, n_threads, 15 * n_features * n_sampled)
+    return out

@@ -1,0 +1,192 @@
+"""NVRTC accepts every kernel, and the emulator can be trusted to notice what a GPU would."""
+
+import inspect
+import re
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from jtree import DecisionTreeClassifier
+from jtree_kernels.cuda import records, sources
+from jtree_kernels.cuda.device import Memory, find_gpu, load_cupy
+from jtree_kernels.cuda.sources import Group
+from tests.cuda.test_parity import check_parity
+from tests.support.emulator import DeviceFault, emulated_gpus, stand_in
+from tests.support.emulator.fixtures import emulated, steered
+
+FILES = sorted({file for file, _ in sources.kernels().values()})
+VARIANTS = [
+    (file, criterion)
+    for file in FILES
+    for criterion in (range(records.POISSON + 1) if file in sources.BY_CRITERION else [None])
+]
+CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds these to any
+
+
+@cache
+def nvrtc():
+    bindings = pytest.importorskip("cupy.cuda").nvrtc
+    pytest.importorskip("nvidia.cuda_nvrtc")
+    return bindings
+
+
+def compiled(file, criterion, architecture):
+    """PTX for a virtual architecture, or machine code for a real one."""
+    program = nvrtc().createProgram(sources.whole_source(file, criterion), file, [], [])
+    try:
+        nvrtc().compileProgram(program, [*sources.OPTIONS, *CUPYS_OPTIONS, f"-arch={architecture}"])
+    finally:
+        assert not nvrtc().getProgramLog(program).strip("\0 \n")  # no warning either
+    code = (nvrtc().getCUBIN if architecture.startswith("sm") else nvrtc().getPTX)(program)
+    nvrtc().destroyProgram(program)
+    return code
+
+
+@cache
+def ptx_by_kernel(file, criterion):
+    parts = re.split(r"\.entry (\w+)\(", compiled(file, criterion, "compute_75").decode())
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+@pytest.mark.parametrize(("file", "criterion"), VARIANTS)
+def test_nvrtc_compiles_every_variant_without_fusing(file, criterion):
+    kernels = ptx_by_kernel(file, criterion)
+    assert set(kernels) == {name for name, (own, _) in sources.kernels().items() if own == file}
+    for name, code in kernels.items():
+        # Without a rounding mode, the assembler would be free to fuse them.
+        assert not re.search(r"\b(fma|mad)\.\S*f64|\b(mul|add|sub)\.f64", code), name
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_120"])
+def test_the_oldest_and_newest_cards_get_machine_code(architecture):
+    if architecture == "sm_120" and nvrtc().getVersion() < (12, 8):
+        pytest.skip("sm_120 needs NVRTC 12.8")
+    for file in FILES:
+        criterion = records.GINI if file in sources.BY_CRITERION else None
+        assert compiled(file, criterion, architecture).startswith(b"\x7fELF")
+
+
+def test_loops_over_cells_do_no_float_arithmetic():
+    for name in ("code_cells", "build_histograms", "place_entries", "move_entries"):
+        code = ptx_by_kernel(sources.kernels()[name][0], None)[name]
+        on_floats = set(re.findall(r"\b(\w+)\.[\w.]*f(?:32|64)\b", code))
+        assert on_floats <= {"ld", "st", "mov", "cvt"}, name  # cvt: only an int64 past 2^53
+
+
+def test_records_are_laid_out_as_in_c():
+    for dtype in records.RECORDS.values():
+        assert dtype == np.dtype([(name, dtype[name]) for name in dtype.names], align=True)
+
+
+def assert_is_part_of(ours, real, path):
+    """Every public name of the stand-in is CuPy's, and takes its arguments under CuPy's names."""
+    if inspect.isfunction(ours) and real.__doc__:
+        is_python = inspect.isfunction(real)
+        signature = str(inspect.signature(real)) if is_python else real.__doc__
+        for parameter in inspect.signature(ours).parameters.values():
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                assert parameter.name == "self" or parameter.name in signature, (path, parameter)
+    elif isinstance(ours, int):
+        assert ours == real, path
+    elif isinstance(ours, SimpleNamespace | type) or inspect.ismodule(ours):
+        for name in dir(ours):
+            if name[0] != "_" and name != "machine":
+                assert_is_part_of(getattr(ours, name), getattr(real, name), f"{path}.{name}")
+
+
+@emulated
+def test_the_stand_in_offers_only_what_cupy_does():
+    real = pytest.importorskip("cupy")
+    with emulated_gpus() as machine:
+        ours = load_cupy()
+    assert_is_part_of(ours, real, "cupy")
+    assert_is_part_of(stand_in.RawKernel, real.RawKernel, "RawKernel")
+    assert_is_part_of(stand_in.Event, real.cuda.Event, "Event")
+    assert all(hasattr(real.cuda.runtime, f"cudaDevAttr{name}") for name in machine.attributes)
+    with pytest.raises(AttributeError):
+        assert_is_part_of(SimpleNamespace(no_such_call=len), real, "cupy")
+
+
+def test_cupy_accepts_a_struct_as_the_launcher_packs_it():
+    function = pytest.importorskip("cupy.cuda.function")
+    packed = Group("Scratch", words=3).packed
+    assert packed.size == 1
+    assert function.CNumpyArray(packed).ptr == packed.ctypes.data
+
+
+@emulated
+@pytest.mark.parametrize("reason", ["every entry is in", "the counts are complete"])
+def test_a_removed_barrier_is_noticed(reason):
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    y, model = X[:, 0] + X[:, 1] > 0, DecisionTreeClassifier(max_depth=1)
+    with emulated_gpus():
+        check_parity(model, X, y, paths=[{"small_node": 100}])
+    with emulated_gpus() as machine, pytest.raises(DeviceFault, match="race"):
+        machine.rewrite = lambda source: source.replace(f"__syncthreads();  // {reason}", "")
+        check_parity(model, X, y, paths=[{"small_node": 100}])
+
+
+@emulated
+def test_a_barrier_that_some_threads_skip_is_noticed():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    barrier = "__syncthreads();  // the previous sample has been read"
+    with emulated_gpus() as machine, steered(small_node=1):
+        machine.rewrite = lambda source: source.replace(barrier, f"if (threadIdx.x) {barrier}")
+        with pytest.raises(DeviceFault, match="wait in different places"):
+            DecisionTreeClassifier(device="cuda").fit(X, X[:, 0] > 0)
+
+
+@emulated
+def test_the_launcher_refuses_wrong_arguments():
+    with emulated_gpus():
+        memory = Memory(find_gpu(0))
+        columns, found = memory.empty(0, records.RECORDS["Column"]), memory.zeros(1, np.int32)
+        memory.gpu.launch("find_missing", 1, 32, columns, 0, 0, found)
+        for arguments, message in [
+            ((columns, 0, 0, memory.zeros(1, np.int64)), "found .* int\\*, .* buffer of int64"),
+            ((columns, 0, 0, np.zeros(1, np.int32)), "found .* given ndarray"),
+            ((columns, 0.0, 0, found), "n_features .* i64, but was given float"),
+            ((columns, 0, 0), "takes 4 arguments"),
+        ]:
+            with pytest.raises(TypeError, match=message):
+                memory.gpu.launch("find_missing", 1, 32, *arguments)
+        with pytest.raises(TypeError, match="spill of Scratch"):
+            Group("Scratch", spill=found)
+
+
+@emulated
+def test_the_emulator_refuses_what_a_gpu_would_get_wrong():
+    with emulated_gpus():
+        cupy, on_host = load_cupy(), np.zeros(2, np.int32)
+        code = sources.whole_source("binning.cu", None)
+        kernel = cupy.RawModule(code=code, options=sources.OPTIONS).get_function("find_missing")
+        found = cupy.asarray(on_host)
+        first, last = (np.uint64(0), np.int64(0), np.int64(0)), np.uint64(found.data.ptr)
+        kernel((1,), (32,), (*first, last), shared_mem=256)
+        for grid, block, arguments, shared, message in [
+            (1, 32, (first[0], np.int32(0), first[2], last), 256, "wrong type"),
+            (1, 32, (*first, on_host), 256, "is a ndarray"),
+            (1, 32, (*first, np.uint64(on_host.ctypes.data)), 256, "memory of this device"),
+            (2**31, 32, (*first, last), 256, "cannot run"),
+            (1, 1024, (*first, last), 256, "cannot run"),
+            (1, 32, (*first, last), 50_000, "shared memory"),
+            (1, 64, (*first, last), 8, "past its shared memory"),
+        ]:
+            with pytest.raises(DeviceFault, match=message):
+                kernel((grid,), (block,), arguments, shared_mem=shared)
+        with pytest.raises(DeviceFault, match="memory of the host"):
+            cupy.cuda.runtime.memcpyAsync(found.data.ptr, found.data.ptr, 4, 1, 0)
+        with pytest.raises(TypeError, match="Implicit conversion"):
+            np.asarray(found)
+        with pytest.raises(TypeError, match="Unsupported type"):
+            found += on_host
+
+
+@emulated
+def test_a_write_past_an_allocation_is_noticed():
+    with pytest.raises(DeviceFault, match="outside an allocation"), emulated_gpus():
+        memory = Memory(find_gpu(0))
+        entries = Group("Entries", rows=memory.empty(9, np.int32))
+        memory.gpu.launch_each("open_entries", 10, entries, 10, False, False)

@@ -1,0 +1,162 @@
+"""Forests: scikit-learn's meaning, one forest for any workers, and a Dask cluster."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import joblib
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from sklearn import datasets, ensemble
+from sklearn.metrics import mean_absolute_error
+from sklearn.model_selection import train_test_split
+
+import jtree
+from jtree_kernels.cpu import growth
+from jtree_kernels.runtime import memory
+from tests.support.tables import assert_same_tree
+
+
+def table(n_rows=400):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 6))
+    return X, X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=n_rows)
+
+
+def assert_same_forest(first, second):
+    for pair in zip(first, second, strict=True):
+        assert_same_tree(*pair)
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees"])
+def test_as_accurate_as_scikit_learn(family, kind):
+    X, y = datasets.load_digits(return_X_y=True) if kind == "Classifier" else table(2000)
+    X, X_test, y, y_test = train_test_split(X, y, random_state=0)
+    ours, theirs = (
+        getattr(library, family + kind)(40, random_state=0).fit(X, y)
+        for library in (jtree, ensemble)
+    )
+    assert ours.score(X_test, y_test) == pytest.approx(theirs.score(X_test, y_test), abs=0.02)
+    sizes = (np.mean([tree.get_n_leaves() for tree in forest]) for forest in (ours, theirs))
+    assert next(sizes) == pytest.approx(next(sizes), rel=0.08)
+    assert np.corrcoef(ours.feature_importances_, theirs.feature_importances_)[0, 1] > 0.9
+
+
+def test_one_forest_for_any_workers_from_a_table_binned_once():
+    X, y = table(20_000)
+    forest = jtree.RandomForestClassifier(5, random_state=3)
+    with mock.patch.object(growth, "bin_table", wraps=growth.bin_table) as binning:
+        expected = pickle.loads(pickle.dumps(forest.set_params(n_jobs=1).fit(X, y > 0)))
+    assert binning.call_count == 1
+    assert_same_forest(forest.set_params(n_jobs=4).fit(X, y > 0), expected)
+    np.testing.assert_array_equal(forest.predict_proba(X), expected.predict_proba(X))
+    with joblib.parallel_config("loky"):
+        assert_same_forest(forest.set_params(n_jobs=2).fit(X, y > 0), expected)
+
+
+def test_each_tree_is_the_exact_tree_of_its_draws():
+    X, y = table()
+    forest = jtree.RandomForestRegressor(3, max_samples=0.5, random_state=0).fit(X, y)
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert len(rows) == 200
+        assert_same_tree(
+            tree, jtree.DecisionTreeRegressor().fit(X, y, np.bincount(rows, None, 400))
+        )
+    np.testing.assert_allclose(forest.predict(X), np.mean([t.predict(X) for t in forest], axis=0))
+    paths, starts = forest.decision_path(X)
+    assert paths[np.arange(400)[:, None], forest.apply(X) + starts[:-1]].toarray().all()
+
+
+def test_out_of_bag_predictions_use_only_the_trees_that_left_a_row_out():
+    X, y = table()
+    forest = jtree.RandomForestRegressor(25, oob_score=mean_absolute_error, random_state=0).fit(
+        X, y
+    )
+    is_out = [np.bincount(rows, None, 400) == 0 for rows in forest.estimators_samples_]
+    expected = np.average([tree.predict(X) for tree in forest], axis=0, weights=is_out)
+    np.testing.assert_allclose(forest.oob_prediction_, expected)
+    assert forest.oob_score_ == pytest.approx(np.abs(expected - y).mean())
+    labels = np.where(y > 0, "up", "down")
+    forest = jtree.RandomForestClassifier(25, oob_score=True, random_state=0).fit(X, labels)
+    votes = forest.classes_[forest.oob_decision_function_.argmax(axis=1)]
+    assert 0.7 < forest.oob_score_ == np.mean(votes == labels) < 0.95
+
+
+def test_warm_start_adds_the_trees_that_one_fit_would_grow():
+    X, y = table()
+    forest = jtree.RandomForestRegressor(2, warm_start=True, random_state=0).fit(X, y)
+    first = forest[0]
+    forest.set_params(n_estimators=5).fit(X, y)
+    assert forest[0] is first
+    assert_same_forest(forest, jtree.RandomForestRegressor(5, random_state=0).fit(X, y))
+    with pytest.raises(ValueError, match="columns, levels and classes"):
+        forest.set_params(n_estimators=6).fit(X[:, 1:], y)
+    with pytest.raises(ValueError, match="larger or equal"):
+        forest.set_params(n_estimators=4).fit(X, y)
+    assert len(forest) == 5
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "error"), [("balanced", 0.1), ("balanced_subsample", 1e-9)]
+)
+def test_class_weights_balance_the_roots(class_weight, error):
+    X, y = table()
+    forest = jtree.RandomForestClassifier(5, class_weight=class_weight, random_state=0).fit(
+        X, y > 1.5
+    )
+    np.testing.assert_allclose([tree.tree_.value[0] for tree in forest], 0.5, atol=error)
+
+
+@pytest.mark.parametrize("kind", [jtree.RandomForestClassifier, jtree.ExtraTreesClassifier])
+def test_frames_with_categories_and_gaps(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"c": rng.choice([*"abcd", None], 300), "x": rng.normal(size=300)})
+    y = X.c.isin(["a", "d"]) | X.c.isna()
+    assert kind(10, random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
+
+
+def test_a_forest_too_large_for_memory_is_refused_after_one_tree():
+    forest = jtree.RandomForestRegressor(1000)
+    with (
+        mock.patch.object(memory, "available_memory", lambda: 2**25),
+        pytest.raises(MemoryError, match=r"max_depth.*min_samples_leaf"),
+    ):
+        forest.fit(*table(2000))
+
+
+@pytest.mark.parametrize("stops_a_worker", [False, True])
+def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
+    distributed = pytest.importorskip("distributed")
+    X, y = table(20_000)
+    forest = jtree.RandomForestClassifier(100, random_state=0)
+    expected = list(forest.fit(X, y > 0))
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as client,
+    ):
+
+        def n_tasks_done():
+            return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+        def stop_one_part_way():
+            while min((n_done := n_tasks_done()).values()) < 1:
+                pass
+            psutil.Process(cluster.workers[0].pid).kill()
+            return sum(n_done.values())
+
+        with ThreadPoolExecutor() as pool, joblib.parallel_config(backend="dask"):
+            n_before_stop = pool.submit(stop_one_part_way if stops_a_worker else int)
+            forest.fit(X, y > 0)
+        assert n_before_stop.result() < 99
+        if not stops_a_worker:
+            assert sum(n_tasks_done().values()) == 99
+            # Each task carried a reference to the table, and no worker had to fetch it again.
+            fetched = client.run(
+                lambda dask_worker: sum(t["total"] for t in dask_worker.transfer_incoming_log)
+            )
+            assert sum(fetched.values()) < 2 * X.nbytes
+    assert_same_forest(forest, expected)

@@ -1,0 +1,34 @@
+"""Files that earlier releases wrote still load, and predict what they did then."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jtree
+from jtree.estimators.state import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_every_estimator_has_a_fixture_of_this_version():
+    saved = {file.stem for file in (FIXTURES / f"v{FORMAT_VERSION}").glob("*.jtree")}
+    assert saved == {name for name in jtree.__all__ if isinstance(getattr(jtree, name), type)}
+
+
+@pytest.mark.parametrize(
+    "file", sorted(FIXTURES.glob("v*/*.jtree")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+def test_old_files_and_pickles(file):
+    rows = pd.read_parquet(file.with_name("rows.parquet"))
+    for model in jtree.load(file), pickle.loads(file.with_suffix(".pickle").read_bytes()):
+        assert type(model) is getattr(jtree, file.stem)
+        for method, expected in json.loads(file.with_suffix(".json").read_text()).items():
+            found = getattr(model, method)(rows)
+            if found.dtype.kind == "f":  # a later release may sum a forest in another order
+                assert found == pytest.approx(np.array(expected), rel=1e-13, abs=0)
+            else:
+                assert found.tolist() == expected

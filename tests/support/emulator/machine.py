@@ -1,0 +1,157 @@
+"""Emulated devices: their memory, their limits, and a count of what they are asked to do."""
+
+import bisect
+import ctypes
+import threading
+import weakref
+from collections import Counter
+
+import numpy as np
+
+from tests.support.emulator import compiler
+
+POISON = 0xA5  # as an int32 or int64 a wild index, and as a float no sum
+_GUARD = 256  # bytes on each side of an allocation, which is aligned to as many
+_MOST_POISONED = 2**26  # at each end, so that a huge allocation need not take real memory
+_MOST_WATCHED = 2**19  # bytes in use up to which races are looked for, which is slow
+_UNASKED_SHARED = 48 * 1024
+
+
+class DeviceFault(Exception):
+    """What a GPU would refuse, or get wrong without saying so."""
+
+
+class Allocation:
+    def __init__(self, machine, size):
+        self.device, self.size = machine.current_device, size
+        self.bytes = np.zeros(size + 3 * _GUARD, np.uint8)
+        self.bytes[:_MOST_POISONED] = self.bytes[-_MOST_POISONED:] = POISON
+        self._first = _GUARD + -self.bytes.ctypes.data % _GUARD
+        self.ptr = self.bytes.ctypes.data + self._first
+
+    def view(self):
+        return self.bytes[self._first : self._first + self.size]
+
+
+class Pointer:
+    """Keeps an allocation, as CuPy's MemoryPointer does."""
+
+    def __init__(self, machine, allocation):
+        self.ptr = allocation.ptr
+        weakref.finalize(self, machine.free, allocation).atexit = False
+
+
+class Machine:
+    """The default limits are those of sm_75, the smallest card that is supported."""
+
+    def __init__(
+        self, n_devices=1, memory=2**33, shared_memory=64 * 1024, n_multiprocessors=1, seed=1
+    ):
+        self.n_devices, self.memory = n_devices, memory
+        self.attributes = {
+            "MaxSharedMemoryPerBlockOptin": shared_memory,
+            "MultiProcessorCount": n_multiprocessors,
+        }
+        self.in_use, self.peak = Counter(), 0  # bytes; the first by device
+        self.counts = Counter()  # "launches", "waits", "copies", "bytes up", "bytes down"
+        self.launched = Counter()  # by kernel
+        self.streams = set()  # that kernels ran on
+        self.rewrite = lambda source: source  # lets a test break a kernel
+        self.local = threading.local()
+        self._allocations, self._starts, self._is_busy = {}, [], False
+        self._lock = threading.RLock()
+        compiler.scheduler().seed_scheduler(seed)
+
+    @property
+    def current_device(self):
+        return getattr(self.local, "device", 0)
+
+    def free_bytes(self):
+        return self.memory - self.in_use[self.current_device]
+
+    def allocate(self, size):
+        """A Pointer and the bytes behind it, or None if they do not fit."""
+        with self._lock:
+            if size > self.free_bytes():
+                return None
+            allocation = Allocation(self, size)
+            self._allocations[allocation.ptr] = allocation
+            bisect.insort(self._starts, allocation.ptr)
+            self.in_use[allocation.device] += size
+            self.peak = max(self.peak, self.in_use[allocation.device])
+            return Pointer(self, allocation), allocation.view()
+
+    def free(self, allocation):
+        with self._lock:
+            del self._starts[bisect.bisect_left(self._starts, allocation.ptr)]
+            del self._allocations[allocation.ptr]
+            self.in_use[allocation.device] -= allocation.size
+
+    def holds(self, address, size=0):
+        """Whether these bytes lie in one allocation of the current device."""
+        with self._lock:
+            position = bisect.bisect_right(self._starts, address)
+            own = self._allocations.get(self._starts[position - 1]) if position else None
+        return bool(
+            own and own.device == self.current_device and address + size <= own.ptr + own.size
+        )
+
+    def require(self, address, size, on_device):
+        if self.holds(address, size) != on_device:
+            raise DeviceFault(f"expected memory of {'this device' if on_device else 'the host'}")
+
+    def wait(self):
+        """Only a wait for kernels costs anything."""
+        self.counts["waits"] += self._is_busy
+        self._is_busy = False
+
+    def count_copy(self, direction, size):
+        self.counts["copies"] += 1
+        self.counts[f"bytes {direction}"] += size
+
+    def _pack(self, name, kernel, arguments):
+        """The bytes that CuPy would pass, checked against what the C++ compiler saw."""
+        if len(arguments) != kernel.n_parameters:
+            raise DeviceFault(f"{name} takes {kernel.n_parameters} arguments")
+        packed = []
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, np.ndarray) and argument.size == 1 and argument.dtype.names:
+                kind = "s"
+                fields = [
+                    field for field, (dtype, _) in argument.dtype.fields.items() if dtype == "u8"
+                ]
+                addresses = argument[fields].item() if fields else ()
+            elif isinstance(argument, np.integer):
+                kind, addresses = ("p", [int(argument)]) if argument.dtype == "u8" else ("i", [])
+            else:
+                raise DeviceFault(f"argument {position} of {name} is a {type(argument).__name__}")
+            if (ord(kind), argument.nbytes) != (kernel.kinds[position], kernel.sizes[position]):
+                raise DeviceFault(f"argument {position} of {name} has the wrong type")
+            for address in filter(None, addresses):
+                self.require(address, 0, on_device=True)
+            packed.append(argument.tobytes())
+        return b"".join(packed)
+
+    def launch(self, name, source, grid, block, arguments, shared, allowed_shared):
+        kernel, most_threads = compiler.kernels_of(source)[name]
+        if not (1 <= grid < 2**31 and 1 <= block <= min(1024, most_threads) and block % 32 == 0):
+            raise DeviceFault(f"{name} cannot run {grid} blocks of {block} threads")
+        if shared > (allowed_shared or _UNASKED_SHARED):
+            raise DeviceFault(f"{name} cannot have {shared} bytes of shared memory")
+        packed = np.frombuffer(self._pack(name, kernel, arguments), np.uint64).copy()
+        with _SCHEDULER:
+            with self._lock:
+                held = list(filter(None, map(self._allocations.get, list(self._starts))))
+            extents = np.array([(each.ptr, each.ptr + each.size) for each in held], np.uint64)
+            fault = compiler.scheduler().launch(
+                *(ctypes.byref(kernel), packed.ctypes, grid, block, shared),
+                *(extents.ctypes, len(held), self.in_use.total() <= _MOST_WATCHED),
+            )
+        if fault:
+            raise DeviceFault(f"in {name}, {fault.decode()}")
+        self._is_busy = True
+        self.counts["launches"] += 1
+        self.launched[name] += 1
+
+
+_SCHEDULER = threading.Lock()  # there is one set of fibers

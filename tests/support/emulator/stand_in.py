@@ -1,0 +1,308 @@
+"""A stand-in for the part of CuPy that jtree uses, and for nothing else.
+
+test_cuda_sources.py holds its names and signatures to the real package's. Like CuPy's, its arrays
+neither turn into NumPy arrays by themselves nor mix with them.
+"""
+
+import ctypes
+import itertools
+import operator
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.support.emulator import compiler
+from tests.support.emulator.machine import DeviceFault
+
+HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
+DLPACK_CUDA = 2
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+def _allocate(machine, size):
+    found = machine.allocate(size)
+    if found is None:
+        raise OutOfMemoryError(size)
+    return found
+
+
+class Device:
+    machine = None  # each module has subclasses that know theirs
+
+    def __init__(self, device=None):
+        self.id = self.machine.current_device if device is None else device
+        self._outer = []
+
+    @property
+    def attributes(self):
+        return dict(self.machine.attributes)
+
+    def __enter__(self):
+        if self.id >= self.machine.n_devices:
+            raise CUDARuntimeError("cudaErrorInvalidDevice")
+        self._outer.append(self.machine.current_device)
+        self.machine.local.device = self.id
+        return self
+
+    def __exit__(self, *error):
+        self.machine.local.device = self._outer.pop()
+
+
+class Event:
+    def synchronize(self):
+        pass
+
+
+class Stream:
+    machine = None
+    _numbers = itertools.count(16)
+
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr = 0 if null else next(self._numbers)
+
+    def __enter__(self):
+        self._outer, self.machine.local.stream = getattr(self.machine.local, "stream", None), self
+        return self
+
+    def __exit__(self, *error):
+        self.machine.local.stream = self._outer
+
+    def synchronize(self):
+        self.machine.wait()
+
+    def record(self, event=None):
+        return Event()
+
+
+class MemoryPool:
+    """It keeps nothing back, so `machine.in_use` is what is still referred to."""
+
+    machine = None
+
+    def malloc(self, size):
+        return _allocate(self.machine, size)[0]
+
+    def free_all_blocks(self, stream=None):
+        pass
+
+
+class RawKernel:
+    def __init__(self, module, name):
+        self._module, self._name, self._allowed = module, name, 0
+
+    @property
+    def max_dynamic_shared_size_bytes(self):
+        return self._allowed
+
+    @max_dynamic_shared_size_bytes.setter
+    def max_dynamic_shared_size_bytes(self, size):
+        if size > self._module.machine.attributes["MaxSharedMemoryPerBlockOptin"]:
+            raise DeviceFault(f"the device has no {size} bytes of shared memory for a block")
+        self._allowed = size
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        machine, (n_blocks,), (n_threads,) = self._module.machine, grid, block
+        if not (
+            type(args) is tuple and type(n_blocks) is type(n_threads) is type(shared_mem) is int
+        ):
+            raise TypeError("a launch takes a tuple of arguments, and sizes that are ints")
+        machine.streams.add(getattr(getattr(machine.local, "stream", None), "ptr", 0))
+        source = self._module.source
+        machine.launch(self._name, source, n_blocks, n_threads, args, shared_mem, self._allowed)
+
+
+class RawModule:
+    machine = None
+
+    def __init__(self, code=None, *, options=()):
+        if type(options) is not tuple or "--fmad=false" not in options:
+            raise DeviceFault("without --fmad=false a GPU would round differently")
+        self.source = self.machine.rewrite(code)
+
+    def get_function(self, name):
+        assert name in compiler.kernels_of(self.source)
+        return RawKernel(self, name)
+
+
+def _on_device(operation):
+    """A method that computes a new device array from device arrays and scalars."""
+
+    def method(self, *arguments, **options):
+        return self._computed(operation(self._cells, *map(self._operand, arguments), **options))
+
+    return method
+
+
+def _in_place(operation):
+    def method(self, other):
+        operation(self._cells, self._operand(other))
+        return self
+
+    return method
+
+
+class ndarray:
+    machine = _Device = None
+
+    def __init__(self, cells, pointer, device):
+        self._cells, self._pointer, self.device = cells, pointer, self._Device(device)
+        self.data = SimpleNamespace(ptr=cells.ctypes.data)
+
+    @classmethod
+    def _empty(cls, shape, dtype, order="C"):
+        if np.dtype(dtype).kind not in "biufc":
+            raise ValueError(f"Unsupported dtype {np.dtype(dtype)}")
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        pointer, memory = _allocate(cls.machine, size)
+        cells = memory.view(dtype).reshape(shape, order=order)
+        return cls(cells, pointer, cls.machine.current_device)
+
+    @classmethod
+    def _computed(cls, cells):
+        array = cls._empty(cells.shape, cells.dtype, "F" if np.isfortran(cells) else "C")
+        array._cells[...] = cells
+        return array
+
+    def _operand(self, value):
+        if self.device.id != self.machine.current_device:
+            raise ValueError("The device where the array resides is different from the current.")
+        if isinstance(value, np.ndarray):
+            raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+        return value._cells if isinstance(value, ndarray) else value
+
+    def _viewed(self, cells):
+        if not np.may_share_memory(cells, self._cells) and cells.size:
+            return self._computed(cells)
+        return type(self)(cells, self._pointer, self.device.id)
+
+    shape, strides, ndim, size, nbytes, dtype, flags = (
+        property(operator.attrgetter(f"_cells.{name}"))
+        for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
+    )
+    argmax, astype, take = map(_on_device, (np.argmax, np.ndarray.astype, np.take))
+    __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
+
+    @property
+    def T(self):
+        return self._viewed(self._cells.T)
+
+    def view(self, dtype):
+        return self._viewed(self._cells.view(dtype))
+
+    def reshape(self, *shape):
+        return self._viewed(self._cells.reshape(*shape))
+
+    def __len__(self):
+        return len(self._cells)
+
+    def __getitem__(self, index):
+        return self._viewed(self._cells[index])
+
+    def __setitem__(self, index, value):
+        self._cells[index] = self._operand(value)
+
+    def get(self, out=None):
+        self.machine.wait()
+        self.machine.count_copy("down", self.nbytes)
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        if (type(out), out.shape, out.dtype) != (np.ndarray, self.shape, self.dtype):
+            raise TypeError("out must be a NumPy array of the same shape and dtype")
+        out[...] = self._cells
+        return out
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs):
+        return self._computed(getattr(ufunc, method)(*map(self._operand, inputs)))
+
+    def __array_function__(self, function, types, args, kwargs):
+        if function is not np.stack:
+            return NotImplemented
+        return self._computed(np.stack(list(map(self._operand, args[0])), **kwargs))
+
+    def __dlpack_device__(self):
+        return DLPACK_CUDA, self.device.id
+
+    def __dlpack__(self, *, stream=None):
+        return self
+
+
+def _runtime(machine):
+    def getDeviceCount():
+        if machine.n_devices == 0:
+            raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+        return machine.n_devices
+
+    def memcpyAsync(dst, src, size, kind, stream):
+        machine.require(dst, size, on_device=kind == HOST_TO_DEVICE)
+        machine.require(src, size, on_device=kind == DEVICE_TO_HOST)
+        machine.count_copy("up" if kind == HOST_TO_DEVICE else "down", size)
+        ctypes.memmove(int(dst), int(src), int(size))
+
+    def memsetAsync(ptr, value, size, stream):
+        machine.require(ptr, size, on_device=True)
+        ctypes.memset(int(ptr), value, int(size))
+
+    return SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
+        getDevice=lambda: machine.current_device,
+        getDeviceCount=getDeviceCount,
+        memGetInfo=lambda: (machine.free_bytes(), machine.memory),
+        memcpyAsync=memcpyAsync,
+        memsetAsync=memsetAsync,
+        memcpyHostToDevice=HOST_TO_DEVICE,
+        memcpyDeviceToHost=DEVICE_TO_HOST,
+    )
+
+
+def module_for(machine):
+    def bound(kind, **members):
+        return type(kind.__name__, (kind,), {"machine": machine, **members})
+
+    device, stream, pool = bound(Device), bound(Stream), bound(MemoryPool)
+    array, null_stream = bound(ndarray, _Device=device), stream(null=True)
+
+    def get_current_stream():
+        return getattr(machine.local, "stream", None) or null_stream
+
+    def alloc_pinned_memory(size):
+        machine.counts["pinned"] += 1
+        return np.empty(size, np.uint8).data
+
+    def asarray(a):
+        machine.count_copy("up", np.asarray(a).nbytes)
+        return array._computed(np.asarray(a))
+
+    def from_dlpack(array):
+        if array.__dlpack_device__() != (DLPACK_CUDA, machine.current_device):
+            raise DeviceFault("a stream of one device was offered for an array of another")
+        return array.__dlpack__(stream=get_current_stream().ptr or 1)
+
+    cupy = ModuleType("cupy")
+    vars(cupy).update(
+        RawModule=bound(RawModule),
+        asarray=asarray,
+        empty=lambda shape, dtype: array._empty(shape, dtype),
+        from_dlpack=from_dlpack,
+        get_default_memory_pool=lambda: pool(),
+        ndarray=array,
+        cuda=SimpleNamespace(
+            Device=device,
+            MemoryPool=pool,
+            Stream=stream,
+            alloc=lambda size: pool().malloc(size),
+            alloc_pinned_memory=alloc_pinned_memory,
+            get_current_stream=get_current_stream,
+            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+            runtime=_runtime(machine),
+        ),
+    )
+    return cupy
