@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 
 from jtree.export.splits import Condition, Split, single_tree
 from jtree.export.values import number_text, printable, users_value
+from jtree.table.labels import label_text, python_label
 from jtree_kernels.contract import Array
 
 
@@ -22,10 +23,9 @@ def check_count(name: str, value: Any, *others: Any, least: int = 0) -> None:
 
 
 def column_names(model: Any, feature_names: Any) -> list[str]:
-    n_features = len(model.schema_.features)
     if feature_names is None:
-        return list(model.schema_.names or (f"feature_{i}" for i in range(n_features)))
-    return _names("feature_names", feature_names, n_features)
+        return model.schema_.column_names
+    return _names("feature_names", feature_names, len(model.schema_.features))
 
 
 def classes_by_output(model: Any) -> list[Array]:
@@ -39,7 +39,7 @@ def _names(argument: str, names: Any, expected: int) -> list[str]:
     names = [names] if isinstance(names, str) else list(names)
     if len(names) != expected:
         raise ValueError(f"{argument} has {len(names)} names, but the model needs {expected}.")
-    return [str(name) for name in names]
+    return list(map(label_text, names))
 
 
 class Wording:
@@ -66,7 +66,7 @@ class Wording:
     def _name_classes(self, class_names: Any) -> list[list[str]]:
         # scikit-learn's exports, too, pass over class_names for a regressor.
         if class_names is None or isinstance(class_names, bool) or not self.classes:
-            return [list(map(printable, classes)) for classes in self.classes]
+            return [[printable(label_text(label)) for label in each] for each in self.classes]
         given = list(class_names) if len(self.classes) > 1 else [class_names]
         if len(given) != len(self.classes):
             raise ValueError(f"class_names needs a list for each of {len(self.classes)} outputs.")
@@ -111,7 +111,7 @@ class Wording:
         """What `prediction` puts into words, as `predict` gives it."""
         if self.classes:
             pairs = zip(self.classes, values, strict=True)
-            found = [_plain(classes[shares.argmax()]) for classes, shares in pairs]
+            found = [python_label(classes[shares.argmax()]) for classes, shares in pairs]
         else:
             found = [float(value[0]) for value in values]
         return found[0] if len(found) == 1 else found
@@ -196,8 +196,3 @@ def amount(weight: float) -> str:
     """A number of rows or a weight, which need not be whole."""
     is_whole = math.isclose(weight, round(weight), rel_tol=1e-9) and weight < 1e15
     return str(round(weight)) if is_whole else number_text(weight, 2)
-
-
-def _plain(label: Any) -> Any:
-    is_time = isinstance(label, np.datetime64 | np.timedelta64)  # `item` may make these integers
-    return label.item() if isinstance(label, np.generic) and not is_time else label

@@ -6,48 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from jtree.table.column import (
-    COMPLEX,
-    CellTypeError,
-    Column,
-    ColumnError,
-    is_missing,
-    is_number,
-    shown,
-)
+from jtree.table.column import Column, ColumnError, is_missing, shown
 from jtree.table.misread import refuse_misread
 from jtree.table.objects import parse_number, used_entries
 from jtree.table.schema import Feature
-from jtree.table.times import DURATIONS, MOMENTS, numpy_time
+from jtree.table.spelling import Level, as_level
 from jtree_kernels.contract import MAX_LEVELS, Array
-
-Level = str | bool | int | float
-
-
-def _level(value: Any) -> Level:
-    """One spelling for a value, whichever library's scalar it is, that any file format can hold."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if is_number(value):
-        return int(value) if abs(value) != np.inf and value == int(value) else float(value)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, MOMENTS):
-        return str(np.datetime_as_string(numpy_time(value), unit="auto"))
-    if isinstance(value, DURATIONS):
-        return f"{numpy_time(value) / np.timedelta64(1, 's')} s"
-    if isinstance(value, complex | np.complexfloating):
-        raise ColumnError(COMPLEX)
-    text = str(value)
-    if text == object.__repr__(value):  # an address, which would match nothing later
-        raise CellTypeError(value)
-    return text
 
 
 def _levels(values: list[Any]) -> list[Level]:
-    return [value if type(value) is str else _level(value) for value in values]
+    return [value if type(value) is str else as_level(value) for value in values]
 
 
 def _codes(column: Column, used: list[int], numbers: list[int], n_levels: int) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -43,10 +44,40 @@ class Feature(_WithCaches):
 class Schema(_WithCaches):
     features: tuple[Feature, ...]
     names: tuple[str, ...] | None  # None if the table's columns had no names
-    # A frame's headings that are no names, such as integers: kept to notice a change of order.
+    # A frame's headings that are no names, such as integers: as text.
     headings: tuple[str, ...] | None = field(default=None, compare=False)
 
     @cached_property
     def is_numeric(self) -> bool:
         """Whether an array of numbers needs no conversion."""
         return all(feature.kind in ("number", "boolean") for feature in self.features)
+
+    @property
+    def column_names(self) -> list[str]:
+        """What exports call the columns: their headings, unless those only count or repeat."""
+        n_features, headings = len(self.features), self.names or self.headings
+        if headings is None or len(set(headings)) < n_features:
+            return [f"feature_{index}" for index in range(n_features)]
+        if self.names is None and is_numbering(headings):
+            return [f"feature_{index}" for index in headings]
+        return list(headings)
+
+    def cite_column(self, index: int) -> str:
+        """For messages, as in f"Column {...} of X": what `categorical_features` would take."""
+        return cite_column(self.names or self.headings, index, self.names is not None)
+
+
+def is_numbering(headings: Sequence[str]) -> bool:
+    """Whether these are the headings that pandas gives to columns that have none."""
+    return all(heading == str(index) for index, heading in enumerate(headings))
+
+
+def cite_column(headings: Sequence[Any] | None, index: int, are_names: bool) -> str:
+    if headings is None:
+        return str(index)
+    text = str(headings[index])
+    if headings.count(headings[index]) > 1:
+        return str(index)
+    if are_names or (text.isdecimal() and index != int(text) < len(headings)):
+        return repr(text)  # bare, such a number would read as another column's position
+    return text

@@ -111,21 +111,27 @@ def _read_classes(column: Column) -> tuple[Array, Array]:
             f"has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor if "
             "it is a continuous quantity."
         )
-    if len(numbers) > 20 and len(classes) > round(len(numbers) / 2):
+    return numbers, classes
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
+    """(rows, outputs) int32 class numbers in C order, and each output's sorted classes."""
+    if isinstance(y, list | tuple) and y and all(type(label) is str for label in y):
+        y = np.array(y)  # gives `classes_` the dtype that it has in scikit-learn
+    outputs = _open(y, "y", n_rows).read("y", lambda column, _: _read_classes(column))
+    return _side_by_side([numbers for numbers, _ in outputs]), [classes for _, classes in outputs]
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
+    """`encode_labels` for training, with scikit-learn's warning against a quantity."""
+    numbers, classes = encode_labels(y, n_rows)
+    if n_rows > 20 and max(map(len, classes)) > round(n_rows / 2):
         warnings.warn(
             "The number of unique classes is greater than 50% of the number of samples. If y is "
             "a quantity, use a regressor.",
             stacklevel=2,
         )
     return numbers, classes
-
-
-def read_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
-    """(rows, outputs) int32 class numbers in C order, and each output's sorted classes."""
-    if isinstance(y, list | tuple) and y and all(type(label) is str for label in y):
-        y = np.array(y)  # gives `classes_` the dtype that it has in scikit-learn
-    outputs = _open(y, "y", n_rows).read("y", lambda column, _: _read_classes(column))
-    return _side_by_side([numbers for numbers, _ in outputs]), [classes for _, classes in outputs]
 
 
 def _finite_numbers(column: Column, reason: str) -> tuple[Array, float, float]:

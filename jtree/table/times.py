@@ -36,7 +36,8 @@ def numpy_time(value: Any) -> Any:
     if isinstance(value, DURATIONS):
         return np.timedelta64(value)  # type: ignore[call-overload]
     if getattr(value, "tzinfo", None) is not None:
-        value = value.astimezone(dt.UTC).replace(tzinfo=None)
+        # In NumPy, since UTC may lie outside Python's years 1 to 9999.
+        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(value.utcoffset())
     return np.datetime64(value)
 
 
