@@ -15,7 +15,9 @@ import pytest
 
 from jtree import DecisionTreeClassifier, RandomForestClassifier
 from jtree.estimators import resources
-from jtree_kernels.runtime import jit, threads
+from jtree_kernels.contract import NODE
+from jtree_kernels.runtime import jit
+from jtree_kernels.trees import structure
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -105,7 +107,7 @@ def test_compiling_is_announced_once_and_only_in_a_terminal(capsys, monkeypatch,
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setattr(jit._NOTICE, "shown", False)
     for _ in range(2):
-        numba.njit(threads._spin.py_func)(np.ones(1, np.int64), 0)
+        numba.njit(structure._measure_depths.py_func)(np.empty(0, NODE), np.empty(0, np.int32))
     assert capsys.readouterr().err.count("compiling") == is_terminal
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from functools import cached_property
-
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
@@ -17,7 +14,9 @@ from jtree_kernels.cpu.rule.task import AbsoluteError, Entries, root_batch
 from jtree_kernels.cpu.runs.sorting import MAX_CODED_RUN
 from jtree_kernels.cpu.small.nodes import SmallNodes
 from jtree_kernels.cpu.storage.dense import UNBINNED, Binned, bin_table, transposed
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.forks import Lock, cached_property
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
 from jtree_kernels.table.columns import any_missing, locate_columns
 
@@ -33,7 +32,8 @@ _SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns 
 class CpuTrainer:
     def __init__(self, table: Table) -> None:
         self.table, self.columns = table, locate_columns(table)
-        self._lock = threading.Lock()  # a forest's trees start at the same time
+        self.workspace = Workspace()
+        self._lock = Lock()  # a forest's trees start at the same time
         self._binned: Binned | None = None
         self._by_column: Codes | None = None
         self._has_missing: bool | None = None
@@ -41,8 +41,9 @@ class CpuTrainer:
     def binned(self, n_threads: int) -> Binned:
         with self._lock:
             if self._binned is None:
-                maps = choose_maps(self.columns, sampled_rows(self.table.n_rows), n_threads)
-                self._binned = bin_table(self.columns, maps, self.table.n_rows, n_threads)
+                team, n_rows = Team(n_threads), self.table.n_rows
+                maps = choose_maps(self.columns, sampled_rows(n_rows), team)
+                self._binned = bin_table(self.columns, maps, n_rows, team, self.workspace)
             return self._binned
 
     def codes_by_column(self, n_threads: int) -> Codes:
@@ -50,19 +51,13 @@ class CpuTrainer:
         with self._lock:
             if self._by_column is None:
                 self._by_column = Codes(
-                    transposed(binned.codes, n_threads), binned.maps, 1, binned.n_rows
+                    transposed(binned.codes, Team(n_threads)), binned.maps, 1, binned.n_rows
                 )
             return self._by_column
 
     def has_missing(self, n_threads: int) -> bool:
         if self._has_missing is None:
-            found: list[bool] = []
-
-            def look(start: int, end: int) -> None:
-                found.append(any(found) or any_missing(self.columns, start, end, np.empty(256)))
-
-            share_ranges(look, self.table.n_rows, n_threads, self.table.n_rows * len(self.columns))
-            self._has_missing = any(found)
+            self._has_missing = any_missing(self.columns, self.table.n_rows, Team(n_threads))
         return self._has_missing
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:

@@ -19,6 +19,7 @@ from jtree_kernels.cuda.records import SHARED_COUNTERS, TO_CUTS
 from jtree_kernels.cuda.setting import Setting
 from jtree_kernels.cuda.sources import Group
 from jtree_kernels.cuda.summary import describe, root_entries, upload_nodes
+from jtree_kernels.runtime.team import Team
 from jtree_kernels.table import columns as host_columns
 from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
 
@@ -31,7 +32,7 @@ def _choose_edges(setting: Setting, table: Table, n_threads: int) -> tuple[Array
     setting.gpu.launch_each("read_rows", values.size, *arguments)
     sampled = dataclasses.replace(table, cells=memory.download(values)[0].reshape(len(rows), -1))
     every_row = np.arange(len(rows), dtype=np.int32)
-    return bin_edges(choose_maps(host_columns.locate_columns(sampled), every_row, n_threads))
+    return bin_edges(choose_maps(host_columns.locate_columns(sampled), every_row, Team(n_threads)))
 
 
 def _code_table(setting: Setting, edges: Array, n_bins: Array) -> Group:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import binding, ir
@@ -17,7 +17,7 @@ Pointer = Any  # indexed like a flat array, without a length or negative indices
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
     """`intrinsic`, with a type that tells mypy that callers omit the typing context."""
     return intrinsic(typer)
 
@@ -34,20 +34,29 @@ def _address(context: Any, builder: Any, source: Any, value: Any, index: Any) ->
     return builder.gep(value, [index], inbounds=True)
 
 
+def _flat_view(context: Any, builder: Any, dtype: Any, address: Any, length: Any) -> Any:
+    view = context.make_array(types.Array(dtype, 1, "C"))(context, builder)
+    itemsize = _I64(context.get_abi_sizeof(context.get_data_type(dtype)))
+    context.populate_array(
+        view, data=address, shape=[length], strides=[itemsize], itemsize=itemsize, meminfo=None
+    )
+    return view._getvalue()
+
+
 def _point(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
     address = _address(context, builder, source, value, index)
     if not numba.config.BOUNDSCHECK:
         return address
-    from numba.np.arrayobj import populate_array  # slow to import
-
-    whole = context.make_array(source)(context, builder, value)
-    rest = context.make_array(_pointer_type(source))(context, builder)
-    length = builder.sub(whole.nitems, index)
-    populate_array(rest, address, [length], [whole.itemsize], whole.itemsize, None)
-    return rest._getvalue()
+    n_items = context.make_array(source)(context, builder, value).nitems
+    return _flat_view(context, builder, source.dtype, address, builder.sub(n_items, index))
 
 
-@_operation
+def first_element(context: Any, builder: Any, source: Any, value: Any) -> tuple[Any, Any]:
+    """Generate `at(value, 0)`; return its type and value."""
+    return _pointer_type(source), _point(context, builder, source, value, _I64(0))
+
+
+@operation
 def at(typing: Any, source: Any, index: Any) -> Any:
     """A pointer to a flat position of a C-ordered array of numbers, or further along a pointer.
 
@@ -62,33 +71,65 @@ def at(typing: Any, source: Any, index: Any) -> Any:
         return _pointer_type(source)(source, types.int64), generate
 
 
-def _lightened(kind: Any) -> Any:
-    if isinstance(kind, types.BaseNamedTuple):
-        return types.BaseTuple.from_types([_lightened(t) for t in kind], kind.instance_class)
+class PerThread(NamedTuple):
+    """Scratch with a row for each thread, of which the first `n` elements are in use."""
+
+    rows: Any
+    stride: int
+    n: int
+
+
+def _is_per_thread(kind: Any) -> bool:
+    return getattr(kind, "instance_class", None) is PerThread
+
+
+def _lightened(kind: Any, takes_row: bool) -> Any:
+    if takes_row and _is_per_thread(kind):
+        return _lightened(types.Array(kind[0].dtype, 1, "C"), False)
+    if isinstance(kind, types.BaseTuple):
+        members = [_lightened(member, takes_row) for member in kind]
+        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
     is_plain = isinstance(kind, types.Array) and not isinstance(kind.dtype, types.Record)
     return _pointer_type(kind) if is_plain else kind
 
 
-def _lighten(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.BaseNamedTuple):
+def _lighten(context: Any, builder: Any, kind: Any, value: Any, thread: Any) -> Any:
+    light = _lightened(kind, thread is not None)
+    if thread is not None and _is_per_thread(kind):
+        rows, stride, n = cgutils.unpack_tuple(builder, value)
+        row = _address(context, builder, kind[0], rows, builder.mul(thread, stride))
+        is_view = isinstance(light, types.Array)
+        return _flat_view(context, builder, light.dtype, row, n) if is_view else row
+    if isinstance(kind, types.BaseTuple):
         members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-        values = [_lighten(context, builder, *member) for member in members]
-        return context.make_tuple(builder, _lightened(kind), values)
-    return value if _lightened(kind) == kind else _point(context, builder, kind, value, _I64(0))
+        values = [_lighten(context, builder, *member, thread) for member in members]
+        return context.make_tuple(builder, light, values)
+    return value if light == kind else _point(context, builder, kind, value, _I64(0))
 
 
-@_operation
+@operation
 def pointers(typing: Any, group: Any) -> Any:
-    """A named tuple with its arrays of numbers replaced by pointers, cheap to pass on."""
+    """A tuple with its arrays of numbers replaced by pointers, cheap to pass on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = _lighten(context, builder, group, arguments[0])
+        result = _lighten(context, builder, group, arguments[0], None)
         return impl_ret_borrowed(context, builder, signature.return_type, result)
 
-    return _lightened(group)(group), generate
+    return _lightened(group, False)(group), generate
 
 
-@_operation
+@operation
+def own(typing: Any, group: Any, thread: Any) -> Any:
+    """As `pointers`, but each PerThread becomes that thread's row."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = _lighten(context, builder, group, *arguments)
+        return impl_ret_borrowed(context, builder, signature.return_type, result)
+
+    return _lightened(group, True)(group, types.int64), generate
+
+
+@operation
 def with_first(typing: Any, group: Any, first: Any) -> Any:
     """A named tuple with another value in its first field."""
 
@@ -98,7 +139,7 @@ def with_first(typing: Any, group: Any, first: Any) -> Any:
     return group(group, group[0]), generate
 
 
-@_operation
+@operation
 def load(typing: Any, address: Any, dtype: Any) -> Any:
     """The number of a NumPy type at an integer address, aligned or not."""
 
@@ -116,7 +157,7 @@ def _prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [address, for_reading, keep_close, data])
 
 
-@_operation
+@operation
 def prefetch(typing: Any, source: Any, index: Any) -> Any:
     """Start loading `source[index]`, or for an integer `source` the byte at `source + index`."""
 
@@ -130,30 +171,32 @@ def prefetch(typing: Any, source: Any, index: Any) -> Any:
     return types.none(source, types.int64), generate
 
 
-def _atomic(operation: str) -> Callable[..., Any]:
+def _atomic(name: str, ordering: str) -> Callable[..., Any]:
     def typer(typing: Any, source: Any, index: Any, amount: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             address = _address(context, builder, source, *arguments[:2])
-            return builder.atomic_rmw(operation, address, arguments[2], "monotonic")
+            return builder.atomic_rmw(name, address, arguments[2], ordering)
 
         return types.int64(source, types.int64, types.int64), generate
 
-    return _operation(typer)
+    return operation(typer)
 
 
-atomic_add = _atomic("add")  # (int64s, index, amount) -> the value before
-atomic_max = _atomic("max")
+# (int64s, index, number) -> the value before. The first two also order the accesses around them.
+atomic_add = _atomic("add", "seq_cst")
+atomic_swap = _atomic("xchg", "seq_cst")
+atomic_max = _atomic("max", "monotonic")
 
 
-@_operation
+@operation
 def atomic_read(typing: Any, source: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, source, *arguments), "monotonic", 8)
+        return builder.load_atomic(_address(context, builder, source, *arguments), "seq_cst", 8)
 
     return types.int64(source, types.int64), generate
 
 
-@_operation
+@operation
 def pause(typing: Any) -> Any:
     """Tell the processor that this is a waiting loop."""
 
@@ -179,7 +222,7 @@ class _JobsModel(models.StructModel):
         )
 
 
-@_operation
+@operation
 def jobs(typing: Any, queue: Any, n: Any) -> Any:
     """Like `range(n)`, but the threads that share `queue` each get different numbers."""
 
@@ -201,7 +244,7 @@ def _next_job(context: Any, builder: Any, signature: Any, arguments: Any, result
     result.yield_(job)
 
 
-@_operation
+@operation
 def add_four(typing: Any, target: Any, source: Any) -> Any:
     """`target[:4] += source[:4]` on int64s as one vector operation, which LLVM does not find."""
 
@@ -217,7 +260,7 @@ def add_four(typing: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), generate
 
 
-@_operation
+@operation
 def rank_sixteen(typing: Any, keys: Any, first: Any, n: Any, ranks: Any) -> Any:
     """For sixteen int32 keys from `first` on, write how many of `keys[:n]` are smaller."""
 
@@ -247,14 +290,14 @@ def _reinterpretation(before: Any, after: Any) -> Callable[..., Any]:
 
         return after(before), generate
 
-    return _operation(typer)
+    return operation(typer)
 
 
 bits_of = _reinterpretation(types.float64, types.int64)
 float_of = _reinterpretation(types.int64, types.float64)
 
 
-@_operation
+@operation
 def nearest(typing: Any, number: Any) -> Any:
     """A float rounded to the nearest int64, ties to even."""
 
@@ -267,7 +310,7 @@ def nearest(typing: Any, number: Any) -> Any:
     return types.int64(types.float64), generate
 
 
-@_operation
+@operation
 def bit_length(typing: Any, number: Any) -> Any:
     """As `int.bit_length`, with the int64 read as unsigned."""
 
@@ -277,7 +320,7 @@ def bit_length(typing: Any, number: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-@_operation
+@operation
 def shift_right(typing: Any, number: Any, places: Any) -> Any:
     """`number >> places` with the int64 read as unsigned."""
 
@@ -287,7 +330,7 @@ def shift_right(typing: Any, number: Any, places: Any) -> Any:
     return types.int64(types.int64, types.int64), generate
 
 
-@_operation
+@operation
 def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice between two numbers that never becomes a branch: for unpredictable conditions."""
     result = typing.unify_types(if_true, if_false)
@@ -310,7 +353,7 @@ def _extreme(comparison: str) -> Callable[..., Any]:
 
         return result(result, result), generate
 
-    return _operation(typer)
+    return operation(typer)
 
 
 # One instruction each, where `min` and `max` also look for NaN. A NaN first gives the second.
@@ -318,7 +361,7 @@ lesser = _extreme("<")
 greater = _extreme(">")
 
 
-@_operation
+@operation
 def given(typing: Any, value: Any) -> Any:
     """`value is not None` as a compile-time constant, also for a member of a tuple."""
 
@@ -328,7 +371,7 @@ def given(typing: Any, value: Any) -> Any:
     return types.boolean(value), generate
 
 
-@_operation
+@operation
 def or_one(typing: Any, count: Any) -> Any:
     """`count`, or for None a constant 1 that lets LLVM remove loops over it."""
 

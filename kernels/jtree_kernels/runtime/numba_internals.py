@@ -23,12 +23,22 @@ from numba import config, types
 from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from jtree_kernels.runtime.forks import at_fork
+
 # Under bounds checking pointers are views, which only functions that count references may return.
 COUNTS_REFERENCES = bool(config.BOUNDSCHECK)
+
+# A child would inherit the compiler in mid-step, and locked, so a fork waits for it.
+at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 class _Fragment(JITCodeLibrary):

@@ -23,7 +23,7 @@ from jtree_kernels.runtime.intrinsics import (
     select,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import read_rows
 
 # A feature with few distinct values has a bin for each (LISTED), and a categorical one its levels.
@@ -226,7 +226,7 @@ def sampled_rows(n_rows: int) -> Array:
     return ((places + places * 0.6180339887 % 1) * (n_rows / len(places))).astype(np.int32)
 
 
-def choose_maps(columns: Array, rows: Array, n_threads: int) -> BinMaps:
+def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
     n_features, n_sampled = len(columns), len(rows)
     out = BinMaps(
         np.zeros(n_features, BIN_MAP),
@@ -240,5 +240,6 @@ def choose_maps(columns: Array, rows: Array, n_threads: int) -> BinMaps:
         samples.sort()
         _choose_maps(columns, start, samples, np.empty(N_BUCKETS, np.int64), out)
 
-    share_ranges(choose, n_features, n_threads, 15 * n_features * n_sampled)
+    size = team.job_size(n_features, -(-(2**12) // n_sampled), 2**18 // n_sampled)
+    team.each_range(n_features, size, choose)
     return out

@@ -5,8 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array, Record, Table
-from jtree_kernels.runtime.intrinsics import Pointer, at, load, prefetch
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    atomic_read,
+    atomic_swap,
+    lesser,
+    load,
+    prefetch,
+)
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.team import Board, Team, run_jobs
+from jtree_kernels.runtime.workspace import PerThread, own, per_thread
 
 # The addresses are valid for as long as the Table lives.
 COLUMN = np.dtype(
@@ -14,6 +24,7 @@ COLUMN = np.dtype(
     align=True,
 )
 FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32 = range(len(CELL_DTYPES))
+TILE = 256  # rows read together, while their cells are in the first-level cache
 
 
 def locate_columns(table: Table) -> Array:
@@ -96,19 +107,36 @@ def read_range(column: Record, first_row: int, n: int, values: Pointer) -> None:
             values[i] = _integer_at(column, address + i * stride)
 
 
-@kernel
-def any_missing(columns: Array, start: int, end: int, values: Array) -> bool:
-    """Whether any of a range of rows lacks a value. `values` is scratch for a tile of rows."""
-    for first_row in range(start, end, len(values)):
-        n, found = min(len(values), end - first_row), False
+@inline
+def _look_for_missing(
+    job: int, thread: int, columns: Array, n_rows: int, size: int, tiles: PerThread, found: Array
+) -> None:
+    values, end = own(tiles, thread), lesser((job + 1) * size, n_rows)
+    for first_row in range(job * size, end, TILE):
+        if atomic_read(found, 0):
+            return
+        n, any_here = lesser(TILE, end - first_row), False
         for column in columns:
             if column.type <= FLOAT64 or column.nullable:
-                read_range(column, first_row, n, at(values, 0))
+                read_range(column, first_row, n, values)
                 for i in range(n):
-                    found |= values[i] != values[i]
-        if found:
-            return True
-    return False
+                    any_here |= values[i] != values[i]
+        if any_here:
+            atomic_swap(found, 0, 1)
+
+
+@kernel
+def _find_missing(
+    board: Board, columns: Array, n_rows: int, size: int, tiles: PerThread, found: Array
+) -> None:
+    run_jobs(board, -(-n_rows // size), _look_for_missing, (columns, n_rows, size, tiles, found))
+
+
+def any_missing(columns: Array, n_rows: int, team: Team) -> bool:
+    size = team.job_size(n_rows, 2**16 // len(columns), max(TILE, 2**22 // len(columns)))
+    found = np.zeros(1, np.int64)
+    _find_missing(team.board, columns, n_rows, size, per_thread(team, TILE, np.float64), found)
+    return bool(found[0])
 
 
 @kernel

@@ -16,6 +16,8 @@ from jtree_kernels.cpu.rule.task import SLOTS, SQUARES, WEIGHT, Entries, root_ba
 from jtree_kernels.cpu.storage.dense import bin_table, interpolate
 from jtree_kernels.runtime.intrinsics import at
 from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import (
     CATEGORICAL,
     CODE_BITS,
@@ -81,8 +83,8 @@ def histogram(
     rule = SplitRule("gini" if sample.n_classes else "squared_error")
     columns = locate_columns(table)
     setting = Setting.of(table, columns, sample, rule, False, n_threads)
-    maps = choose_maps(columns, sampled_rows(table.n_rows), n_threads)
-    binned = bin_table(columns, maps, table.n_rows, n_threads)
+    maps = choose_maps(columns, sampled_rows(table.n_rows), Team(n_threads))
+    binned = bin_table(columns, maps, table.n_rows, Team(n_threads), Workspace())
     entries, sizes = Entries.of_sample(setting.task, sample), np.bincount(node_ids, None, n_nodes)
     if n_nodes > 1:  # NumPy sorts 16-bit integers by radix
         order = (node_ids.astype(np.uint16) if n_nodes <= 2**16 else node_ids).argsort(stable=True)

@@ -14,7 +14,6 @@ from jtree_kernels.runtime.intrinsics import (
     atomic_max,
     bit_length,
     bits_of,
-    jobs,
     lesser,
     nearest,
     pointers,
@@ -22,8 +21,8 @@ from jtree_kernels.runtime.intrinsics import (
     shift_right,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.recycling import recycled
-from jtree_kernels.runtime.threads import share, share_ranges
+from jtree_kernels.runtime.team import Board, Team, run_jobs
+from jtree_kernels.runtime.workspace import Workspace, own
 from jtree_kernels.table.bin_maps import (
     BIN_MAP,
     CATEGORICAL,
@@ -36,9 +35,8 @@ from jtree_kernels.table.bin_maps import (
     bucket_position,
     coarse_code,
 )
-from jtree_kernels.table.columns import read_range
+from jtree_kernels.table.columns import TILE, read_range
 
-_TILE = 256  # rows coded together, while their cells are in the first-level cache
 _GROUP = 32  # features coded together: a cache line of codes
 _MEMO_BITS = 12
 
@@ -166,61 +164,78 @@ def _code_tile(
         by_row[i * n_features + feature] = codes[i]
 
 
+@inline
+def _code_block(
+    job: int, thread: int, columns: Array, maps: BinMaps, out: Binned, size: int, shared: _Scratch
+) -> None:
+    """A group of features in a block of `size` rows."""
+    group, block = divmod(job, -(-out.n_rows // size))
+    end_row, scratch = lesser((block + 1) * size, out.n_rows), own(shared, thread)
+    end_feature = lesser((group + 1) * _GROUP, len(columns))
+    for feature in range(group * _GROUP, end_feature):
+        bin_map = maps.maps[feature]
+        if bin_map.kind == LISTED:
+            memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
+            for slot in range(1 << _memo_bits(bin_map)):
+                memo[2 * slot], memo[2 * slot + 1] = -1, bin_map.missing_code  # -1 is a NaN
+    for start in range(block * size, end_row, TILE):
+        n = lesser(TILE, end_row - start)
+        for feature in range(group * _GROUP, end_feature):
+            _code_tile(columns[feature], feature, start, n, maps, out, scratch)
+
+
 @kernel
 def _code_cells(
-    columns: Array, maps: BinMaps, out: Binned, block: int, scratch: _Scratch, queue: Array
+    board: Board, columns: Array, maps: BinMaps, out: Binned, size: int, scratch: _Scratch
 ) -> None:
-    maps_, out_, scratch_ = pointers(maps), pointers(out), pointers(scratch)
-    n_blocks, n_groups = -(-out.n_rows // block), -(-len(columns) // _GROUP)
-    for task in jobs(queue, n_blocks * n_groups):
-        first_row, first_feature = task % n_blocks * block, task // n_blocks * _GROUP
-        end_row = lesser(first_row + block, out.n_rows)
-        end_feature = lesser(first_feature + _GROUP, len(columns))
-        for feature in range(first_feature, end_feature):
-            bin_map = maps.maps[feature]
-            memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
-            for slot in range(1 << _memo_bits(bin_map) if bin_map.kind == LISTED else 0):
-                memo[2 * slot], memo[2 * slot + 1] = -1, bin_map.missing_code  # -1 is a NaN
-        for start in range(first_row, end_row, _TILE):
-            n = lesser(_TILE, end_row - start)
-            for feature in range(first_feature, end_feature):
-                _code_tile(columns[feature], feature, start, n, maps_, out_, scratch_)
+    n_jobs = -(-out.n_rows // size) * -(-len(columns) // _GROUP)
+    run_jobs(board, n_jobs, _code_block, (columns, pointers(maps), pointers(out), size, scratch))
 
 
-def bin_table(columns: Array, maps: BinMaps, n_rows: int, n_threads: int) -> Binned:
+def bin_table(
+    columns: Array, maps: BinMaps, n_rows: int, team: Team, workspace: Workspace
+) -> Binned:
     n_features = len(columns)
     extremes = np.empty((n_features, MAX_LISTED, 2), np.int64)
     listed = maps.maps["kind"] == LISTED
     n_listed = maps.maps["missing_code"].max(initial=0, where=listed)
     extremes[listed, :n_listed] = -(2**63)
-    codes = recycled((n_rows, n_features), np.uint16)
-    coarse = recycled((n_features, n_rows), np.uint8)
+    codes = workspace.empty((n_rows, n_features), np.uint16)
+    coarse = workspace.empty((n_features, n_rows), np.uint8)
     binned = Binned(codes, coarse, maps.maps, extremes, n_rows)
-    n_blocks = max(-(-4 * n_threads * _GROUP // max(n_features, _GROUP)), n_rows >> 18)
-    block = -(-n_rows // (n_blocks * _TILE)) * _TILE
-
-    def code(thread: int, queue: Array) -> None:
-        memos = recycled((_GROUP, 2 << _MEMO_BITS), np.int64)
-        scratch = _Scratch(np.empty(_TILE), np.empty(_TILE, np.int32), memos)
-        _code_cells(columns, maps, binned, block, scratch, queue)
-
-    share(code, n_threads, 1.5 * n_rows * n_features)
+    n_tiles, n_groups = -(-n_rows // TILE), -(-n_features // _GROUP)
+    width = min(n_features, _GROUP)
+    # A job fills its memos afresh, so even one thread's are long.
+    size = TILE * team.job_size(n_tiles * n_groups, 128 // width, 512)
+    scratch = _Scratch(
+        workspace.per_thread(team, TILE, np.float64),
+        workspace.per_thread(team, TILE, np.int32),
+        workspace.per_thread(team, width * 2 << _MEMO_BITS if n_listed else 0, np.int64),
+    )
+    _code_cells(team.board, columns, maps, binned, size, scratch)
     seen = extremes[listed, :n_listed]
     maps.maps["is_exact"][listed] = (seen[..., 0] <= ~seen[..., 1]).all(axis=1)
     return binned
 
 
-@kernel
-def _transpose(codes: Array, start: int, end: int, out: Array) -> None:
+@inline
+def _transpose_block(job: int, thread: int, codes: Array, size: int, out: Array) -> None:
     (n_rows, n_features), source = codes.shape, at(codes, 0)
-    for first in range(start, end, _TILE):
+    end = lesser((job + 1) * size, n_rows)
+    for first in range(job * size, end, TILE):
         for feature in range(n_features):
             target = at(out, feature * n_rows)
-            for row in range(first, lesser(first + _TILE, end)):
+            for row in range(first, lesser(first + TILE, end)):
                 target[row] = source[row * n_features + feature]
 
 
-def transposed(codes: Array, n_threads: int) -> Array:
+@kernel
+def _transpose(board: Board, codes: Array, size: int, out: Array) -> None:
+    run_jobs(board, -(-len(codes) // size), _transpose_block, (codes, size, out))
+
+
+def transposed(codes: Array, team: Team) -> Array:
     out = np.empty(codes.shape[::-1], codes.dtype)
-    share_ranges(lambda *rows: _transpose(codes, *rows, out), len(codes), n_threads, codes.size / 2)
+    size = TILE * team.job_size(-(-len(codes) // TILE), 1, 2**15 // codes.shape[1])
+    _transpose(team.board, codes, size, out)
     return out
