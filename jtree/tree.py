@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +20,7 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.cpu.predict.router import CpuRouter
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees import structure
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from jtree.estimators.devices import choose_backend, on_host, training_table
 from jtree.table import Schema, read_labels, read_targets, read_weights
 from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
+from jtree_kernels.runtime.forks import cached_property
 
 
 @dataclass(eq=False)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees.pruning.sizes import best_of_size
 from jtree_kernels.trees.pruning.sweeps import risk_falls
 from jtree_kernels.trees.pruning.weakest_link import TIE, cap_by_parents, form_links

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from jtree.tree import Tree
 from jtree_kernels.contract import LEAF, Array, Table
 from jtree_kernels.cpu.backend import CPU
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.threads import share_ranges
 from jtree_kernels.table.columns import locate_columns
 from jtree_kernels.trees.pruning import losses

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any, Literal
+
+from jtree_kernels.runtime.forks import cached_property
 
 Kind = Literal["number", "boolean", "date", "datetime", "duration", "ordinal", "category"]
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from jtree_kernels.contract import Array, Table, TreeArrays
@@ -11,6 +9,7 @@ from jtree_kernels.cuda.columns import locate_columns
 from jtree_kernels.cuda.device import THREADS_PER_ITEM_BLOCK, Gpu, Memory, threads_for
 from jtree_kernels.cuda.records import FORK
 from jtree_kernels.cuda.sources import Buffer, Group
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees.structure import node_depths
 
 _MOST_FORK_BYTES = 2**26

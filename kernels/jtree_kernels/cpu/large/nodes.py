@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from jtree_kernels.cpu.rule.surrogates import agreement_for
 from jtree_kernels.cpu.rule.task import BY_GAIN
 from jtree_kernels.cpu.rule.workspace import integers
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.recycling import recycled
 
 MAX_BATCH_ENTRIES = 2**20
