@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from jtree.estimators.devices import choose_backend, on_host, training_table
 from jtree.table import Schema, read_labels, read_targets, read_weights
-from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
+from jtree_kernels.contract import MAX_LEVELS, Array, Backend, Sample, Table, Trainer
 from jtree_kernels.runtime.forks import cached_property
 
 
@@ -35,6 +35,12 @@ class TrainingSet:
         device: str = "auto",
     ) -> TrainingSet:
         table, schema = training_table(X, categorical_features)
+        if (n_levels := int(table.n_levels.max())) > MAX_LEVELS:
+            raise ValueError(
+                f"Column {schema.cite_column(int(table.n_levels.argmax()))} of X has {n_levels:,} "
+                f"levels, and the limit is {MAX_LEVELS:,}. Drop it if it is an identifier; "
+                "otherwise group its rare levels, or convert it to numbers or dates."
+            )
         if labelled:
             targets, classes = read_labels(on_host(y), table.n_rows)
         else:

@@ -15,6 +15,7 @@ from jtree.estimators.devices import host_table, prediction_table
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
 from jtree.export.wording import Wording, percent
+from jtree.table.names import in_column_order
 from jtree_kernels.contract import Array, Table
 from jtree_kernels.trees.explanation import NO_TEST, OWN_TEST, trace_row
 
@@ -58,7 +59,7 @@ def explain(
 ) -> Explanation:
     """The path of one row, and how far each feature moved its prediction from the root's.
 
-    `row` is a table of one row, a sequence of values, or a dict or Series keyed by column name.
+    `row` is a table of one row, a sequence of values, or a dict or Series keyed by heading.
     """
     words = Wording(model, "explain", feature_names, class_names, _DECIMALS)
     tree = words.tree
@@ -101,9 +102,10 @@ def explain(
 def _read_row(model: Any, row: Any) -> Table:
     schema = model.schema_
     if isinstance(row, Mapping) or (getattr(row, "ndim", 0) == 1 and hasattr(row, "keys")):
-        row = _in_column_order(dict(row.items()), schema.names)
+        row = in_column_order(list(row.items()), schema)
     if not sparse.issparse(row) and not hasattr(row, "columns"):
-        schema = replace(schema, names=None)  # bare values are in order and have no names to check
+        # Bare values are in order, and have no headings to check.
+        schema = replace(schema, names=None, headings=None)
         if not hasattr(row, "flags"):  # not an array, on the host or a device
             row = np.array(list(row), object)
         row = row.reshape(1, -1) if row.ndim == 1 else row
@@ -111,17 +113,6 @@ def _read_row(model: Any, row: Any) -> Table:
     if table.n_rows != 1:
         raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
     return host_table(table)
-
-
-def _in_column_order(row: dict[Any, Any], names: tuple[str, ...] | None) -> list[Any]:
-    if names is None:
-        return list(row.values())
-    if row.keys() != set(names):
-        absent, unknown = [n for n in names if n not in row], [n for n in row if n not in names]
-        raise ValueError(
-            f"The row's names differ from those seen in fit. Absent: {absent}. Unknown: {unknown}."
-        )
-    return [row[name] for name in names]
 
 
 def _step(

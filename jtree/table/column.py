@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import reprlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -14,6 +15,11 @@ import numpy as np
 from jtree_kernels.contract import CELL_DTYPES, Array
 
 NATIVE_DTYPES = frozenset(CELL_DTYPES)
+MOMENTS = (dt.date, np.datetime64)
+DURATIONS = (dt.timedelta, np.timedelta64, dt.time)
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
 
 
 class Column(NamedTuple):
@@ -22,24 +28,31 @@ class Column(NamedTuple):
     dictionary: Sequence[Any] | None = None  # in any order; may hold unused and missing values
     declared: Literal["category", "ordinal"] | None = None  # by its dtype
     time_zone: str | None = None  # of datetimes, which are then held in UTC
+    # All of an ordinal's levels in their order: once, or for each chunk that declares its own.
+    declared_orders: Callable[[], list[list[Any]]] | None = None
 
 
 class ColumnError(ValueError):
     """What is wrong with a column, as the rest of a sentence that starts with its name."""
 
-    def about(self, subject: str) -> Exception:
-        return ValueError(f"{subject} {self}")
+    def __init__(self, predicate: str, culprit: str | None = None) -> None:
+        super().__init__(predicate)
+        self.culprit = culprit  # a value that shows the fault, for a list of several columns
+
+    def about(self, subject: str, postscript: str = "") -> Exception:
+        return ValueError(f"{subject} {self}{postscript}")
 
 
 class CellTypeError(ColumnError):
     def __init__(self, value: Any) -> None:
         super().__init__(
             f"holds {shown(value)}, of type {type(value).__name__}: each cell of this argument "
-            "must be a string, a number, a boolean, a date or a duration."
+            "must be a string, a number, a boolean, a date or a duration.",
+            shown(value),
         )
 
-    def about(self, subject: str) -> Exception:
-        return TypeError(f"{subject} {self}")
+    def about(self, subject: str, postscript: str = "") -> Exception:
+        return TypeError(f"{subject} {self}{postscript}")
 
 
 COMPLEX = "holds complex numbers, which have no order. Complex data not supported."
@@ -47,7 +60,7 @@ COMPLEX = "holds complex numbers, which have no order. Complex data not supporte
 
 def shown(value: Any) -> str:
     """A value of any size, short enough for a message."""
-    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+    return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
 
 def is_number(value: Any) -> bool:
@@ -62,6 +75,20 @@ def is_missing(value: Any) -> bool:
         return True
     pandas = sys.modules.get("pandas")
     return (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def numpy_time(value: Any) -> Any:
+    """A datetime64, in UTC if there is a zone; for a duration or time of day, a timedelta64."""
+    if hasattr(value, "asm8"):  # pandas' scalars, whose nanoseconds NumPy would drop
+        return value.asm8
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min
+    if isinstance(value, DURATIONS):
+        return np.timedelta64(value)  # type: ignore[call-overload]
+    if getattr(value, "tzinfo", None) is not None:
+        # In NumPy, since UTC may lie outside Python's years 1 to 9999.
+        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(value.utcoffset())
+    return np.datetime64(value)
 
 
 def gaps(column: Column) -> Array | None:

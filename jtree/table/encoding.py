@@ -13,7 +13,7 @@ from jtree.table.column import COMPLEX, CellTypeError, Column, ColumnError, gaps
 from jtree_kernels.contract import Array
 
 _HEAD = 4096  # so many rows usually show every value of a column that has few
-_SLOT_BITS = 18  # a table of slots that stays in cache, and holds MAX_LEVELS with room to spare
+_SLOT_BITS = 18  # a table of slots that stays in cache
 
 
 def used_positions(positions: Array, n: int) -> Array:
@@ -102,6 +102,9 @@ def _encode_by_equality(values: Array) -> tuple[Array, list[Any]]:
     try:
         return np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells)), list(numbers)
     except TypeError:
+        if any(cell is np.ma.masked for cell in cells):  # a gap that cannot be hashed
+            unmasked = (None if cell is np.ma.masked else cell for cell in cells)
+            return _encode_by_equality(np.fromiter(unmasked, object, len(cells)))
         odd = next((cell for cell in cells if not isinstance(cell, Hashable)), cells[0])
         raise CellTypeError(odd) from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from jtree.table.encoding import encoded
 from jtree.table.frames import Source
 from jtree.table.levels import match_levels, read_category, read_ordinal
 from jtree.table.names import check_names, read_names, select_columns
-from jtree.table.objects import as_numbers, typed, with_dates_parsed
+from jtree.table.objects import as_numbers, is_all_blank, typed, with_times_parsed
 from jtree.table.schema import Feature, Schema
 from jtree.table.sources import open_source
 from jtree.table.times import describe_times, time_numbers
@@ -33,6 +34,8 @@ def _open(X: Any, keep_types: bool) -> Source:
     if shape[:1] == (0,) or shape[1:] == (0,):
         what = "sample" if shape[0] == 0 else "feature"
         raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if len(shape) < 2 and isinstance(X, list | tuple) and isinstance(X[0], Mapping):
+        raise TypeError("X is a list of dicts. Make it a table first, as with pandas.DataFrame(X).")
     if len(shape) < 2:
         raise ValueError(
             f"Expected 2D array, got {len(shape)}D array instead: X has shape {shape}. Reshape "
@@ -82,7 +85,7 @@ def _read_column(column: Column, is_listed: bool, allows_levels: bool) -> tuple[
         codes, feature = read_ordinal(column)
         return (codes, True), feature
     is_declared = is_listed or (column.declared is not None and allows_levels)
-    column = encoded(column) if is_declared else with_dates_parsed(typed(column))
+    column = encoded(column) if is_declared else with_times_parsed(typed(column))
     if column.dictionary is not None and allows_levels:
         codes, feature = read_category(column, is_declared)
         return (codes, True), feature if feature.levels else _EMPTY
@@ -111,7 +114,7 @@ def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     allows_levels = categorical_features is not None
     source = _open(X, keep_types=allows_levels and not isinstance(categorical_features, str))
     names = read_names(source.headings)
-    listed = select_columns(categorical_features, source.shape[1], names)
+    listed = select_columns(categorical_features, source.shape[1], source.headings)
     if source.grid is not None and not listed:
         table, features = Table.of_numbers(readable(source.grid)), _grid_features(source.grid)
     else:
@@ -125,19 +128,20 @@ def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     return table, Schema(features, names)
 
 
-def _conform_column(column: Column, feature: Feature) -> Cells:
+def _conform_column(column: Column, feature: Feature, subject: Callable[[], str]) -> Cells:
     if feature.is_empty:
         return _nothing(column)
     if feature.kind in ("category", "ordinal"):
-        return match_levels(encoded(column), feature), True
+        return match_levels(encoded(column), feature, subject), True
     is_numeric = feature.kind in ("number", "boolean")
     if is_numeric and _is_ready(column):
         return column.values, False
-    column = typed(column) if is_numeric else with_dates_parsed(typed(column))
+    column = typed(column) if is_numeric else with_times_parsed(typed(column))
     kind = column.values.dtype.kind
     if is_numeric and column.dictionary is None and kind not in "mM":
         return number_cells(column.values, column.missing)
-    if _is_empty(column):  # a reader cannot tell the type of a column without values
+    # A reader cannot tell the type of a column without values.
+    if _is_empty(column) or is_all_blank(column):
         return _nothing(column)
     if is_numeric:
         column = as_numbers(column, f"it held {feature.kind}s in fit")
@@ -145,7 +149,7 @@ def _conform_column(column: Column, feature: Feature) -> Cells:
     if kind != ("m" if feature.kind == "duration" else "M"):
         held = {"m": "durations", "M": "dates"}.get(kind, "numbers")
         if column.dictionary is not None:
-            held = "text that is not all ISO 8601 dates"
+            held = "text that is not all ISO 8601 dates or all times such as 13:45:00"
         raise ColumnError(f"holds {held}, but held {feature.kind}s in fit. Convert it.")
     return number_cells(*time_numbers(column, feature))
 
@@ -171,5 +175,10 @@ def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
         )
     if source.grid is not None and schema.is_numeric:
         return Table.of_numbers(readable(source.grid))
-    columns = source.read("X", lambda column, i: _conform_column(column, features[i]))
-    return _table(columns, features)
+
+    def conform(column: Column, index: int) -> Cells:
+        return _conform_column(
+            column, features[index], lambda: f"Column {schema.cite_column(index)} of X"
+        )
+
+    return _table(source.read("X", conform), features)

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from jtree.table import dictionaries
 from jtree.table.column import Column, ColumnError
+from jtree.table.schema import cite_column
 from jtree.table.times import zone_name
 from jtree_kernels.contract import Array
 
 # Up to so many rows, copying a column of numbers takes less time than handling it by itself.
 _SHORT = 2048
+_MOST_LISTED = 100  # columns in one error
 
 Result = TypeVar("Result")
 
@@ -29,17 +32,36 @@ class Source(NamedTuple):
     convert: Callable[[Any], Column] = Column  # ...and their reader
 
     def read(self, name: str, reader: Callable[[Column, int], Result]) -> list[Result]:
-        """`reader(column, position)` for each column. An error gets the column's name."""
-        is_series, results = len(self.shape) == 1, []
+        """`reader(column, position)` for each column. One error names all that it refuses."""
+        results, errors = [], {}
         parts = self.parts if self.grid is None else self.grid.T
-        for index in range(1 if is_series else self.shape[1]):
+        for index in range(1 if len(self.shape) == 1 else self.shape[1]):
             try:
                 results.append(reader(self.convert(parts[index]), index))
             except ColumnError as error:
-                heading = index if self.headings is None else self.headings[index]
-                subject = f"Input {name}" if is_series else f"Column {heading!r} of {name}"
-                raise error.about(subject) from None
+                errors[index] = error.with_traceback(None)  # which would keep the column alive
+                if len(errors) > _MOST_LISTED:
+                    break
+        if errors:
+            raise self._refusal(name, errors)
         return results
+
+    def _refusal(self, name: str, errors: dict[int, ColumnError]) -> Exception:
+        (index, first), *others = errors.items()
+        if len(self.shape) == 1:
+            return first.about(f"Input {name}")
+        are_names = self.headings is not None and isinstance(self.headings[index], str)
+        lines = [
+            f"\n- {cite_column(self.headings, other, are_names)} "
+            + (f"holds {error.culprit}" if error.culprit else str(error))
+            for other, error in others
+        ]
+        count = f"At least {len(others)}" if len(errors) > _MOST_LISTED else len(others)
+        heading = "Another column is" if len(others) == 1 else f"{count} other columns are"
+        return first.about(
+            f"Column {cite_column(self.headings, index, are_names)} of {name}",
+            f"\n{heading} refused too:{''.join(lines)}" if others else "",
+        )
 
 
 def _objects(values: list[Any]) -> Column:
@@ -66,39 +88,13 @@ def _narwhals_column(native: Any, encode_text: Callable[[Any], Column]) -> Colum
     return _objects(series.to_list())
 
 
-def _arrow_dictionary(chunks: Any) -> Column:
-    array = chunks.combine_chunks()
-    positions = array.indices
-    if positions.null_count or np.dtype(positions.type.to_pandas_dtype()).kind == "u":
-        positions = positions.cast("int32").fill_null(-1)
-    return Column(positions.to_numpy(), None, array.dictionary.to_pylist())
-
-
-def _arrow_text(chunks: Any) -> Column:
-    return _arrow_dictionary(chunks.dictionary_encode())
-
-
 def _arrow_column(chunks: Any) -> Column:
     types, dtype = sys.modules["pyarrow"].types, chunks.type
     if types.is_floating(dtype) or (types.is_integer(dtype) and not chunks.null_count):
         return Column(chunks.to_numpy())
     if types.is_dictionary(dtype):
-        column = _arrow_dictionary(chunks)
-        return column._replace(declared="ordinal" if dtype.ordered else "category")
-    return _narwhals_column(chunks, _arrow_text)
-
-
-def _polars_positions(series: Any) -> Array:
-    positions = series.to_physical()
-    if positions.null_count():
-        positions = positions.cast(sys.modules["polars"].Int32).fill_null(-1)
-    return positions.to_numpy()
-
-
-def _polars_text(series: Any) -> Column:
-    distinct = series.unique().drop_nulls()
-    positions = _polars_positions(series.cast(sys.modules["polars"].Enum(distinct)))
-    return Column(positions, None, distinct.to_list())
+        return dictionaries.arrow_categorical(chunks)
+    return _narwhals_column(chunks, dictionaries.arrow_text)
 
 
 def _is_numpy_number(polars_dtype: Any) -> bool:
@@ -111,14 +107,10 @@ def _polars_column(series: Any) -> Column:
     if _is_numpy_number(dtype) and (dtype.is_float() or not series.null_count()):
         return Column(series.to_numpy())
     if dtype == polars.Enum:
-        return Column(_polars_positions(series), None, dtype.categories.to_list(), "ordinal")
+        return dictionaries.polars_enum(series)
     if dtype == polars.Categorical:
-        # Its numbers refer to a dictionary that all columns in the process may share.
-        distinct = series.unique().drop_nulls()
-        by_number = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
-        dictionary = list(map(by_number.get, range(max(by_number, default=-1) + 1)))
-        return Column(_polars_positions(series), None, dictionary, "category")
-    return _narwhals_column(series, _polars_text)
+        return dictionaries.polars_categorical(series)
+    return _narwhals_column(series, dictionaries.polars_text)
 
 
 def _pandas_column(array: Any) -> Column:
@@ -126,8 +118,7 @@ def _pandas_column(array: Any) -> Column:
         return Column(array)
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
-        declared: Any = "ordinal" if dtype.ordered else "category"
-        return Column(array.codes, None, dtype.categories.tolist(), declared)
+        return dictionaries.pandas_categorical(array)
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return _arrow_column(array.__arrow_array__())
     if isinstance(dtype, pandas.DatetimeTZDtype):

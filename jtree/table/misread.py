@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from jtree.table.column import ColumnError, shown
-from jtree.table.objects import ISO_MOMENT, parse_number
+from jtree.table.spelling import parse_number
+from jtree.table.time_text import parse_time
 
 # As people and spreadsheets write them: 1.5, "1,5", "1 234.5", $12, 12 %, (12), 1e-3.
 _NUMBER = re.compile(
@@ -24,14 +26,18 @@ _DATE = re.compile(
     (?: [T\s] \d\d? : \d\d .* )? \s*""",
     re.VERBOSE | re.IGNORECASE,
 )
+_TIME = re.compile(r"\s*(?:-?\d+ days?,? \+?)?\d+:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M)?\s*", re.I)
+_SAMPLE = 1000  # levels, which suffice to clear a column of ordinary text
 _LONGEST = 40  # characters; also bounds the time that a pattern can take
 _MANY = 20  # more distinct values than this are no list of codes...
 _SEVERAL = 8  # ...and nor are more than this, if they hardly repeat
 _SHARE = 0.8  # of the distinct values
 
 
-def _lookalikes(levels: list[Any], pattern: re.Pattern[str]) -> tuple[list[Any], list[Any]]:
-    """The levels that fit the pattern and those that do not; none fit unless nearly all do."""
+def _lookalikes(
+    levels: Sequence[Any], pattern: re.Pattern[str], share: float
+) -> tuple[list[Any], list[Any]]:
+    """The levels that fit the pattern and those that do not; neither unless that `share` fit."""
     alike, others = [], []
     for level in levels:
         text = str(level)
@@ -39,27 +45,39 @@ def _lookalikes(levels: list[Any], pattern: re.Pattern[str]) -> tuple[list[Any],
             alike.append(level)
         else:
             others.append(level)
-            if len(levels) - len(others) < _SHARE * len(levels):
-                return [], levels
+            if len(levels) - len(others) < share * len(levels):
+                return [], []
     return alike, others
 
 
-def refuse_misread(levels: list[Any], n_rows: int) -> None:
+def refuse_misread(levels: Sequence[Any], n_rows: int) -> None:
     """As categories such values would lose their order, and new ones would count as missing."""
-    for what, pattern, is_plain, remedy in (
+    most = min(_MANY, max(_SEVERAL, n_rows // 2))
+    if len(levels) <= most:
+        return
+    step = len(levels) // _SAMPLE
+    for what, pattern, parse, remedy in (
         (
             "numbers",
             _NUMBER,
-            lambda level: parse_number(level) is not None,
+            parse_number,
             "tell the file's reader how it marks missing values, decimals and thousands",
         ),
-        ("dates", _DATE, lambda level: ISO_MOMENT.fullmatch(str(level)), "give their format"),
+        ("dates", _DATE, parse_time, "give their format"),
+        ("times", _TIME, parse_time, "give their format"),
     ):
-        alike, others = _lookalikes(levels, pattern)
-        if len(alike) > min(_MANY, max(_SEVERAL, n_rows // 2)):
-            examples = others or [level for level in alike if not is_plain(level)] or alike
+        if step > 1 and not _lookalikes(levels[::step], pattern, _SHARE / 2)[0]:
+            continue
+        alike, others = _lookalikes(levels, pattern, _SHARE)
+        if len(alike) > most:
+            unreadable = (level for level in (*others, *alike) if parse(str(level)) is None)
+            # A blank is seldom what kept the column from being read, so it is named last.
+            culprit = shown(
+                next(filter(lambda level: str(level).strip(), unreadable), (others or alike)[0])
+            )
             raise ColumnError(
-                f"is text, such as {shown(examples[0])}, though {len(alike):,} of its "
+                f"is text, such as {culprit}, though {len(alike):,} of its "
                 f"{len(levels):,} distinct values look like {what}. Either convert the column to "
-                f"{what} ({remedy}) or, if they are codes, list it in categorical_features."
+                f"{what} ({remedy}) or, if they are codes, list it in categorical_features.",
+                culprit,
             )

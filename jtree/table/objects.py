@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jtree.table.column import COMPLEX, Column, ColumnError, is_missing, is_number, shown
+from jtree.table.column import (
+    COMPLEX,
+    DURATIONS,
+    MOMENTS,
+    Column,
+    ColumnError,
+    is_missing,
+    is_number,
+    shown,
+)
 from jtree.table.encoding import encoded, used_positions
-from jtree.table.times import DURATIONS, MOMENTS, time_column
+from jtree.table.spelling import BOOLEANS, parse_number
+from jtree.table.time_text import parse_time
+from jtree.table.times import fixed_length, is_calendar_span, time_column
 from jtree_kernels.contract import Array
 
 _FLOAT_READY = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
-ISO_MOMENT = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
-)
 
 
-def used_entries(column: Column) -> tuple[list[int], list[Any]]:
+def used_entries(column: Column) -> tuple[Array, list[Any]]:
     """The positions and values of the dictionary's entries that occur and are not missing."""
     dictionary: Any = column.dictionary
-    used = used_positions(column.values, len(dictionary)).tolist()
-    used = [position for position in used if not is_missing(dictionary[position])]
-    return used, [dictionary[position] for position in used]
+    used = used_positions(column.values, len(dictionary))
+    entries = dictionary
+    if len(used) < len(dictionary):
+        entries = list(map(dictionary.__getitem__, used.tolist()))
+    if set(map(type, entries)) <= {str, int, bool}:
+        return used, entries
+    return _without(is_missing, used, entries)
 
 
-def _spread(column: Column, used: list[int], entries: Column) -> Column:
+def _without(
+    is_gap: Callable[[Any], bool], used: Array, entries: list[Any]
+) -> tuple[Array, list[Any]]:
+    kept = [index for index, value in enumerate(entries) if not is_gap(value)]
+    return used[kept], [entries[index] for index in kept]
+
+
+def _is_blank(value: Any) -> bool:
+    """How a file marks a gap among numbers or times. Among levels it is one more."""
+    return isinstance(value, str) and not value.strip()
+
+
+def _spread(column: Column, used: Array, entries: Column) -> Column:
     """Each row's value, given those of the used entries."""
     size = len(column.dictionary or ()) + 1
     values, missing = np.zeros(size, entries.values.dtype), np.ones(size, np.bool_)
@@ -62,33 +84,42 @@ def typed(column: Column) -> Column:
         return _spread(column, used, Column(numbers))
     if any(all(isinstance(value, types) for value in entries) for types in (MOMENTS, DURATIONS)):
         return _spread(column, used, time_column(entries))
+    if all(map(is_calendar_span, entries)):
+        return _spread(column, used, time_column(list(map(fixed_length, entries))))
     if any(isinstance(value, complex | np.complexfloating) for value in entries):
         raise ColumnError(COMPLEX)
     return column
 
 
-def with_dates_parsed(column: Column) -> Column:
-    """Text that is all ISO 8601 dates, which file readers leave as text, has just one meaning."""
+def _mixes_clocks(texts: list[Any]) -> bool:
+    """Beside "1:02:03", "20:30" may as well be minutes and seconds."""
+    return len({text.count(":") for text in texts if isinstance(text, str)} - {0}) > 1
+
+
+def with_times_parsed(column: Column) -> Column:
+    """Text that is all dates or all times, which file readers leave as text, has one meaning."""
     if column.dictionary is None:
         return column
-    if not all(ISO_MOMENT.fullmatch(text) for text in column.dictionary if isinstance(text, str)):
+    first = column.dictionary[column.values[0]] if column.values[0] >= 0 else None
+    if isinstance(first, str) and first.strip() and parse_time(first) is None:
         return column
     used, entries = used_entries(column)
-    try:
-        moments = [datetime.fromisoformat(text) for text in entries]
-    except (TypeError, ValueError):  # not text, or no day in the calendar
+    times, kept = [], []
+    for index, value in enumerate(entries):
+        time = parse_time(value) if isinstance(value, str) else value
+        if isinstance(time, MOMENTS + DURATIONS):
+            times.append(time)
+            kept.append(index)
+        elif not _is_blank(value):
+            return column
+    are_moments = {issubclass(kind, MOMENTS) for kind in set(map(type, times))}
+    if len(are_moments) != 1 or (are_moments == {False} and _mixes_clocks(entries)):
         return column
-    return _spread(column, used, time_column(moments)) if moments else column
+    return _spread(column, used[kept], time_column(times))
 
 
-def parse_number(value: Any) -> Any:
-    """A number, or text that is one beyond doubt; otherwise None."""
-    if not isinstance(value, str):
-        return value if is_number(value) else None
-    if "_" not in value:
-        with suppress(ValueError):
-            return int(value) if value.isdigit() else float(value)
-    return None
+def is_all_blank(column: Column) -> bool:
+    return column.dictionary is not None and all(map(_is_blank, used_entries(column)[1]))
 
 
 def as_numbers(column: Column, reason: str) -> Column:
@@ -98,9 +129,12 @@ def as_numbers(column: Column, reason: str) -> Column:
         raise ColumnError(f"holds dates or durations, but {reason}.")
     if column.dictionary is None:
         return column
-    used, entries = used_entries(column)
-    numbers = [parse_number(value) for value in entries]
+    used, entries = _without(_is_blank, *used_entries(column))
+    numbers = [
+        parse_number(BOOLEANS.get(value, value) if isinstance(value, str) else value)
+        for value in entries
+    ]
     if None in numbers:
-        odd = entries[numbers.index(None)]
-        raise ColumnError(f"holds {shown(odd)}, which is not a number, but {reason}.")
+        odd = shown(entries[numbers.index(None)])
+        raise ColumnError(f"holds {odd}, which is not a number, but {reason}.", odd)
     return _spread(column, used, Column(_floats(numbers)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from jtree.table.matching import LevelIndex
 from jtree_kernels.runtime.forks import cached_property
 
 Kind = Literal["number", "boolean", "date", "datetime", "duration", "ordinal", "category"]
@@ -35,10 +36,11 @@ class Feature(_WithCaches):
     unit: Literal["s", "ms", "us", "ns"] | None = None
     time_zone: str | None = None  # a name in the tz database
     is_empty: bool = False  # it had no value in fit, so no split uses it and any type may follow
+    is_regularized: bool = False  # a level not seen in fit then has the position `len(levels)`
 
     @cached_property
-    def positions(self) -> dict[Any, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+    def index(self) -> LevelIndex:
+        return LevelIndex(self.levels)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jtree.table.column import Column
+from jtree.table.column import Column, shown
 from jtree.table.frames import Source, open_frame
 from jtree_kernels.contract import Array
 from jtree_kernels.runtime.memory import require_memory
@@ -41,11 +43,21 @@ def _densify(matrix: Any, name: str) -> Array:
     return matrix.toarray()
 
 
+def _from_masked_rows(rows: Any) -> Array:
+    """NumPy alone would drop the masks, and so bring back the values that they hide."""
+    if all(isinstance(row, np.ndarray) and row is not np.ma.masked for row in rows):
+        return np.ma.stack(rows)
+    return np.ma.stack([np.ma.array(row, object) for row in rows])
+
+
 def _from_rows(rows: Any, name: str, keep_types: bool) -> Array:
     """NumPy alone would turn numbers beside text into text, and booleans into numbers."""
     first = rows[0] if len(rows) else ()
     cells = first if isinstance(first, list | tuple) else [first]
     are_arrays = isinstance(first, np.ndarray)
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+        with suppress(ValueError):  # ragged rows are reported below
+            return _from_masked_rows(rows)
     if are_arrays or not (keep_types or any(isinstance(cell, _NOT_NUMBERS) for cell in cells)):
         with suppress(ValueError):  # ragged rows are reported below
             array = np.asarray(rows)
@@ -89,6 +101,11 @@ def open_source(data: Any, name: str, keep_types: bool = False) -> Source:
         return _from_array(data)
     if isinstance(data, list | tuple):
         return _from_array(_from_rows(data, name, keep_types))
+    if name == "X" and isinstance(data, str | bytes | os.PathLike | io.IOBase):
+        raise TypeError(
+            f"X must be a table, but is {shown(data)}. If that is a file, read it first, as with "
+            "pandas.read_parquet or pandas.read_csv."
+        )
     if sparse.issparse(data):
         if name != "X":
             raise TypeError(f"Sparse data was passed for {name}. Convert it with .toarray().")

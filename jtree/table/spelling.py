@@ -9,14 +9,21 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jtree.table.column import COMPLEX, CellTypeError, ColumnError, is_number
+from jtree.table.column import (
+    COMPLEX,
+    DURATIONS,
+    MOMENTS,
+    CellTypeError,
+    ColumnError,
+    is_number,
+    numpy_time,
+)
 from jtree.table.time_text import parse_time
-from jtree.table.times import DURATIONS, MOMENTS, numpy_time
 
 Level = str | bool | int | float
 
@@ -33,6 +40,8 @@ _RESPELLED = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _POINT_ZERO = re.compile(r"\.0\b")
+_WHOLE_BOUND = re.compile(r"(?<=[(\[ ])-?\d+(?=[,)\]])")
+_SECONDS = re.compile(r"-?\d[-+.e\d]* s")
 
 
 def as_level(value: Any) -> Level:
@@ -55,6 +64,16 @@ def as_level(value: Any) -> Level:
     if text == object.__repr__(value):  # an address, which would match nothing later
         raise CellTypeError(value)
     return text
+
+
+def parse_number(value: Any) -> Any:
+    """A number, or text that is one beyond doubt; otherwise None."""
+    if not isinstance(value, str):
+        return value if is_number(value) else None
+    try:
+        return None if "_" in value else int(value) if value.isdigit() else float(value)
+    except ValueError:
+        return None
 
 
 def _plain_time(text: str) -> str:
@@ -84,7 +103,57 @@ def plain_spelling(level: Level) -> str:
     return _POINT_ZERO.sub("", level)
 
 
-def respellings(texts: Iterable[str]) -> dict[str, str]:
-    """The plain spelling of each text that has another. Ordinary text costs one failed match."""
-    candidates = filter(_RESPELLED.fullmatch, texts)
-    return {text: plain for text in candidates if (plain := plain_spelling(text)) != text}
+def respellings(levels: Sequence[Level]) -> dict[Level, str]:
+    """The plain spelling of each level that has another. Ordinary text costs one failed match."""
+    texts: Any = levels
+    plains: dict[Level, str] = {}
+    if set(map(type, levels)) != {str}:
+        texts = [level for level in levels if isinstance(level, str)]
+        plains = {level: plain_spelling(level) for level in levels if not isinstance(level, str)}
+    for text in filter(_RESPELLED.fullmatch, texts):
+        if (plain := plain_spelling(text)) != text:
+            plains[text] = plain
+    return plains
+
+
+def united(levels: list[Level]) -> list[Level]:
+    """The levels, with all that are the same in one of their spellings, whatever their order.
+
+    That is a number or a boolean if there is one, since text that reads as it may be ambiguous;
+    otherwise the shortest text.
+    """
+    if set(map(type, levels)) <= {int, bool} or not (plains := respellings(levels)):
+        return levels
+    spelled = list(map(plains.get, levels, levels))
+    if len(set(spelled)) == len(levels):
+        return levels
+    chosen: dict[Level, Level] = {}
+    for level, plain in zip(levels, spelled, strict=True):
+        rival = chosen.setdefault(plain, level)
+        if rival is not level:
+            chosen[plain] = min(rival, level, key=_preference)
+    return list(map(chosen.__getitem__, spelled))
+
+
+def _preference(level: Level) -> tuple[bool, int, str]:
+    return isinstance(level, str), len(str(level)), str(level)
+
+
+def spells_time(level: Level) -> bool:
+    """Whether a level is a date, a time or a duration, which has no end of spellings."""
+    if not isinstance(level, str):
+        return False
+    match = _RESPELLED.fullmatch(level)
+    return bool(_SECONDS.fullmatch(level) or (match and parse_time(level) is not None))
+
+
+def usual_spellings(level: Level) -> list[Level]:
+    """Values that programs write for a level, other than a time. Some may repeat it."""
+    plain = plain_spelling(level)
+    if plain in BOOLEANS:
+        return [*(text for text in BOOLEANS if text.capitalize() == plain), BOOLEANS[plain]]
+    if (number := parse_number(plain)) is not None and number == number:
+        is_whole = plain_spelling(f"{plain}.0") == plain
+        return [plain, f"{plain}.0", int(plain)] if is_whole else [plain, as_level(number)]
+    with_points = _WHOLE_BOUND.sub(r"\g<0>.0", plain)
+    return [plain, with_points] if plain_spelling(with_points) == plain else [plain]

@@ -103,7 +103,7 @@ def _read_classes(column: Column) -> tuple[Array, Array]:
         used, labels = used_entries(column)
         by_entry = np.full(len(column.dictionary or ()) + 1, -1, np.int32)
         order, classes = _sorted_labels(labels)
-        by_entry[np.array(used, np.intp)[order]] = np.arange(len(order))
+        by_entry[used[order]] = np.arange(len(order))
         numbers = by_entry.take(column.values)
         _refuse_gaps(numbers < 0)
     if len(classes) > MAX_CLASSES:

@@ -17,26 +17,25 @@ _CLOCK = re.compile(
     (\d{1,4}) : ([0-5]\d) (?: : ([0-5]\d) (?: \.(\d{1,6})0* )? )? (?: [ ]? ([AP])M )?""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
-_WHOLE_DAYS = re.compile(r"(-?\d{1,5}) days?", re.ASCII)
 
 
 def _parse_moment(text: str) -> dt.datetime | None:
     if (match := _MOMENT.fullmatch(text)) is None:
         return None
-    year, _, month, day, hour, rest, zone = match.groups()
-    iso = f"{year}-{month.zfill(2)}-{day.zfill(2)}"
-    if hour:
-        iso += f"T{hour.zfill(2)}{rest}{'Z' if zone == 'UTC' else zone or ''}"
     try:
-        return dt.datetime.fromisoformat(iso)
+        return dt.datetime.fromisoformat(text)
+    except ValueError:
+        year, _, month, day, hour, rest, zone = match.groups("")
+    clock = hour and f"T{hour:0>2}{rest}{zone.replace('UTC', 'Z')}"
+    try:
+        return dt.datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}")
     except ValueError:  # no day in the calendar
         return None
 
 
 def _parse_duration(text: str) -> dt.timedelta | None:
     if (match := _CLOCK.fullmatch(text)) is None:
-        match = _WHOLE_DAYS.fullmatch(text)
-        return dt.timedelta(int(match[1])) if match else None
+        return None
     days, hours, minutes, seconds, fraction, half = match.groups("")
     hour = int(hours)
     if half:

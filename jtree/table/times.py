@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from jtree.table.column import Column, ColumnError, gaps
+from jtree.table.column import Column, ColumnError, gaps, numpy_time
 from jtree.table.schema import Feature
 from jtree_kernels.contract import Array
 
-MOMENTS = (dt.date, np.datetime64)
-DURATIONS = (dt.timedelta, np.timedelta64, dt.time)
 _NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_SPAN_UNITS = {
+    "weeks": 7 * _NANOSECONDS["D"],
+    "days": _NANOSECONDS["D"],
+    "hours": 3600 * 10**9,
+    "minutes": 60 * 10**9,
+    "seconds": 10**9,
+    "milliseconds": 10**6,
+    "microseconds": 10**3,
+    "nanoseconds": 1,
+}
 
 
 def zone_name(zone: Any) -> str | None:
@@ -27,18 +34,27 @@ def zone_name(zone: Any) -> str | None:
         return "UTC"
 
 
-def numpy_time(value: Any) -> Any:
-    """A datetime64, in UTC if there is a zone; for a duration or time of day, a timedelta64."""
-    if hasattr(value, "asm8"):  # pandas' scalars, whose nanoseconds NumPy would drop
-        return value.asm8
-    if isinstance(value, dt.time):
-        value = dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min
-    if isinstance(value, DURATIONS):
-        return np.timedelta64(value)  # type: ignore[call-overload]
-    if getattr(value, "tzinfo", None) is not None:
-        # In NumPy, since UTC may lie outside Python's years 1 to 9999.
-        return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(value.utcoffset())
-    return np.datetime64(value)
+def is_calendar_span(value: Any) -> bool:
+    """Arrow's month_day_nano, which is DuckDB's INTERVAL, or what pandas makes of it."""
+    return type(value).__name__ in ("MonthDayNano", "DateOffset")
+
+
+def fixed_length(span: Any) -> np.timedelta64:
+    """A calendar span as a duration, with days of 24 hours."""
+    if isinstance(span, tuple):
+        parts, n = {"months": span[0], "days": span[1], "nanoseconds": span[2]}, 1
+    else:
+        parts, n = span.kwds or {"days": 1}, span.n
+    if any(count for unit, count in parts.items() if unit not in _SPAN_UNITS):
+        raise ColumnError(
+            f"holds {span}, and months and years have no fixed length. Convert the column to "
+            "durations or to a number of days."
+        )
+    total = n * sum(round(count * _SPAN_UNITS.get(unit, 0)) for unit, count in parts.items())
+    try:
+        return np.timedelta64(total, "ns") if total % 1000 else np.timedelta64(total // 1000, "us")
+    except OverflowError:
+        raise ColumnError(f"holds {span}, which is too long for a duration.") from None
 
 
 def time_column(values: list[Any]) -> Column:

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.utils.class_weight import compute_class_weight
 
+import jtree
 from jtree.table import read_labels
 from jtree.table.labels import class_factors, class_number, conform_labels, label_text
 
@@ -68,3 +69,15 @@ def test_class_weights_mean_what_they_do_in_scikit_learn():
         class_factors({1: 2, 4: 2}, classes)
     with pytest.raises(ValueError, match="one class twice"):
         class_factors({1: 2, "1": 3}, classes)
+
+
+@pytest.mark.parametrize(("y", "texts"), LABELS.values(), ids=LABELS)
+def test_viewers_print_every_label(y, texts):
+    model = jtree.DecisionTreeClassifier().fit([[0], [1]], y)
+    assert f"class: {texts[1]}\n" in jtree.export_text(model)
+    assert f"then {texts[1]} [" in jtree.export_rules(model)
+    assert f"class = {texts[1]}" in jtree.export_graphviz(model)
+    assert texts[1] in jtree.export_html(model)
+    why = jtree.explain(model, [1])
+    assert why.text.startswith(f"prediction: {texts[1]} (")
+    assert why.prediction == model.predict([[1]])[0]

@@ -110,6 +110,11 @@ def test_many_levels_split_perfectly(n_classes):
     assert_array_equal(model.predict(X), level % n_classes)
 
 
+def test_the_limit_on_levels_is_named():
+    with pytest.raises(ValueError, match=r"Column 0 .*65,536 levels.*limit is 65,535"):
+        ID3Classifier(categorical_features=[0]).fit(np.arange(2**16)[:, None], np.arange(2**16) % 2)
+
+
 def test_integer_levels_may_return_as_floats():
     model = DecisionTreeRegressor(categorical_features=[0]).fit([[10], [20], [30]], [0, 5, 9])
     assert model.predict(np.array([[30.0], [10.0], [np.nan]]))[:2].tolist() == [9, 0]

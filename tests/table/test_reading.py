@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tracemalloc
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import duckdb
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -17,57 +19,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pyarrow import parquet
 from scipy import sparse
 
 from jtree.table import Feature, conform_table, read_table
 from jtree_kernels.contract import CELL_DTYPES, MAX_FEATURES, MAX_LEVELS, MAX_ROWS
 from jtree_kernels.runtime import memory
-
-NAN = np.nan
-
-
-def chunked(columns):
-    table = pa.table(columns)
-    return pa.concat_tables([table[:1], table[1:]])
-
-
-FRAMES = {
-    "pandas": pd.DataFrame,
-    "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
-    "pandas nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
-    "pandas arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
-    "polars": pl.DataFrame,
-    "narwhals": lambda columns: nw.from_native(pl.DataFrame(columns)),
-    "arrow": pa.table,
-    "arrow chunks": chunked,
-    "arrow batch": pa.record_batch,
-}
-CONTAINERS = {
-    **FRAMES,
-    "rows": lambda columns: list(zip(*columns.values(), strict=True)),
-    "objects": lambda columns: np.array(list(columns.values()), object).T,
-}
-every_frame = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
-
-
-def values(table):
-    """The table as the contract says that kernels see it."""
-    columns = table.cells if isinstance(table.cells, tuple) else table.cells.T
-    result = np.array([column.astype(float) for column in columns])
-    for numbers, column, nullable in zip(result, columns, table.nullable, strict=True):
-        assert column.dtype in CELL_DTYPES
-        if nullable:
-            numbers[column == np.iinfo(column.dtype).min] = NAN
-    return result.T
-
-
-def read(X, categorical="from_dtype"):
-    table, schema = read_table(X, categorical)
-    return values(table), schema.features
-
-
-def conform(fitted, X, categorical="from_dtype"):
-    return values(conform_table(X, read_table(fitted, categorical)[1], "Model"))
+from tests.support.reading import CONTAINERS, NAN, chunked, conform, every_frame, read, values
 
 
 def microseconds(moment):
@@ -206,6 +164,24 @@ def test_masked_cells_are_missing():
     assert read(np.ma.array([["a"], ["z"]], mask=[[0], [1]]))[1][0].levels == ("a",)
 
 
+@pytest.mark.parametrize("dtype", [float, int, object, "U1"])
+def test_lists_of_masked_rows(dtype):
+    X = np.ma.array([[1, 2], [3, 4], [5, 6]], dtype, mask=[[0, 0], [1, 0], [0, 1]])
+    expected = read(X)[0]
+    assert_array_equal(np.isnan(expected), X.mask)
+    for rows in (list(X), [X.data[0], X[1], X[2]], [X[0].tolist(), X[1], X[2]]):
+        assert_array_equal(read(rows)[0], expected)
+        assert_array_equal(conform(X, rows), expected)
+    with pytest.raises(ValueError, match="differ in length"):
+        read([X[0], X[1][:1]])
+
+
+def test_masked_records_and_cells():
+    records = np.ma.array([(1, 2.0), (3, 4.0)], "i4,f8", mask=[(0, 1), (0, 0)])
+    assert_array_equal(read(list(records))[0], [[1, NAN], [3, 4]])
+    assert_array_equal(read([["a"], [np.ma.masked]])[0], [[0], [NAN]])
+
+
 @pytest.mark.parametrize("dtype", ["U", "S", "T", object])
 def test_arrays_of_text(dtype):
     numbers, features = read(np.array([["b", "x"], ["a", "x"]], dtype))
@@ -272,6 +248,59 @@ def test_arrow_chunks_may_have_different_dictionaries():
     assert_array_equal(read(X)[0][:, 0], [1, 0, 2, NAN, 1])
 
 
+def test_files_with_different_categories(tmp_path):
+    for part in "ab":
+        levels = pd.Categorical([f"{part}{n:02}" for n in range(100)] + [None])
+        pd.DataFrame({"x": levels}).to_parquet(tmp_path / f"{part}.parquet")
+    table = parquet.read_table(tmp_path)
+    narrow = pa.dictionary(pa.int8(), pa.string())
+    for X in (table, pa.table({"x": table["x"].cast(narrow)})):
+        assert_array_equal(read(X)[0][:, 0], [*range(100), NAN, *range(100, 200), NAN])
+        assert_array_equal(conform(X, X[99:102])[:, 0], [99, NAN, 100])
+
+
+def ordered_chunks(*orders):
+    chunks = [pa.DictionaryArray.from_arrays([1, 0], order, ordered=True) for order in orders]
+    return pa.table({"x": pa.chunked_array(chunks)})
+
+
+def test_chunks_agree_on_one_order():
+    numbers, features = read(ordered_chunks(["low", "high"], [None, "low", "mid", "high"]))
+    assert features[0].levels == ("low", "mid", "high")
+    assert_array_equal(numbers[:, 0], [2, 0, 0, NAN])
+    assert read(ordered_chunks(["z", "y"], ["b", "a"]))[1][0].levels == ("z", "y", "b", "a")
+    contradictory = ordered_chunks(["a", "b"], ["b", "a"])
+    with pytest.raises(ValueError, match="contradict"):
+        read(contradictory)
+    assert_array_equal(read(contradictory, ["x"])[0][:, 0], [1, 0, 0, 1])
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_few_rows_of_a_large_dictionary(ordered):
+    levels = [f"id{n:03}" for n in range(999, -1, -1)]
+    codes = np.array([0, -1, 700, 0, *range(1000)])
+    frame = pd.DataFrame({"x": pd.Categorical.from_codes(codes, levels, ordered)})
+    dtype = pl.Enum(levels) if ordered else pl.Categorical
+    for X in (frame, pa.table(frame), pl.from_pandas(frame).cast(dtype)):
+        assert_array_equal(conform(X, X[:4]), read(X)[0][:4])
+        assert np.isnan(conform(X, X[1:2])).all()
+        assert list(read(X[:4])[1][0].levels) == (levels if ordered else ["id299", "id999"])
+
+
+def test_calendar_intervals_are_durations():
+    query = "SELECT * FROM (VALUES (INTERVAL '2 days 3 seconds'), (NULL), (INTERVAL '{}')) t(x)"
+    table = pa.table(duckdb.sql(query.format("-1 hour")))
+    for X in (table, table.to_pandas(), table.to_pandas(types_mapper=pd.ArrowDtype)):
+        numbers, features = read(X)
+        assert features == read(duckdb.sql(query.format("-1 hour")).df())[1]
+        assert_array_equal(numbers[:, 0], [172_803e6, NAN, -3600e6])
+        assert_array_equal(conform(table, X), numbers)
+    table = pa.table(duckdb.sql(query.format("1 month")))
+    for X in (table, table.to_pandas()):
+        with pytest.raises(ValueError, match=r"'x'.*no fixed length"):
+            read(X)
+
+
 def test_less_common_dtypes():
     bins = pd.DataFrame({"x": pd.cut([7, 1], [0, 5, 10])})
     assert read(bins)[1] == (Feature("ordinal", ("(0, 5]", "(5, 10]")),)
@@ -292,7 +321,7 @@ def test_less_common_dtypes():
         assert_array_equal(read(X)[0][:, 0], expected)
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(128, "i1"), (129, "i2"), (MAX_LEVELS, "i4")])
+@pytest.mark.parametrize(("n", "dtype"), [(128, "i1"), (129, "i2"), (MAX_LEVELS + 2, "i4")])
 def test_levels_are_never_merged(n, dtype):
     X = pl.DataFrame({"x": [f"id{index:05}" for index in range(n - 1, -1, -1)]}).vstack(
         pl.DataFrame({"x": [None]})
@@ -303,8 +332,6 @@ def test_levels_are_never_merged(n, dtype):
 
 
 def test_limits_are_named():
-    with pytest.raises(ValueError, match=r"Column 0 .*65,536 levels.*limit is 65,535"):
-        read(np.arange(MAX_LEVELS + 1)[:, None], [0])
     for shape, word in [((MAX_ROWS + 1, 1), "rows"), ((1, MAX_FEATURES + 1), "features")]:
         with pytest.raises(ValueError, match=f"{word}, and the limit"):
             read(np.broadcast_to(np.float16(0), shape))
@@ -332,6 +359,10 @@ def test_numbers_match_levels_that_a_reader_left_as_text():
         ([f"{day:02}/01/2024" for day in range(1, 30)], "'01/01/2024'"),
         ([f"January {day}, 2024" for day in range(1, 30)], "'January 1, 2024'"),
         ([*(f"2024-01-{day:02}" for day in range(1, 30)), "?"], "'?'"),
+        (["", *(f"{day:02}/01/2024" for day in range(1, 30))], "'01/01/2024'"),
+        ([*(f"13:{minute:02}:00" for minute in range(30)), "", "?"], "'?'"),
+        ([*(f"3:{second:02}" for second in range(30)), "1:02:03"], "like times"),
+        ([*map(str, range(3000)), "n/a"], "'n/a'"),
     ],
 )
 def test_numbers_and_dates_left_as_text_are_refused(cells, culprit):
@@ -341,6 +372,18 @@ def test_numbers_and_dates_left_as_text_are_refused(cells, culprit):
     assert culprit in str(error.value)
     assert len(read(X, ["price"])[1][0].levels) == len(cells)
     assert len(read(X.astype("category"))[1][0].levels) == len(cells)
+
+
+def test_one_error_lists_every_column_that_is_refused():
+    X = pd.DataFrame({f"v{index}": [*map(str, range(30)), f"?{index}"] for index in range(29)})
+    with pytest.raises(ValueError, match=r"(?s)'v0'.*categorical_features.*28 other") as error:
+        read(X.assign(fine=1.0))
+    assert all(f"- 'v{index}' holds '?{index}'" in str(error.value) for index in range(1, 29))
+    assert "fine" not in str(error.value)
+    with pytest.raises(ValueError, match=r"(?s)'v0'.*Another column.*'v1' holds '\?1'"):
+        conform(pd.DataFrame({"v0": [1], "v1": [1]}), X[["v0", "v1"]])
+    with pytest.raises(ValueError, match="At least 100 other columns"):
+        read([["a"] * 500], None)
 
 
 def test_short_lists_of_codes_are_categories():
@@ -398,6 +441,58 @@ def test_iso_dates_in_text_are_dates():
 
 
 @pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("2024/08/23", dt.date(2024, 8, 23)),
+        ("2024/8/3", dt.date(2024, 8, 3)),
+        (" 2024-08-23\t", dt.date(2024, 8, 23)),
+        ("2024/08/23 9:05", dt.datetime(2024, 8, 23, 9, 5)),
+        ("2024-08-23 09:05:01.25 UTC", dt.datetime(2024, 8, 23, 9, 5, 1, 250_000, dt.UTC)),
+        ("2024-08-23 09:05:00 +0130", dt.datetime(2024, 8, 23, 7, 35, tzinfo=dt.UTC)),
+        ("13:45:00", dt.time(13, 45)),
+        ("9:05", dt.time(9, 5)),
+        ("12:05 AM", dt.time(0, 5)),
+        ("1:45:10pm", dt.time(13, 45, 10)),
+        ("00:00:01.500000000", dt.time(0, 0, 1, 500_000)),
+        ("100:00:00", dt.timedelta(hours=100)),
+        (str(pd.Timedelta(hours=-1)), dt.timedelta(hours=-1)),
+        (str(dt.timedelta(2, 5)), dt.timedelta(2, 5)),
+    ],
+)
+def test_times_in_text_are_times(text, value):
+    clean = [[None], [value], [None], [value]]
+    for X in ([[""], [text], [None], [text]], [[None], [text], [" "], [value]]):
+        assert read(X)[1] == read(clean)[1]
+        assert_array_equal(read(X)[0], read(clean)[0])
+        assert_array_equal(conform(clean, X), read(clean)[0])
+    assert np.isnan(conform(clean, [[""]])).all()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024/13/01"],
+        ["2024.1.2"],
+        ["2024/01-02"],
+        ["45:10"],
+        ["16:9"],
+        ["13:00 PM"],
+        [""],
+        ["20:30", "1:02:03"],
+        ["2024-01-01", "13:45:00"],
+        ["2024-01-01", 5],
+    ],
+)
+def test_text_that_may_be_no_time_stays_text(cells):
+    assert read([[cell] for cell in cells])[1][0].kind == "category"
+
+
+def test_text_in_a_column_of_numbers_or_booleans():
+    assert_array_equal(conform([[1.5]], [["2"], [""], [" "]])[:, 0], [2, NAN, NAN])
+    assert_array_equal(conform([[True]], [["false"], ["TRUE"], [""]])[:, 0], [0, 1, NAN])
+
+
+@pytest.mark.parametrize(
     ("fitted", "given_later", "message"),
     [
         (1.5, "?", "'\\?', which is not a number"),
@@ -448,6 +543,9 @@ def test_names():
         ([[object()]], TypeError, "type object"),
         ([[dt.datetime(2020, 1, 1)], [dt.datetime(2020, 1, 1, tzinfo=dt.UTC)]], ValueError, "zone"),
         ({"a": [1]}, TypeError, "not dict"),
+        ([{"a": 1}], TypeError, "list of dicts"),
+        ("data.parquet", TypeError, "'data.parquet'.*read it first"),
+        (Path("data.csv"), TypeError, "data.csv.*read it first"),
         (None, TypeError, "not NoneType"),
         (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
         (nw.from_native(pl.LazyFrame({"a": [1]})), TypeError, "collect"),
