@@ -5,7 +5,9 @@ import pickle
 import runpy
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -20,7 +22,7 @@ from jtree import (
 )
 from jtree.estimators.devices import on_host
 from jtree_kernels.contract import Sample, SplitRule, Table
-from jtree_kernels.cuda import device, growth
+from jtree_kernels.cuda import columns, device, growth
 from jtree_kernels.cuda.backend import CudaBackend
 from jtree_kernels.cuda.device import load_cupy
 from tests.cuda.test_parity import assert_same_bits, normal_table
@@ -276,6 +278,65 @@ def test_the_estimate_covers_the_peak(kind):
             model.fit(X, y)
         with emulated_gpus(memory=1.3 * machine.peak):
             model.fit(X, y)
+
+
+class Reserve:
+    """Like an RMM pool, it holds all that the driver had, and raises a plain MemoryError."""
+
+    def __init__(self, machine, size):
+        self.machine, self.size, self.given = machine, size, 0
+        machine.memory = 0
+
+    def __call__(self, size):
+        if self.machine.in_use[0] + size > self.size:
+            raise MemoryError("std::bad_alloc: out_of_memory")
+        self.given += size
+        with mock.patch.object(self.machine, "memory", self.size):
+            return self.machine.allocate(size)[0]
+
+
+@emulated
+def test_a_users_allocator_is_used():
+    with emulated_gpus() as machine:
+        load_cupy().cuda.set_allocator(reserve := Reserve(machine, 2**30))
+        assert_same_bits(fit(device="cuda"), fit())
+        assert reserve.given > X.nbytes and machine.in_use[0] == 0
+        reserve.size = X.nbytes + 100
+        with pytest.raises(MemoryError, match=r"on cuda:0, but CuPy's current allocator has less"):
+            fit(device="cuda")
+        assert machine.in_use[0] == 0
+
+
+@emulated
+def test_one_threads_allocator_serves_all_of_a_forests_threads():
+    forest = RandomForestRegressor(4, max_depth=2, n_jobs=2, device="cuda")
+    with emulated_gpus() as machine:
+        reserve, lock = Reserve(machine, 2**30), threading.Lock()
+
+        def allocator(size):
+            with lock:
+                return reserve(size)
+
+        with load_cupy().cuda.using_allocator(allocator):
+            forest.fit(X, SCORE)
+    assert reserve.given > X.nbytes
+
+
+def test_cupys_default_pool_is_told_from_a_users_allocator():
+    real = pytest.importorskip("cupy")  # this much of it needs no GPU
+    gpu = SimpleNamespace(cupy=real)
+    assert device.Gpu.users_allocator(gpu) is None
+    with real.cuda.using_allocator(allocator := real.cuda.MemoryPool().malloc):
+        assert device.Gpu.users_allocator(gpu) == allocator
+
+
+@emulated
+@pytest.mark.parametrize("layout", ["by columns", "sliced", "reversed"])
+def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
+    with emulated_gpus() as machine, mock.patch.object(columns, "_MOST_PACKED", 256):
+        on_gpu = LAYOUTS[layout](load_cupy().asarray)
+        machine.memory = machine.in_use[0] + (layout != "by columns") * 256
+        assert_same_bits(fit(on_gpu, device="cpu"), fit())
 
 
 @emulated

@@ -27,9 +27,7 @@ CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds 
 
 @cache
 def nvrtc():
-    bindings = pytest.importorskip("cupy.cuda").nvrtc
-    pytest.importorskip("nvidia.cuda_nvrtc")
-    return bindings
+    return pytest.importorskip("cupy.cuda", reason="needs the extra cuda12 or cuda13").nvrtc
 
 
 def compiled(file, criterion, architecture):

@@ -1,5 +1,5 @@
-// The groups of arguments that kernels take by value. launch.py reads these declarations, so keep
-// to one member a line. A pointer that the case at hand does not use is null.
+// The groups of arguments that kernels take by value. sources.py reads these declarations, so
+// keep to one member a line. A pointer that the case at hand does not use is null.
 #include "records.cuh"
 
 // What stays the same throughout one search. The search for surrogates has its own.

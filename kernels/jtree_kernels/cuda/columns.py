@@ -14,6 +14,7 @@ from jtree_kernels.table.columns import COLUMN
 # Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
 # table, since the pool keeps what it has had.
 _PINNED_SIZES = range(2**20, 2**27)
+_MOST_PACKED = 2**25  # bytes of a strided array that are made contiguous on the device at a time
 
 
 def adopt(data: Any) -> Array:
@@ -55,13 +56,27 @@ def lies_on(block: Array, index: int) -> bool:
     return not isinstance(block, np.ndarray) and block.device.id == index
 
 
+def _is_by_columns(block: Array) -> bool:
+    return block.ndim == 2 and abs(block.strides[0]) < abs(block.strides[1])
+
+
 def to_host(block: Array) -> Array:
+    """In the order that the cells lie in: for any other, CuPy would copy them on the device."""
     if isinstance(block, np.ndarray):
         return block
-    if block.nbytes not in _PINNED_SIZES:
-        return block.get()
-    pinned = load_cupy().cuda.alloc_pinned_memory(block.nbytes)
-    return block.get(out=np.frombuffer(pinned, block.dtype, block.size).reshape(block.shape))
+    if _is_by_columns(block):
+        return to_host(block.T).T
+    if block.nbytes in _PINNED_SIZES:
+        pinned = load_cupy().cuda.alloc_pinned_memory(block.nbytes)
+        copy = np.frombuffer(pinned, block.dtype, block.size).reshape(block.shape)
+    else:
+        copy = np.empty(block.shape, block.dtype)
+    if block.flags.c_contiguous:
+        return block.get(out=copy)
+    n_rows = max(1, _MOST_PACKED // copy[0].nbytes)
+    for first in range(0, len(block), n_rows):
+        block[first : first + n_rows].get(out=copy[first : first + n_rows])
+    return copy
 
 
 class Columns(NamedTuple):
@@ -80,7 +95,7 @@ def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
             cells, address, strides = block, block.data.ptr, block.strides
         else:
             block = to_host(block)
-            by_columns = block.ndim == 2 and abs(block.strides[0]) < abs(block.strides[1])
+            by_columns = _is_by_columns(block)
             cells = memory.upload(block.T if by_columns else block, None, n_threads)
             address, size = cells.address, block.dtype.itemsize
             strides = (size, size * len(block)) if by_columns else (block[:1].nbytes, size)

@@ -23,14 +23,16 @@ _MOST_SHARED = 100 * 1024  # a block that took more would have an H100's multipr
 _MOST_SPILLED = 2**26  # bytes of scratch space in global memory, unless one block needs more
 _WARPS_PER_MULTIPROCESSOR = 64
 
+Allocator = Callable[[int], Any]  # from a number of bytes to CuPy's MemoryPointer
+
 
 def load_cupy() -> Any:
     try:
         import cupy
     except ImportError as error:
         raise ImportError(
-            "jtree needs CuPy to use a GPU. Install cupy-cuda12x or cupy-cuda13x to match your "
-            "driver (jtree's extras cuda12 and cuda13 do), or pass device='cpu'."
+            "jtree needs CuPy to use a GPU. Install jtree's extra cuda12 or cuda13 to match your "
+            "driver (they bring cupy-cuda12x or cupy-cuda13x, and NVRTC), or pass device='cpu'."
         ) from error
     return cupy
 
@@ -65,11 +67,17 @@ class Gpu:
     def free_bytes(self) -> int:
         return self.cupy.cuda.runtime.memGetInfo()[0]
 
-    def shortage(self, work: str, needed: float, free: float) -> MemoryError:
+    def users_allocator(self) -> Allocator | None:
+        """What this thread has put in the place of CuPy's default pool, such as RMM's."""
+        allocator = self.cupy.cuda.get_allocator()
+        return None if allocator == self.cupy.get_default_memory_pool().malloc else allocator
+
+    def shortage(self, work: str, needed: float, free: float | None) -> MemoryError:
+        """`free` is None under a user's allocator, whose reserves the driver counts as taken."""
+        lack = "CuPy's current allocator has less" if free is None else f"{_size(free)} is free"
         return MemoryError(
-            f"{work} needs {_size(needed)} on {self.name}, but {_size(free)} is free. Free some "
-            "device memory, use fewer rows or features, or keep the data on the host and pass "
-            "device='cpu'."
+            f"{work} needs {_size(needed)} on {self.name}, but {lack}. Free some device memory, "
+            "use fewer rows or features, or keep the data on the host and pass device='cpu'."
         )
 
     def _kernel(self, name: str, criterion: int | None) -> Any:
@@ -131,21 +139,48 @@ class _Allocation:
         self.pointer, self.n_bytes = pointer, n_bytes
 
 
+class Pool:
+    """Where device memory comes from: the user's allocator if there is one, or a pool of CuPy's.
+
+    It is chosen once, because `cupy.cuda.using_allocator` does not reach a forest's threads.
+    """
+
+    def __init__(self, gpu: Gpu, *, private: bool) -> None:
+        """A private pool can be handed back whole, and leaves CuPy's default one alone."""
+        self._gpu, self._users, cupy = gpu, gpu.users_allocator(), gpu.cupy
+        self._cupys = cupy.cuda.MemoryPool() if private else cupy.get_default_memory_pool()
+        self.malloc: Allocator = self._cupys.malloc if self._users is None else self._users
+
+    def shortage(self, work: str, needed: float, held: float = 0) -> MemoryError:
+        """For `work` that holds some bytes already, and was refused more."""
+        free = held + self._gpu.free_bytes() if self._users is None else None
+        return self._gpu.shortage(work, held + needed, free)
+
+    def require(self, work: str, needed: float) -> None:
+        """Refuse what cannot fit. Only a user's allocator knows what it can give, once asked."""
+        if self._users is None and needed > self._gpu.free_bytes():
+            self._gpu.cupy.get_default_memory_pool().free_all_blocks()  # what CuPy keeps for later
+            if needed > self._gpu.free_bytes():
+                raise self.shortage(work, needed)
+
+    def give_back(self) -> None:
+        self._cupys.free_all_blocks()
+
+
 class Memory:
     """Buffers from one pool. Each goes back when it is dropped, or all at once on `release`."""
 
-    def __init__(self, gpu: Gpu, pool: Any = None) -> None:
-        self.gpu, self.pool = gpu, pool
+    def __init__(self, gpu: Gpu, pool: Pool | None = None) -> None:
+        self.gpu, self.pool = gpu, pool or Pool(gpu, private=False)
         self._runtime = gpu.cupy.cuda.runtime
-        self._malloc: Callable[[int], Any] = gpu.cupy.cuda.alloc if pool is None else pool.malloc
         self._allocations: weakref.WeakSet[_Allocation] = weakref.WeakSet()
 
     def release(self) -> None:
-        """Give everything back to the device, whoever still refers to it."""
+        """Give everything back, whoever still refers to it."""
         with self.gpu.current():
             for allocation in list(self._allocations):
                 allocation.pointer = None
-            self.pool.free_all_blocks()
+            self.pool.give_back()
 
     def _stream(self) -> int:
         return self.gpu.cupy.cuda.get_current_stream().ptr
@@ -154,11 +189,10 @@ class Memory:
         dtype, size = np.dtype(dtype), int(size)
         n_bytes = max(size, 1) * dtype.itemsize  # so that no buffer's address is null
         try:
-            allocation = _Allocation(self._malloc(n_bytes), n_bytes)
-        except self.gpu.cupy.cuda.memory.OutOfMemoryError:
+            allocation = _Allocation(self.pool.malloc(n_bytes), n_bytes)
+        except MemoryError:  # RMM raises this base of CuPy's OutOfMemoryError
             held = sum(each.n_bytes for each in list(self._allocations))
-            free = held + self.gpu.free_bytes()
-            raise self.gpu.shortage("This step", held + n_bytes, free) from None
+            raise self.pool.shortage("This step", n_bytes, held) from None
         self._allocations.add(allocation)
         return Buffer(allocation.pointer.ptr, dtype, size, allocation)
 

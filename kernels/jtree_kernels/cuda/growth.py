@@ -25,7 +25,7 @@ from jtree_kernels.cuda import binning
 from jtree_kernels.cuda import setting as limits
 from jtree_kernels.cuda.choice import Sources, each_features_cut
 from jtree_kernels.cuda.columns import Columns, blocks_of, lies_on, locate_columns
-from jtree_kernels.cuda.device import Gpu, Memory
+from jtree_kernels.cuda.device import Gpu, Memory, Pool
 from jtree_kernels.cuda.histogram import Built, Parents, choose_bits, count_cells
 from jtree_kernels.cuda.partition import blank_children, divide, spread_entries
 from jtree_kernels.cuda.records import CRITERIA
@@ -45,8 +45,7 @@ class CudaTrainer:
 
     def __init__(self, gpu: Gpu, table: Table) -> None:
         self.gpu, self.table = gpu, table
-        # A pool of its own can be handed back whole, and leaves the user's alone.
-        self._memory = Memory(gpu, gpu.cupy.cuda.MemoryPool())
+        self._memory = Memory(gpu, Pool(gpu, private=True))
         self._lock = threading.Lock()  # a forest's trees start at the same time
         self.turns = threading.Semaphore(_TREES_AT_ONCE)
         self._users: weakref.WeakSet[Memory] = weakref.WeakSet()
@@ -82,11 +81,8 @@ class CudaTrainer:
         if len(sample.targets) > limits.SMALL_NODE and not rule.random_cuts:
             needed += 2 * table.n_rows * table.n_features
         needed += growth_bytes(task_for(sample, rule, False), len(sample.targets), table)
-        if needed > gpu.free_bytes():
-            gpu.cupy.get_default_memory_pool().free_all_blocks()  # what CuPy keeps for later
-            if needed > (free := gpu.free_bytes()):
-                work = f"Growing a tree on {table.n_rows:,} x {table.n_features:,} cells"
-                raise gpu.shortage(work, needed, free)
+        work = f"Growing a tree on {table.n_rows:,} x {table.n_features:,} cells"
+        self._memory.pool.require(work, needed)
 
     def setting(self, memory: Memory, sample: Sample, rule: SplitRule, n_threads: int) -> Setting:
         with self._lock:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Table, TreeArrays
 from jtree_kernels.cuda.columns import locate_columns
-from jtree_kernels.cuda.device import THREADS_PER_ITEM_BLOCK, Gpu, Memory, threads_for
+from jtree_kernels.cuda.device import THREADS_PER_ITEM_BLOCK, Gpu, Memory, Pool, threads_for
 from jtree_kernels.cuda.records import FORK
 from jtree_kernels.cuda.sources import Buffer, Group
 from jtree_kernels.runtime.forks import cached_property
@@ -31,9 +31,9 @@ class CudaRouter:
     def _result(self, shape: tuple[int, ...], dtype: np.dtype, view: type) -> tuple[Array, Buffer]:
         try:
             array = self._gpu.cupy.empty(shape, dtype)
-        except self._gpu.cupy.cuda.memory.OutOfMemoryError:
+        except MemoryError:
             n_bytes = np.prod(shape, dtype=float) * dtype.itemsize
-            raise self._gpu.shortage("The prediction", n_bytes, self._gpu.free_bytes()) from None
+            raise Pool(self._gpu, private=False).shortage("The prediction", n_bytes) from None
         as_type = np.dtype(view)
         return array, Buffer(array.data.ptr, as_type, array.nbytes // as_type.itemsize, array)
 

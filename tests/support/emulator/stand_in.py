@@ -7,7 +7,9 @@ neither turn into NumPy arrays by themselves nor mix with them.
 import ctypes
 import itertools
 import operator
+from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -209,6 +211,12 @@ class ndarray:
         self._cells[index] = self._operand(value)
 
     def get(self, out=None):
+        layout = "F" if out is not None and np.isfortran(out) else "C"
+        if not self.flags[layout]:  # CuPy then packs the cells on the device first
+            with self.device:
+                self._empty(self.shape, self.dtype)
+        if out is not None and not out.flags[layout]:
+            raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
         self.machine.wait()
         self.machine.count_copy("down", self.nbytes)
         out = np.empty(self.shape, self.dtype) if out is None else out
@@ -273,6 +281,20 @@ def module_for(machine):
     def get_current_stream():
         return getattr(machine.local, "stream", None) or null_stream
 
+    default_pool = pool()
+    chosen = SimpleNamespace(allocator=default_pool.malloc)
+
+    def get_allocator():
+        return getattr(machine.local, "allocator", None) or chosen.allocator
+
+    def set_allocator(allocator):
+        chosen.allocator = allocator
+
+    @contextmanager
+    def using_allocator(allocator):
+        with mock.patch.object(machine.local, "allocator", allocator, create=True):
+            yield
+
     def alloc_pinned_memory(size):
         machine.counts["pinned"] += 1
         return np.empty(size, np.uint8).data
@@ -292,17 +314,18 @@ def module_for(machine):
         asarray=asarray,
         empty=lambda shape, dtype: array._empty(shape, dtype),
         from_dlpack=from_dlpack,
-        get_default_memory_pool=lambda: pool(),
+        get_default_memory_pool=lambda: default_pool,
         ndarray=array,
         cuda=SimpleNamespace(
             Device=device,
             MemoryPool=pool,
             Stream=stream,
-            alloc=lambda size: pool().malloc(size),
             alloc_pinned_memory=alloc_pinned_memory,
+            get_allocator=get_allocator,
             get_current_stream=get_current_stream,
-            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
             runtime=_runtime(machine),
+            set_allocator=set_allocator,
+            using_allocator=using_allocator,
         ),
     )
     return cupy
