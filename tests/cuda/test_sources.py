@@ -1,8 +1,11 @@
 """NVRTC accepts every kernel, and the emulator can be trusted to notice what a GPU would."""
 
+import importlib.metadata
 import inspect
 import re
+import sys
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +67,17 @@ def test_the_oldest_and_newest_cards_get_machine_code(architecture):
     for file in FILES:
         criterion = records.GINI if file in sources.BY_CRITERION else None
         assert compiled(file, criterion, architecture).startswith(b"\x7fELF")
+
+
+def test_the_extras_need_no_toolkit():
+    if not any(importlib.metadata.distributions(name="cuda-toolkit")):
+        pytest.skip("needs the extra cuda12 or cuda13")
+    from cuda import pathfinder  # with which CuPy looks for both
+
+    library = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
+    header = Path(pathfinder.find_nvidia_header_directory("cudart"), "cuda_fp16.h")
+    assert header.exists()
+    assert header.is_relative_to(sys.prefix) and Path(library).is_relative_to(sys.prefix)
 
 
 def test_loops_over_cells_do_no_float_arithmetic():
