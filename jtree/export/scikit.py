@@ -89,6 +89,11 @@ def _counterpart(model: Any, kind: Any) -> Any:
             setattr(converted, name, copy.deepcopy(getattr(model, name)))
     if is_classifier(model) and model.n_outputs_ == 1:
         converted.n_classes_ = np.intp(model.n_classes_)
+    elif is_classifier(model):  # scikit-learn predicts every output in the first one's dtype
+        dtype = np.result_type(*model.classes_)
+        converted.classes_ = [classes.astype(dtype) for classes in model.classes_]
+    if hasattr(converted, "categorical_features"):  # since scikit-learn 1.10
+        converted.is_categorical_ = None
     return converted
 
 
@@ -100,8 +105,8 @@ def _refuse_inexpressible(model: Any, complete_rows: bool, place: str) -> None:
     obstacles = [
         (
             (nodes["kind"] > THRESHOLD) | ~is_number[nodes["feature"]],
-            "it splits numbers only, and this is a {kind} column. Encode the column as numbers "
-            "and fit again.",
+            "only splits on numbers convert, and this is a {kind} column. Encode the column as "
+            "numbers and fit again.",
         ),
         (
             nodes["needs_float64"] != 0,
@@ -126,7 +131,7 @@ def _refuse_inexpressible(model: Any, complete_rows: bool, place: str) -> None:
 
 
 def _sklearn_tree(tree: Tree) -> Any:
-    from sklearn.tree import _tree
+    from sklearn.tree import _tree, _utils
 
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
@@ -137,7 +142,11 @@ def _sklearn_tree(tree: Tree) -> Any:
     if tree.shares_rows:
         left, right = (tree.nodes["weight"][nodes[side]] for side in ("left_child", "right_child"))
         nodes["missing_go_to_left"] = ~tree.is_leaf & (left >= right)
-    converted = _tree.Tree(tree.n_features, tree.n_classes.copy(), tree.n_outputs)
+    shape = [tree.n_features, tree.n_classes.copy(), tree.n_outputs]
+    if "split_kind" in nodes.dtype.names:  # since scikit-learn 1.10
+        nodes["split_kind"] = np.where(tree.is_leaf, _utils.SPLIT_LEAF, _utils.SPLIT_NUMERIC)
+        shape.append(np.full(tree.n_features, -1, np.intp))  # no feature has categories
+    converted = _tree.Tree(*shape)
     converted.__setstate__(
         {
             "max_depth": tree.max_depth,

@@ -8,7 +8,7 @@ import pytest
 import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 import jtree
 from jtree import (
@@ -60,24 +60,66 @@ def test_names_labels_and_parameters_carry_over():
     assert clone(converted).fit(X, y).classes_.tolist() == converted.classes_.tolist()
 
 
-def check_with_shap_and_onnx(model, X):
-    shap, skl2onnx = pytest.importorskip("shap"), pytest.importorskip("skl2onnx")
-    onnxruntime = pytest.importorskip("onnxruntime")
-    converted, is_classifier = to_sklearn(model), hasattr(model, "classes_")
-    expected = model.predict_proba(X) if is_classifier else model.predict(X)
-    explainer = shap.TreeExplainer(converted)
-    assert np.allclose(explainer.expected_value + explainer.shap_values(X).sum(axis=1), expected)
-    graph = skl2onnx.to_onnx(converted, X[:1], options={"zipmap": False} if is_classifier else None)
-    session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    assert np.allclose(session.run(None, {"X": X})[-1].squeeze(), expected, atol=1e-5)
+LABELS = {
+    "bytes": np.array([b"a", b"\xff", b"c"]),
+    "intervals": pd.cut([1, 7, 12], [0, 5, 10, 15]),
+    "digits as text": np.array(["0", "1", "10"]),
+    "dates": pd.date_range("2024", periods=3).to_numpy(),
+    "durations": pd.to_timedelta([1, 2, 3], "h").to_numpy(),
+}
 
 
-def test_shap_and_onnx():
+@pytest.mark.parametrize("name", LABELS)
+def test_labels_of_any_type(name):
+    X, _, labels = table()
+    y = LABELS[name][labels]
+    several = pd.DataFrame({"short": np.array([*"pqr"])[labels], "other": y})
+    for model in DecisionTreeClassifier(), jtree.RandomForestClassifier(3, random_state=0):
+        for target in y, several:
+            expected = model.fit(X, target).predict(X)
+            np.testing.assert_array_equal(to_sklearn(model).predict(X), expected, strict=True)
+
+
+def test_scikit_learn_takes_the_nodes_for_its_own():
+    X, score, _ = table(gaps=0)
+    converted = to_sklearn(DecisionTreeRegressor(max_depth=1).fit(X, score))
+    native = clone(converted).fit(X, score)
+    ours, theirs = (model.tree_.__getstate__()["nodes"] for model in (converted, native))
+    for name in set(ours.dtype.names) - {"missing_go_to_left", "left_cat_bitset"}:
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-6, err_msg=name)
+    assert {name for name in vars(native) if name[0] != "_"} <= set(vars(converted))
+
+
+@pytest.fixture(params=["DecisionTree", "RandomForest", "ExtraTrees"])
+def conversions(request):
+    """A converted classifier and regressor, with rows and what jtree gives for them."""
     X, score, labels = table(gaps=0)
-    check_with_shap_and_onnx(DecisionTreeClassifier(max_depth=5).fit(X, labels), X)
-    check_with_shap_and_onnx(DecisionTreeRegressor(max_depth=5).fit(X, score), X)
+    options = {"max_depth": 4, "random_state": 0}
+    if request.param != "DecisionTree":
+        options["n_estimators"] = 5
+    classifier = getattr(jtree, request.param + "Classifier")(**options).fit(X, labels)
+    regressor = getattr(jtree, request.param + "Regressor")(**options).fit(X, score)
+    return [
+        (to_sklearn(classifier), X, classifier.predict_proba(X)),
+        (to_sklearn(regressor), X, regressor.predict(X)),
+    ]
+
+
+def test_shap(conversions):
+    shap = pytest.importorskip("shap")
+    for converted, X, expected in conversions:
+        explainer = shap.TreeExplainer(converted)
+        found = explainer.expected_value + explainer.shap_values(X).sum(axis=1)
+        assert np.allclose(found, expected)
+
+
+def test_onnx(conversions):
+    skl2onnx, onnxruntime = map(pytest.importorskip, ("skl2onnx", "onnxruntime"))
+    for converted, X, expected in conversions:
+        options = {"zipmap": False} if is_classifier(converted) else None
+        graph = skl2onnx.to_onnx(converted, X[:1], options=options).SerializeToString()
+        session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+        assert np.allclose(session.run(None, {"X": X})[-1].squeeze(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +133,8 @@ def test_shap_and_onnx():
 )
 @pytest.mark.filterwarnings("error:X has feature names", "error:X does not have valid")
 def test_forests(name):
-    X, _, labels = table(gaps=0)
+    _, _, labels = table()
     forest = getattr(jtree, name)(5, max_depth=4, random_state=0)
-    check_with_shap_and_onnx(forest.fit(X, labels), X)
     X = pd.DataFrame(table()[0], columns=[*"abcd"])
     converted = to_sklearn(forest.fit(X, labels))
     assert type(converted) is getattr(sklearn.ensemble, name)
@@ -128,8 +169,8 @@ def test_refused_just_when_a_training_row_would_move(offsets, sign):
 @pytest.mark.parametrize(
     ("model", "values", "message"),
     [
-        (DecisionTreeClassifier(), [*"aabb"], "'x = a' at node 0: it splits numbers only"),
-        (ID3Classifier(), [*"aabc"], "'x = a' at node 0: it splits numbers only"),
+        (DecisionTreeClassifier(), [*"aabb"], "'x = a' at node 0: only splits on numbers"),
+        (ID3Classifier(), [*"aabc"], "'x = a' at node 0: only splits on numbers"),
         (DecisionTreeClassifier(), pd.Categorical(SIZES, SIZES, ordered=True), "'x <= medium'"),
         (DecisionTreeClassifier(), pd.date_range("2024", periods=4), "this is a date column"),
         (DecisionTreeClassifier(missing="surrogate"), range(4), "'x <= 1.5'.* no surrogates"),
