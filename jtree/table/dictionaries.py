@@ -24,12 +24,12 @@ def _categorical(
     if size > max(len(positions), _SMALL_DICTIONARY):
         used, renumbered = np.unique(positions, return_inverse=True)
         has_gaps = int(len(used) and used[0] < 0)
-        column = Column(renumbered - has_gaps, None, entries(used[has_gaps:]))
+        positions, dictionary = renumbered - has_gaps, entries(used[has_gaps:])
     else:
-        column = Column(positions, None, entries(None))
+        dictionary = entries(None)
     if is_ordered:
-        return column._replace(declared="ordinal", declared_orders=lambda: [entries(None)])
-    return column._replace(declared="category")
+        return Column(positions, None, dictionary, "ordinal", None, lambda: [entries(None)])
+    return Column(positions, None, dictionary, "category")
 
 
 def _entries_of(levels: Any) -> Callable[[Array | None], list[Any]]:
@@ -106,5 +106,5 @@ def polars_categorical(series: Any) -> Column:
 
 
 def pandas_categorical(array: Any) -> Column:
-    levels = array.categories
-    return _categorical(array.codes, len(levels), _entries_of(levels), bool(array.ordered))
+    levels = array.dtype.categories
+    return _categorical(array.codes, len(levels), _entries_of(levels), bool(array.dtype.ordered))

@@ -18,6 +18,7 @@ from jtree.table.schema import Feature
 from jtree.table.spelling import Level, as_level, united
 from jtree_kernels.contract import Array
 
+_CODE_TYPES = [(dtype, np.iinfo(dtype).min) for dtype in (np.int8, np.int16, np.int32)]
 _MANY = 20  # rows of a batch, or levels of a column
 _MOST_COMPARED = 1000  # values on each side, in the search for an example for a warning
 
@@ -28,10 +29,11 @@ def _levels(values: list[Any]) -> list[Level]:
 
 def _codes(column: Column, used: Array, positions: Array, n_codes: int) -> Array:
     """Each row's code in the narrowest nullable dtype, given the used entries' codes or -1."""
-    dtype = np.min_scalar_type(-max(n_codes, 1))
-    missing = -(1 << (8 * dtype.itemsize - 1))
-    by_entry = np.full(len(column.dictionary or ()) + 1, missing, dtype)
-    by_entry[used] = np.where(positions < 0, missing, positions)
+    dtype, missing = next(each for each in _CODE_TYPES if n_codes <= -each[1])
+    by_entry = np.empty(len(column.dictionary or ()) + 1, dtype)
+    by_entry.fill(missing)
+    by_entry[used] = positions
+    by_entry[by_entry < 0] = missing
     return by_entry.take(column.values)
 
 
@@ -138,7 +140,7 @@ def match_levels(
     used, entries = used_entries(column)
     found = _levels(entries)
     positions = feature.index.find(found)
-    if found and feature.levels and positions.max() < 0:
+    if found and feature.levels and positions[0] < 0 and positions.max() < 0:
         _refuse_codes(found, feature)
         if len(column.values) >= _MANY and (n_rows := np.isin(column.values, used).sum()) >= _MANY:
             _warn_of_no_match(found, int(n_rows), feature, subject())

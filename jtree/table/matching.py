@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import repeat
 
 import numpy as np
 
@@ -81,10 +80,13 @@ class LevelIndex:
 
     def find(self, values: Sequence[Level]) -> Array:
         """Each value's position among the levels, as int32; -1 if it has none."""
-        positions = np.fromiter(map(self._positions.get, values, repeat(-1)), np.int32, len(values))
-        for index in (positions < 0).nonzero()[0].tolist():
-            positions[index] = self._find_unequal(values[index])
-        return positions
+        positions = list(map(self._positions.get, values))
+        if None in positions:
+            positions = [
+                self._find_unequal(value) if position is None else position
+                for value, position in zip(values, positions, strict=True)
+            ]
+        return np.array(positions, np.int32)
 
     def could_hold(self, value: Level) -> bool:
         """Whether a number or a boolean is at all like these levels, rather than a code for one."""

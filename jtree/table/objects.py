@@ -23,6 +23,7 @@ from jtree.table.time_text import parse_time
 from jtree.table.times import fixed_length, is_calendar_span, time_column
 from jtree_kernels.contract import Array
 
+_TIMES = MOMENTS + DURATIONS
 _FLOAT_READY = frozenset({float, int, type(None), np.float64, np.float32, np.int64, np.int32})
 
 
@@ -107,7 +108,7 @@ def with_times_parsed(column: Column) -> Column:
     times, kept = [], []
     for index, value in enumerate(entries):
         time = parse_time(value) if isinstance(value, str) else value
-        if isinstance(time, MOMENTS + DURATIONS):
+        if isinstance(time, _TIMES):
             times.append(time)
             kept.append(index)
         elif not _is_blank(value):

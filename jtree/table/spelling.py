@@ -33,10 +33,11 @@ BOOLEANS = {
 }
 # All text that may not be its own plain spelling.
 _RESPELLED = re.compile(
-    rf"""(?P<boolean> {"|".join(BOOLEANS)} )
+    rf"""(?= [-(\[TtFf] | \d++[-./: ] ) (?:  # most text fails at once
+      (?P<boolean> {"|".join(BOOLEANS)} )
     | (?P<whole> 0 | -?[1-9]\d*+ ) \.0
     | (?P<time> (?: \d{{4}}[-/]\d\d?[-/]\d | (?:\d++:)?\d\d:\d\d | -?\d++[ ]day ) (?:.{{0,30}}\S)? )
-    | (?P<interval> [(\[] [-\d.einf]++ ,[ ] [-\d.einf]++ [)\]] )""",
+    | (?P<interval> [(\[] [-\d.einf]++ ,[ ] [-\d.einf]++ [)\]] ) )""",
     re.VERBOSE | re.ASCII,
 )
 _POINT_ZERO = re.compile(r"\.0\b")

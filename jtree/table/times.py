@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,7 @@ from jtree.table.schema import Feature
 from jtree_kernels.contract import Array
 
 _NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_MICROSECOND = dt.timedelta(microseconds=1)
 _SPAN_UNITS = {
     "weeks": 7 * _NANOSECONDS["D"],
     "days": _NANOSECONDS["D"],
@@ -66,7 +68,13 @@ def time_column(values: list[Any]) -> Column:
             "them all a zone."
         )
     names = {zone_name(zone or None) for zone in zones}
-    times = np.array([numpy_time(value) for value in values])
+    if set(map(type, values)) == {dt.datetime}:  # as parsed from text; NumPy converts them slowly
+        epoch = dt.datetime(1970, 1, 1, tzinfo=None if "" in zones else dt.UTC)
+        times = np.array([(value - epoch) // _MICROSECOND for value in values], np.int64).view(
+            "M8[us]"
+        )
+    else:
+        times = np.array([numpy_time(value) for value in values])
     zone = names.pop() if len(names) == 1 else "UTC"
     return Column(times, time_zone=zone if times.dtype.kind == "M" else None)
 
