@@ -46,12 +46,14 @@ def _encode_range(numbers: Array, low: Any, high: Any) -> tuple[Array, Array] | 
     """Whole numbers that lie close together are their own hash."""
     if not -(2**31) < float(low) <= float(high) < min(2**31, float(low) + 256 + len(numbers)):
         return None
-    positions = numbers.astype(np.int32, copy=False)
+    positions = numbers.astype(np.int32)
     if numbers.dtype.kind == "f" and (positions != numbers).any():
         return None
     low, span = int(low), int(high) - int(low) + 1
     if low:
-        positions = positions - low
+        positions -= low
+    # Kernels index by class numbers unchecked, and another thread may have rewritten `numbers`.
+    positions.clip(0, span - 1, out=positions)
     used = np.arange(span) if span <= 2 else used_positions(positions, span)
     if len(used) < span:
         positions = _renumber(positions, used, span)

@@ -188,3 +188,16 @@ def test_one_weight_for_all():
     assert read_weights(3, 2).tolist() == [3, 3]
     with pytest.raises(ValueError, match="negative"):
         read_weights(-1.0, 2)
+
+
+def test_class_numbers_stay_in_range_if_y_is_rewritten():
+    class RewrittenOnceMeasured(np.ndarray):
+        def max(self):
+            greatest = np.asarray(self).max()
+            self[:2] = -5, 99
+            return greatest
+
+    y = np.arange(9, dtype=np.int32) % 3
+    assert not np.shares_memory(read_labels(y, 9)[0], y)
+    numbers, classes = encode_array(y.view(RewrittenOnceMeasured))
+    assert (y[1], numbers.min(), numbers.max(), len(classes)) == (99, 0, 2, 3)
