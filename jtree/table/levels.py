@@ -30,7 +30,7 @@ def _levels(values: list[Any]) -> list[Level]:
 def _codes(column: Column, used: Array, positions: Array, n_codes: int) -> Array:
     """Each row's code in the narrowest nullable dtype, given the used entries' codes or -1."""
     dtype, missing = next(each for each in _CODE_TYPES if n_codes <= -each[1])
-    by_entry = np.empty(len(column.dictionary or ()) + 1, dtype)
+    by_entry: Array = np.empty(len(column.dictionary or ()) + 1, dtype)
     by_entry.fill(missing)
     by_entry[used] = positions
     by_entry[by_entry < 0] = missing

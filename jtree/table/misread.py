@@ -27,7 +27,7 @@ _DATE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _TIME = re.compile(r"\s*(?:-?\d+ days?,? \+?)?\d+:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M)?\s*", re.I)
-_SAMPLE = 1000  # levels, which suffice to clear a column of ordinary text
+_SAMPLE = 100  # levels, which suffice to clear a column of ordinary text
 _LONGEST = 40  # characters; also bounds the time that a pattern can take
 _MANY = 20  # more distinct values than this are no list of codes...
 _SEVERAL = 8  # ...and nor are more than this, if they hardly repeat

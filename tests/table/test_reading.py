@@ -198,7 +198,7 @@ def test_record_arrays_have_names():
 
 @pytest.mark.parametrize("known", [1.5, "a", True, dt.date(2020, 1, 1), dt.timedelta(1)])
 def test_every_mark_of_a_gap_is_missing(known):
-    marks = [None, NAN, pd.NA, pd.NaT, np.datetime64("NaT"), Decimal("NaN"), np.float32("nan")]
+    marks = [None, NAN, pd.NA, pd.NaT, np.datetime64("NaT", "s"), Decimal("NaN"), np.float32("nan")]
     X = [[known], *([mark] for mark in marks)]
     assert_array_equal(np.isnan(read(X)[0][:, 0]), [False] + [True] * len(marks))
     for mark in marks:
