@@ -19,6 +19,8 @@ from jtree_kernels.contract import Array
 
 
 def _spelling(label: Any) -> str | None:
+    if hasattr(label, "to_timestamp"):  # a column of pandas' periods is read as their starts
+        label = label.to_timestamp()
     try:
         return None if is_missing(label) else plain_spelling(as_level(label))
     except ColumnError:  # an object that only equality can find

@@ -27,6 +27,7 @@ LABELS = {  # two labels in order, and their text
     "dates": (DAYS, ["2024-01-01", "2024-02-01"]),
     "nanoseconds": (np.array(DAYS, "M8[ns]"), ["2024-01-01", "2024-02-01"]),
     "zoned": (pd.to_datetime(DAYS, utc=True), ["2024-01-01", "2024-02-01"]),
+    "periods": (pd.period_range("2024-01", periods=2, freq="M"), ["2024-01-01", "2024-02-01"]),
     "durations": (pd.to_timedelta([1, 2], "h").as_unit("ns"), ["1:00:00", "2:00:00"]),
     "enum": ([Answer.no, Answer.yes], ["Answer.no", "Answer.yes"]),
 }
