@@ -10,8 +10,10 @@ import numpy as np
 
 from jtree.export.outline import outline
 from jtree.export.splits import Condition, Split, children_of, single_tree, split_at
+from jtree.export.sql_columns import sql_column
 from jtree.export.sql_dialects import DIALECTS, Dialect
 from jtree.export.wording import check_count, classes_by_output, column_names
+from jtree.table.labels import class_number
 from jtree.tree import Tree
 
 _LONGEST_BLEND = 2_000_000  # characters; DuckDB takes seconds to prepare as many
@@ -46,13 +48,15 @@ def export_sql(
     classes = (classes_by_output(model) or [None] * tree.n_outputs)[output]
     values = tree.value[:, output, : tree.n_classes[output]]
     if probability_of is not None:
-        values, classes = values[:, [_class_number(classes, probability_of)]], None
+        if classes is None:
+            raise ValueError("probability_of needs a classifier.")
+        values, classes = values[:, [class_number(probability_of, classes, "probability_of")]], None
 
     if classes is None:
         labels = None
         plain = writer.cases(lambda leaf: writer.sql.double(values[leaf, 0]))
     else:
-        writer.sql.check_one_type(classes, "The labels")
+        writer.sql.check_labels(classes)
         labels = names = [writer.sql.constant(label) for label in classes]
         plain = writer.cases(lambda leaf: names[values[leaf].argmax()])
     if not tree.shares_rows or complete_rows:
@@ -60,15 +64,6 @@ def export_sql(
     sums = writer.blends(values)
     blend = sums[0] if labels is None else writer.sql.vote(sums, labels)
     return f"COALESCE({plain},\n{blend})"
-
-
-def _class_number(classes: Any, label: Any) -> int:
-    if classes is None:
-        raise ValueError("probability_of needs a classifier.")
-    for number, each in enumerate(classes):
-        if each == label:
-            return number
-    raise ValueError(f"probability_of is {label!r}, which is not in classes_.")
 
 
 def _plan_nesting(tree: Tree) -> tuple[list[int], list[int]]:
@@ -89,13 +84,12 @@ def _plan_nesting(tree: Tree) -> tuple[list[int], list[int]]:
 
 class _Writer:
     def __init__(self, model: Any, sql: Dialect, names: list[str]) -> None:
-        self.tree, self.features, self.sql = model.tree_, model.schema_.features, sql
+        self.tree, self.sql, features = model.tree_, sql, model.schema_.features
         nodes, surrogates = self.tree.nodes, self.tree.arrays.surrogates
         used = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"]).tolist()
-        self.columns = {feature: sql.identifier(names[feature]) for feature in used}
+        self.columns = {k: sql_column(sql, names[k], features[k]) for k in used}
         identities = Counter(map(sql.identity, names))
         for feature in used:
-            sql.check_one_type(self.features[feature].levels, f"The levels of {names[feature]!r}")
             if identities[identity := sql.identity(names[feature])] > 1:
                 twins = [name for name in names if sql.identity(name) == identity]
                 raise ValueError(
@@ -103,7 +97,7 @@ class _Writer:
                 )
 
     def _test(self, side: Condition) -> str:
-        return self.sql.test(self.columns[side.feature], self.features[side.feature], side)
+        return self.columns[side.feature].test(side)
 
     def _is_placed(self, split: Split) -> str:
         """True where the split's own test picks a child."""
@@ -111,6 +105,9 @@ class _Writer:
             return self._test(Condition(split.feature))
         levels = frozenset().union(*(test.levels or () for test in split.tests))
         return self._test(Condition(split.feature, levels=levels))
+
+    def _fails(self, test: str) -> str:
+        return f"({test}) IS NOT {self.sql.true}"
 
     def _takes(self, split: Split, child: int) -> str:
         """True just where a whole row goes to the child."""
@@ -122,17 +119,19 @@ class _Writer:
             )
             return f"CASE {whens} ELSE {split.missing_child} END = {child}"
         if child == split.missing_child:
-            return f"({self._test(split.tests[1 - child])}) IS NOT TRUE"
+            return self._fails(self._test(split.tests[1 - child]))
         return self._test(split.tests[child])
 
     def cases(self, answer: Callable[[int], str]) -> str:
         """The answer of a row's leaf; NULL for a row that would be shared."""
         depths, lasts = _plan_nesting(self.tree)
-        if depths[0] > self.sql.max_nested_cases:
+        reads_times = any(column.reads_times for column in self.columns.values())
+        if depths[0] > (
+            limit := self.sql.max_nested_cases - reads_times * self.sql.nesting_of_times
+        ):
             raise ValueError(
                 f"This tree needs CASE expressions nested {depths[0]} deep, but {self.sql.name} "
-                f"can be relied on for {self.sql.max_nested_cases}. Prune the tree, or use "
-                "another dialect."
+                f"can be relied on for {limit}. Prune the tree, or use another dialect."
             )
         parts: list[str] = []
         waiting: list[str | tuple[int, int]] = [(0, 0)]  # text, or a node and its nesting
@@ -150,7 +149,7 @@ class _Writer:
             while children_of(self.tree, node):
                 split, last = split_at(self.tree, node), lasts[node]
                 if split.missing_child is None:
-                    items.append(f"{margin}WHEN ({self._is_placed(split)}) IS NOT TRUE THEN NULL")
+                    items.append(f"{margin}WHEN {self._fails(self._is_placed(split))} THEN NULL")
                 for k, child in enumerate(split.children):
                     if k != last:
                         items += f"{margin}WHEN {self._takes(split, k)} THEN ", (child, nesting + 1)

@@ -1,18 +1,28 @@
-"""How each database spells names, constants and the test of one column."""
+"""How each database spells names and constants, and reads numbers and times."""
 
 from __future__ import annotations
 
 import datetime as dt
 import math
 from decimal import Decimal
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 
-from jtree.export.splits import Condition
-from jtree.export.values import nanoseconds
-from jtree.table import Feature
+from jtree.table.labels import label_text, python_label
+
+TimeType = Literal["TIMESTAMP", "TIMESTAMPTZ", "INTERVAL"]
+
+_DAY = 86_400 * 10**9  # nanoseconds
+# The text that counts as a time among levels. Databases read more, such as "1 month" as 30 days.
+_DATE = "[1-9][0-9]{3}[-/](0?[1-9]|1[0-2])[-/](0?[1-9]|[12][0-9]|3[01])"
+_CLOCK = "[0-9]{1,4}:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_LEVEL_PATTERNS = {
+    "TIMESTAMP": f"{_DATE}([T ]{_CLOCK})?",
+    "TIMESTAMPTZ": f"{_DATE}[T ]{_CLOCK} ?(Z|UTC|[-+][0-9:]+)",
+    "INTERVAL": f"(-?[0-9]{{1,5}} days?,? [+]?)?{_CLOCK}",
+}
 
 
 class Dialect:
@@ -20,10 +30,16 @@ class Dialect:
 
     name: str
     max_nested_cases: int
+    nesting_of_times = 0  # how many of those the reading of a time may take
     max_operator_depth = 900  # both SQLite and DuckDB stop at 1,000
     nests_sums = True  # each term makes a sum one operator deeper
+    has_types = True  # all values of a column, or of a CASE, are of one type
+    true, false = "TRUE", "FALSE"
+    time_types: tuple[TimeType, ...] = ("TIMESTAMP", "TIMESTAMPTZ", "INTERVAL")
 
     def identifier(self, name: str) -> str:
+        if not name:
+            raise ValueError(f"{self.name} has no column without a name: pass feature_names.")
         return self._quote(name, '"')
 
     def identity(self, name: str) -> Any:
@@ -43,29 +59,39 @@ class Dialect:
         return f"'{float(number)!r}'::float8"
 
     def constant(self, value: Any) -> str:
-        """A level or a label."""
-        if isinstance(value, np.datetime64):
-            value = value.astype("M8[D]" if value.dtype == "M8[D]" else "M8[us]").item()
+        """A level or a label. One that SQL has no type for, such as an interval, is its text."""
+        value = _python_time(value)
         if isinstance(value, str):
             return self.text(value)
-        if isinstance(value, bool | np.bool_):
-            return "TRUE" if value else "FALSE"
-        if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
+        if isinstance(value, bool):
+            return self.true if value else self.false
+        if isinstance(value, int):
             return str(int(value))
         if isinstance(value, Decimal) and value.is_finite():
             return f"{value:f}"
-        if isinstance(value, float | np.floating):
-            return self.double(float(value))
-        if isinstance(value, dt.date):
-            return self._time_constant(value)
-        raise ValueError(
-            f"{value!r}, of type {type(value).__name__}, cannot be written in SQL for {self.name}."
-        )
+        if isinstance(value, float):
+            return self.double(value)
+        if isinstance(value, bytes):
+            return self._bytes(value)
+        if isinstance(value, dt.date | dt.time | dt.timedelta):
+            return self._time_label(value)
+        return self.text(label_text(value))
 
-    def _time_constant(self, value: dt.date) -> str:
-        if not isinstance(value, dt.datetime):
-            return f"DATE '{value}'"
-        return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value}'"
+    def _bytes(self, value: bytes) -> str:
+        return f"decode('{value.hex()}', 'hex')"
+
+    def _time_label(self, value: dt.date | dt.time | dt.timedelta) -> str:
+        if isinstance(value, dt.timedelta):
+            return self._interval(value // dt.timedelta(microseconds=1))
+        if isinstance(value, dt.datetime | dt.time):
+            kind = "TIME" if isinstance(value, dt.time) else "TIMESTAMP"
+            return f"{kind}{'TZ' if value.tzinfo else ''} '{value}'"
+        return f"DATE '{value}'"
+
+    def _interval(self, microseconds: int) -> str:
+        # Under IntervalStyle=sql_standard, a leading minus would apply to fields without a sign.
+        days, rest = divmod(microseconds, _DAY // 1000)
+        return f"INTERVAL '{days} days +{rest // 10**6} seconds +{rest % 10**6} microseconds'"
 
     def total(self, terms: list[str]) -> str:
         """The terms added up from first to last."""
@@ -77,59 +103,69 @@ class Dialect:
         pairs = ",\n".join(f"ARRAY[{total}, {-k}]" for k, total in enumerate(sums, 1))
         return f"(ARRAY[{', '.join(labels)}])[-CAST((GREATEST({pairs}))[2] AS INTEGER)]"
 
-    def check_one_type(self, values: Any, subject: str) -> None:
-        if len({isinstance(value, Real | Decimal) for value in values}) > 1:
-            raise ValueError(f"{subject} mix numbers with other values, which {self.name} cannot.")
+    def check_labels(self, labels: Any) -> None:
+        if self.has_types and len({isinstance(label, Real | Decimal) for label in labels}) > 1:
+            raise ValueError(f"The labels mix numbers with other values, which {self.name} cannot.")
 
-    def test(self, column: str, feature: Feature, side: Condition) -> str:
-        """True just where the column holds one of a side's values; otherwise false or NULL."""
-        if side.admits_no_value:
-            return "FALSE"
-        if feature.kind in ("ordinal", "category"):
-            return self._level_test(column, feature, _levels_of(feature, side))
-        if side.above is None and side.at_most is None:
-            return self._is_known(column, feature)
-        threshold = side.above if side.at_most is None else side.at_most
-        assert threshold is not None
-        value, limit = self._operands(column, feature, threshold)
-        return f"{value} <= {limit}" if side.above is None else self._above(value, limit, feature)
+    def _is_of(self, column: str, kind: TimeType | Literal["text"]) -> str:
+        """Whether the column's own type is one for such values."""
+        raise NotImplementedError
 
-    def _level_test(self, column: str, feature: Feature, levels: Any) -> str:
-        listed = [self.constant(feature.levels[level]) for level in levels]
-        if not listed:
-            return "FALSE"
+    def is_text(self, column: str) -> str:
+        return self._is_of(column, "text")
+
+    def as_text(self, value: bool | int | float | str) -> str:
+        """What casting a number or a boolean to text gives."""
+        return self.constant(value).lower() if isinstance(value, bool) else str(value)
+
+    def boolean(self, column: str) -> str:
+        """A column of booleans as 0 and 1."""
+        return f"CAST({column} AS INTEGER)"
+
+    def compare_number(self, value: str, operator: str, threshold: float) -> str:
+        return f"{value} {operator} {self.double(threshold)}"
+
+    def check_duration(self, column: str, nanoseconds: int) -> None:
+        """Refuse a duration that the database cannot hold."""
+
+    def _readable(self, text: str, kind: str) -> str:
+        """Text that spells a time, as the database's cast must have it."""
+        raise NotImplementedError
+
+    def _needs_text(self, column: str, kind: str) -> str:
+        return self.is_text(column)
+
+    def time(self, column: str, kind: str) -> str:
+        """Times, also from text. Blank text is NULL, and text that is no time an error."""
+        text = self._readable(f"NULLIF({_trimmed(column)}, '')", kind)
         return (
-            f"{column} = {listed[0]}" if len(listed) == 1 else f"{column} IN ({', '.join(listed)})"
+            f"CASE WHEN {self._needs_text(column, kind)} THEN CAST({text} AS {kind}) "
+            f"ELSE CAST({column} AS {kind}) END"
         )
 
-    # These engines have a NaN, which is greater than infinity. To jtree it is missing.
+    def time_operands(
+        self, column: str, kind: TimeType, limit: int, has_nanoseconds: bool
+    ) -> tuple[str, str]:
+        """The two sides of a comparison between a column and a time in nanoseconds."""
+        return self._comparable(self.time(column, kind)), self.time_constant(limit // 1000, kind)
 
-    def _is_known(self, column: str, feature: Feature) -> str:
-        if feature.kind == "number":
-            return f"{column} <= {self.double(math.inf)}"
-        return f"{column} IS NOT NULL"
+    def level_time(self, column: str, kind: TimeType) -> str:
+        """The values of a categorical column that are such times; NULL for the rest."""
+        text = _trimmed(column)  # an enum casts to nothing else
+        is_spelled = f"{text} ~ '^({_LEVEL_PATTERNS[kind]})$'"
+        return self._comparable(
+            f"CASE WHEN {self._is_of(column, kind)} THEN CAST({text} AS {kind}) "
+            f"WHEN {is_spelled} THEN CAST({self._readable(text, kind)} AS {kind}) END"
+        )
 
-    def _above(self, value: str, limit: str, feature: Feature) -> str:
-        known = f" AND {self._is_known(value, feature)}" if feature.kind == "number" else ""
-        return f"{value} > {limit}{known}"
+    def _comparable(self, time: str) -> str:
+        return time
 
-    def _operands(self, column: str, feature: Feature, threshold: float) -> tuple[str, str]:
-        if feature.kind == "number":
-            return column, self.double(threshold)
-        if feature.kind == "boolean":
-            return f"CAST({column} AS INTEGER)", self.double(threshold)
-        limit = nanoseconds(feature, _last_integer(threshold))
-        if feature.kind == "duration":
-            return column, self._interval(limit // 1000)
-        return column, self._timestamp(limit, feature)
-
-    def _interval(self, microseconds: int) -> str:
-        days, rest = divmod(microseconds, 86_400_000_000)
-        return f"INTERVAL '{days} days {rest // 10**6} seconds {rest % 10**6} microseconds'"
-
-    def _timestamp(self, limit: int, feature: Feature) -> str:
-        text = _iso_time(limit // 1000, "us")
-        return f"TIMESTAMP '{text}'" if feature.time_zone is None else f"TIMESTAMPTZ '{text}+00'"
+    def time_constant(self, microseconds: int, kind: TimeType) -> str:
+        """What to compare a column's times with."""
+        if kind == "INTERVAL":
+            return self._interval(microseconds)
+        return f"{kind} '{_iso_time(microseconds, 'us')}{'+00' * (kind == 'TIMESTAMPTZ')}'"
 
 
 class PostgreSQL(Dialect):
@@ -145,6 +181,15 @@ class PostgreSQL(Dialect):
             return "E" + self._quote(text.replace("\\", "\\\\"), "'")
         return super().text(text)
 
+    def _is_of(self, column: str, kind: TimeType | Literal["text"]) -> str:
+        others = {"text": ",varchar,bpchar", "TIMESTAMP": ",date", "INTERVAL": ",time"}
+        return f"pg_typeof({column}) = ANY('{{{kind.lower()}{others.get(kind, '')}}}'::regtype[])"
+
+    def _readable(self, text: str, kind: str) -> str:
+        if kind != "INTERVAL":
+            return text
+        return f"regexp_replace({text}, 'days?,? [+]?', 'days +')"  # for the reason in _interval
+
 
 class DuckDB(Dialect):
     name = "DuckDB"
@@ -155,13 +200,38 @@ class DuckDB(Dialect):
         # DuckDB takes minutes to plan a chain of several hundred additions.
         return "list_sum([" + ",\n  ".join(terms) + "])"
 
+    def _bytes(self, value: bytes) -> str:
+        return f"from_hex('{value.hex()}')"
+
     def _interval(self, microseconds: int) -> str:
         return f"to_microseconds({microseconds})"
 
-    def _timestamp(self, limit: int, feature: Feature) -> str:
-        if feature.unit == "ns" and feature.time_zone is None:
-            return f"TIMESTAMP_NS '{_iso_time(limit, 'ns')}'"
-        return super()._timestamp(limit, feature)
+    def _is_of(self, column: str, kind: TimeType | Literal["text"]) -> str:
+        names = {"text": "VARCHAR", "TIMESTAMPTZ": "TIMESTAMP WITH TIME ZONE"}
+        return f"typeof({column}) = '{names.get(kind, kind)}'"
+
+    def _readable(self, text: str, kind: str) -> str:
+        if kind == "TIMESTAMPTZ":
+            return f"replace(replace({text}, ' +', '+'), ' -', '-')"
+        return f"translate({text}, ',+', '')" if kind == "INTERVAL" else text
+
+    def _needs_text(self, column: str, kind: str) -> str:
+        if kind == "INTERVAL":  # there is no cast from TIME
+            return f"NOT {self._is_of(column, 'INTERVAL')}"
+        return self.is_text(column)
+
+    def time_operands(
+        self, column: str, kind: TimeType, limit: int, has_nanoseconds: bool
+    ) -> tuple[str, str]:
+        if kind == "TIMESTAMP" and has_nanoseconds:
+            return self.time(column, "TIMESTAMP_NS"), f"TIMESTAMP_NS '{_iso_time(limit, 'ns')}'"
+        return super().time_operands(column, kind, limit, has_nanoseconds)
+
+    def _comparable(self, time: str) -> str:
+        return f"epoch_us({time})"  # an interval's days and hours may differ in sign
+
+    def time_constant(self, microseconds: int, kind: TimeType) -> str:
+        return str(microseconds)
 
 
 class SQLite(Dialect):
@@ -171,6 +241,10 @@ class SQLite(Dialect):
     # Before 3.46 the parser's stack holds 100 symbols: six per CASE, and the rest for the longest
     # test and the query around it.
     max_nested_cases = 12
+    nesting_of_times = 2
+    has_types = False
+    true, false = "1", "0"  # a column named TRUE or FALSE would take the keyword's place
+    time_types = ("TIMESTAMPTZ", "INTERVAL")  # a time without a zone reads as one in UTC
 
     def identifier(self, name: str) -> str:
         # SQLite takes a name in double quotes for a string if there is no such column.
@@ -190,7 +264,10 @@ class SQLite(Dialect):
         text = shortest if Decimal(shortest) == Decimal(number) else f"{number:.17e}"
         return f"({text}{scaling})" if scaling else text
 
-    def _time_constant(self, value: dt.date) -> str:
+    def _bytes(self, value: bytes) -> str:
+        return f"x'{value.hex()}'"
+
+    def _time_label(self, value: dt.date | dt.time | dt.timedelta) -> str:
         return f"'{value}'"
 
     def vote(self, sums: list[str], labels: list[str]) -> str:
@@ -204,53 +281,80 @@ class SQLite(Dialect):
         whens = "".join(f"\nWHEN {total} THEN {label}" for total, label in pairs)
         return f"CASE MAX(0, {groups[0]}){whens}\nEND"
 
-    def check_one_type(self, values: Any, subject: str) -> None:
-        """A column can hold values of any type."""
+    def is_text(self, column: str) -> str:
+        return f"typeof({column}) = 'text'"
 
-    def _is_known(self, column: str, feature: Feature) -> str:
-        return f"{column} IS NOT NULL"  # SQLite stores NaN as NULL
+    def boolean(self, column: str) -> str:
+        return f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {column} END"
 
-    def _above(self, value: str, limit: str, feature: Feature) -> str:
-        return f"{value} > {limit}"
+    def compare_number(self, value: str, operator: str, threshold: float) -> str:
+        # Beside a cast, text that spells a number is read as one. Other text, such as the blanks
+        # of an imported CSV file, is greater than any number.
+        limit = f"CAST({self.double(threshold)} AS REAL)"
+        if not 2**53 <= abs(threshold) < math.inf:
+            return f"{value} {operator} {limit}"
+        is_number = self.compare_number(value, "<=", math.inf)
+        return f"CAST({value} AS REAL) {operator} {limit} AND {is_number}"  # rounded, as by jtree
 
-    def _operands(self, column: str, feature: Feature, threshold: float) -> tuple[str, str]:
-        if feature.kind in ("number", "boolean"):
-            # The cast rounds large integers as jtree does, and reads numbers that are kept as text.
-            return f"CAST({column} AS REAL)", self.double(threshold)
-        if feature.kind == "duration":
+    def check_duration(self, column: str, nanoseconds: int) -> None:
+        if not 0 <= nanoseconds < _DAY:
             raise ValueError(
-                f"SQLite has no type for the durations in {column}. Convert them to numbers, "
-                "and fit again."
+                f"SQLite has no type for the durations in {column}, and reads only times of day. "
+                "Convert them to numbers, and fit again."
             )
-        seconds, rest = divmod(nanoseconds(feature, _last_integer(threshold)), 10**9)
-        if feature.kind == "date":
-            return f"julianday({column})", f"julianday('{_iso_time(seconds, 's')}')"
-        # julianday knows zones but keeps only milliseconds, so the fraction comes from the text.
-        fraction = f"('0' || substr({column}, 20))"
-        elapsed = f"(julianday({column}) - julianday('{_iso_time(seconds, 's')}')) * 86400"
-        return f"round({elapsed} - {fraction}) + {fraction}", f"0.{rest:09}"
+
+    def _days(self, column: str, kind: str, *otherwise: str) -> str:
+        """The Julian day of text, to the millisecond. A time of day counts from 1970."""
+        text = f"replace(trim({column}, ' UTC'), '/', '-')"
+        texts = [f"'1970-01-01 ' || NULLIF(trim({column}), '')" if kind == "INTERVAL" else text]
+        if kind == "TIMESTAMPTZ":  # julianday takes +01:00, but neither +01 nor +0100
+            texts += f"{text} || ':00'", f"substr({text}, -2, -99) || ':' || substr({text}, -2)"
+        readings = [*(f"julianday({each})" for each in texts), *otherwise]
+        return f"COALESCE({', '.join(readings)})" if len(readings) > 1 else readings[0]
+
+    def time(self, column: str, kind: str) -> str:
+        # Text that julianday cannot read must not pass for a missing value. Only a trigger can
+        # raise an error, but a bad JSON path does too, and is quoted in the message.
+        complaint = f"json_extract('0', 'not an ISO 8601 time: ' || NULLIF(trim({column}), ''))"
+        return self._days(column, kind, complaint)
+
+    def _seconds(self, days: str, column: str, kind: str, since: int) -> tuple[str, str]:
+        """The whole seconds since a moment; and the fraction, which must come from the text."""
+        fraction = f"('0' || substr(trim({column}), {9 if kind == 'INTERVAL' else 20}))"
+        elapsed = f"({days} - julianday('{_iso_time(since, 's')}')) * 86400"
+        return f"round({elapsed} - {fraction})", fraction
+
+    def time_operands(
+        self, column: str, kind: TimeType, limit: int, has_nanoseconds: bool
+    ) -> tuple[str, str]:
+        if kind == "INTERVAL":
+            self.check_duration(column, limit)
+        seconds, rest = divmod(limit, 10**9)
+        whole, fraction = self._seconds(self.time(column, kind), column, kind, seconds)
+        return f"{whole} + {fraction}", f"0.{rest:09}"
+
+    def level_time(self, column: str, kind: TimeType) -> str:
+        whole, fraction = self._seconds(self._days(column, kind), column, kind, 0)
+        return f"CAST({whole} AS INTEGER) * 1000000 + CAST(round({fraction} * 1e6) AS INTEGER)"
+
+    def time_constant(self, microseconds: int, kind: TimeType) -> str:
+        return str(microseconds)
 
 
 DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": PostgreSQL()}
 
 
-def _levels_of(feature: Feature, side: Condition) -> Any:
-    if side.levels is not None:
-        return sorted(side.levels)
-    return [
-        level
-        for level in range(len(feature.levels))
-        if (side.above is None or level > side.above)
-        and (side.at_most is None or level <= side.at_most)
-    ]
+def _trimmed(column: str) -> str:
+    return f"trim(CAST({column} AS text))"
 
 
-def _last_integer(threshold: float) -> float | int:
-    """Past 2**53, the greatest integer that still rounds to a float64 of at most `threshold`."""
-    if abs(threshold) < 2**53:
-        return threshold
-    halfway = (int(threshold) + int(math.nextafter(threshold, math.inf))) // 2
-    return halfway if float(halfway) <= threshold else halfway - 1
+def _python_time(value: Any) -> Any:
+    """A scalar as Python's own; also a time, unless that would drop its nanoseconds."""
+    value = python_label(value)
+    if not isinstance(value, np.datetime64 | np.timedelta64):
+        return value
+    coarse = value if value.dtype == "M8[D]" else value.astype(f"{value.dtype.kind}8[us]")
+    return coarse.item() if coarse == value else value
 
 
 def _iso_time(count: int, unit: Any) -> str:

@@ -1,98 +1,27 @@
 """export_sql, run by the databases themselves."""
 
 import datetime as dt
-import json
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
 from contextlib import closing
+from decimal import Decimal
 
 import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, export_sql
 from jtree.export.sql_dialects import DIALECTS
+from tests.support.databases import DatabaseError, postgresql, run_duckdb, run_sqlite
 from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
-
-
-def cells(X):
-    def plain(value):
-        if isinstance(value, pd.Timestamp | pd.Timedelta):
-            return value.isoformat()
-        return None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value
-
-    return [[plain(value) for value in row] for row in X.astype(object).itertuples(index=False)]
-
-
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
-
-
-def run_sqlite(expression, X):
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.execute(f"CREATE TABLE t ({', '.join(map(quoted, X.columns))})")
-        connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * X.shape[1])})", cells(X))
-        return [row[0] for row in connection.execute(f"SELECT {expression} FROM t")]
-
-
-def run_duckdb(expression, X):
-    table = pa.Table.from_pandas(X, preserve_index=False)
-    for index, name in enumerate(X.columns):
-        if X[name].dtype == "f8":  # NaN stays NaN here; in other columns it becomes NULL
-            table = table.set_column(index, name, pa.array(X[name].to_numpy()))
-    with duckdb.connect() as connection:
-        connection.register("t", table)
-        return [row[0] for row in connection.execute(f"SELECT {expression} FROM t").fetchall()]
 
 
 @pytest.fixture(scope="module")
 def run_postgresql():
-    """A server of the tests' own, which listens only on a socket in its temporary folder."""
-    if not all(map(shutil.which, ("initdb", "pg_ctl", "psql"))):
-        pytest.skip("PostgreSQL's programs are not on the path")
-    user = "nobody" if os.geteuid() == 0 else None  # the server will not run as root
-
-    def call(*command, **options):
-        done = subprocess.run(command, user=user, cwd=folder, capture_output=True, **options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def run(expression, X):
-        types = {"f4": "real", "f8": "float8", "i8": "bigint", "b1": "boolean", "m8": "interval"}
-        columns = []
-        for name, dtype in X.dtypes.items():
-            kind = types.get(f"{dtype.kind}{getattr(dtype, 'itemsize', '')}", "text")
-            if dtype.kind == "M":
-                kind = "timestamptz" if getattr(dtype, "tz", None) else "timestamp"
-            columns.append(f"{quoted(name)} {kind}")
-        rows = ", ".join(
-            "(" + ", ".join("NULL" if cell is None else f"$q${cell}$q$" for cell in row) + ")"
-            for row in cells(X)
-        )
-        script = (
-            f"CREATE TEMP TABLE t ({', '.join(columns)}); INSERT INTO t VALUES {rows};\n"
-            f"SET jit = off; SELECT json_agg({expression}) FROM t;"
-        )
-        psql = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-h", folder, "-p", "5432", "-U", "test"]
-        return json.loads(call(*psql, "postgres", input=script.encode()))
-
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        call("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off"
-        call("pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
-        try:
-            yield run
-        finally:
-            call("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+    with postgresql() as run:
+        yield run
 
 
 @pytest.fixture(params=DIALECTS)
@@ -105,7 +34,7 @@ def predict(request):
     def predict(model, X, **options):
         return run(export_sql(model, dialect, **options), X)
 
-    predict.dialect = dialect
+    predict.dialect, predict.run = dialect, run
     return predict
 
 
@@ -141,6 +70,17 @@ def test_names_stay_text(predict):
         assert predict(model, X) == model.predict(X).tolist()
 
 
+@pytest.mark.parametrize("name", ["learned", "surrogate", "id3"])
+def test_columns_named_like_keywords(predict, name):
+    names = ["True", "False", "null", "end", "text", "interval", "rowid", "current_date"]
+    X, score = mixed_table(3, 60)
+    model = fit(MODELS[name], X := X.set_axis(names, axis=1), score)
+    assert predict(model, X) == model.predict(X).tolist()
+    X = pd.DataFrame({"TRUE": [0, 0, 1, 1], "false": [5, 5, 5, 5], "x": [7, None, 7, None]})
+    model = DecisionTreeClassifier().fit(X, labels := [True, False, False, True])
+    assert predict(model, X) == labels
+
+
 def neighbours(values):
     return np.sort(np.r_[values, np.nextafter(values, np.inf)])
 
@@ -157,6 +97,22 @@ COLUMNS = {
         "2024-11-03", periods=12, freq="20min", tz="America/New_York"
     ),
     "durations": pd.to_timedelta(np.arange(-5, 30) * 7.5, "h"),
+    "negative durations": pd.to_timedelta(np.arange(-30, 5) * 7_654_321_001, "us"),
+    "times of day": [dt.time(13, 45, second, micro) for second in (0, 59) for micro in (0, 1, 2)],
+    "times of day as text": ["00:00", "09:05:00", " 13:45:00", "13:45:00.000001", "", "23:59:59"],
+    "dates as text": ["2024/08/23", " 2024-08-24 ", "", "2024-08-25", "2024/09/01", None],
+    "offsets": [
+        "2024-01-01T10:00:00+0100",
+        "2024-01-01T10:00:00.000001+01",
+        "2024-01-01 10:01+0100",
+        "2024-01-01 10:02+01",
+        "2024-01-01 09:03:00 UTC",
+        "2024-01-01 07:34:00.5 -0130",
+        "2024/01/01 14:50:00+05:45",
+        "2024-01-01T09:06:00Z",
+        "",
+    ],
+    "booleans": [True, False, None],
     "nanoseconds": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(40) * 100, "ns"),
 }
 
@@ -165,7 +121,7 @@ COLUMNS = {
 def test_every_threshold_separates_what_it_does_in_predict(predict, name):
     X = pd.DataFrame({"x": COLUMNS[name]})
     model = DecisionTreeRegressor().fit(X, np.arange(len(X)))
-    if (predict.dialect, name) == ("sqlite", "durations"):
+    if predict.dialect == "sqlite" and "durations" in name:
         with pytest.raises(ValueError, match="no type for the durations in `x`"):
             predict(model, X)
     elif (predict.dialect, name) == ("postgresql", "nanoseconds"):
@@ -173,6 +129,94 @@ def test_every_threshold_separates_what_it_does_in_predict(predict, name):
         assert predict(model, X) == model.predict(X).tolist()
     else:
         assert predict(model, X) == model.predict(X).tolist()
+
+
+TIMES = ["dates", "across a clock change", "microseconds", "times of day", "negative durations"]
+TIMES += ["offsets", "dates as text", "times of day as text"]
+
+
+@pytest.mark.parametrize("name", TIMES)
+def test_times_declared_categorical(predict, name):
+    X = pd.DataFrame({"x": COLUMNS[name]})
+    model = DecisionTreeRegressor(categorical_features=["x"]).fit(X[1:], np.arange(len(X) - 1))
+    if predict.dialect == "sqlite" and "durations" in name:
+        with pytest.raises(ValueError, match="no type for the durations in `x`"):
+            predict(model, X)
+    else:
+        assert predict(model, X) == model.predict(X).tolist()
+
+
+def test_levels_finer_than_a_microsecond_are_refused():
+    for times in COLUMNS["nanoseconds"][:3], pd.to_timedelta([1, 2, 3], "ns"):
+        model = ID3Classifier(categorical_features=[0]).fit(pd.DataFrame({"x": times}), [0, 1, 2])
+        with pytest.raises(ValueError, match="finer than a microsecond"):
+            export_sql(model, "duckdb")
+
+
+@pytest.mark.parametrize(
+    ("levels", "values"),
+    [
+        (["3", "3.0", "4", "a"], ["3.0", "3", "4.0", "a", "04"]),
+        (["3", "4", "a"], [3, 4, 5]),
+        (["3", "4", "a"], [3.0, 4.0, 4.5]),
+        ([3, "3", 4.5, "a"], ["3", "4.5", "a", "b"]),
+        (["007", "02134", "a"], [7, 2134, 8]),
+        (["007", "02134", "a"], ["007", "7", "a"]),
+        (["True", "False", "unknown"], [True, False]),
+        (["True", "1", "unknown"], [1, 2]),
+        (["True", "False", "unknown"], ["true", "FALSE", "unknown", "1"]),
+        ([True, False], [False, True]),
+        ([1, 2, 3], [3.0, 1.0, 2.5]),
+        (["30 days", "1 month", "closed", "09:00"], ["1 month", "30 days", "09:00:00", "x"]),
+        (
+            ["2024-01-31", "2024-02-01", "never"],
+            ["2024-01-31 00:00:00", "2024/02/01", "0000-00-00", ""],
+        ),
+        (["2024-01-31", "2024-02-01", "never"], pd.to_datetime(["2024-02-01", "2024-01-31"])),
+    ],
+    ids=str,
+)
+def test_a_level_in_another_spelling(predict, levels, values):
+    X, new = pd.DataFrame({"x": levels}), pd.DataFrame({"x": values})
+    model = DecisionTreeRegressor(categorical_features=["x"], missing="fractional")
+    model.fit(X, 3.0 ** np.arange(len(X)))  # so that no level has the answer of an unseen one
+    assert predict(model, new) == model.predict(new).tolist()
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["2024/8/3", "2024/8/13", "2024-10-3"],
+        ["2024-08-23 9:05", "2024-08-23 10:05", "2024-08-23 9:06"],
+        ["9:05:00", "9:05:00.5", "10:00:00"],
+        ["0 days 01:00:00", "0 days 02:00:00", "0 days 03:00:00"],
+        ["-1 days +23:00:00", "-1 day, 22:00:00", "-1 days 21:00:00", "0 days 01:00:00"],
+    ],
+    ids=str,
+)
+def test_text_that_a_database_cannot_read_as_a_time_is_not_taken_for_missing(predict, texts):
+    X = pd.DataFrame({"x": texts})
+    model = DecisionTreeRegressor().fit(X, np.arange(len(X)))
+    assert model.schema_.features[0].kind != "category"
+    if predict.dialect == "sqlite":
+        with pytest.raises((DatabaseError, ValueError), match=r"not an ISO 8601 time|no type for"):
+            predict(model, X)
+    else:
+        assert predict(model, X) == model.predict(X).tolist()
+
+
+def test_a_twelve_hour_clock_is_an_error_in_every_database(predict):
+    X = pd.DataFrame({"x": ["1:45 PM", "2:45 AM", "12:05 AM"]})
+    with pytest.raises(DatabaseError, match="1:45 PM"):
+        predict(DecisionTreeRegressor().fit(X, [0, 1, 2]), X)
+
+
+def test_a_csv_file_imported_into_sqlite_as_text():
+    X = pd.DataFrame({"x": [-1, 2, 10, np.nan, 2.0**60, 2.0**61], "y": [True, False, None] * 2})
+    text = X.map(lambda cell: "" if pd.isna(cell) else str(cell))
+    for name in X:
+        model = DecisionTreeRegressor().fit(X[[name]], np.arange(6))
+        assert run_sqlite(export_sql(model), text) == model.predict(X[[name]]).tolist()
 
 
 @settings(max_examples=500)
@@ -201,13 +245,22 @@ def test_sqlites_nesting_limit():
     assert run_sqlite(export_sql(balanced(limit)), X) == X["x"].tolist()
     with pytest.raises(ValueError, match=f"nested {limit + 1} deep, but SQLite"):
         export_sql(balanced(limit + 1))
+    days = pd.DataFrame({"x": pd.date_range("2000", periods=2**11)})
+    with pytest.raises(ValueError, match="nested 11 deep, but SQLite can be relied on for 10"):
+        export_sql(DecisionTreeRegressor().fit(days, np.arange(len(days))))
 
 
-def test_the_longest_test_fits_inside_the_deepest_nesting():
-    X = pd.DataFrame({"x": COLUMNS["microseconds"], "z": COLUMNS["microseconds"]})
-    model = DecisionTreeRegressor(max_depth=1, missing="surrogate").fit(X, np.arange(len(X)))
+@pytest.mark.parametrize("categorical_features", [None, [0, 1]])
+@pytest.mark.parametrize("name", ["offsets", "times of day", "booleans", "adjacent doubles"])
+def test_the_longest_test_fits_inside_the_deepest_nesting(name, categorical_features):
+    X = pd.DataFrame({"x": COLUMNS[name], "z": COLUMNS[name]})[:8]
+    model = DecisionTreeRegressor(
+        max_depth=1, missing="surrogate", categorical_features=categorical_features
+    ).fit(X, np.arange(len(X)))
     expression = export_sql(model)
-    for _ in range(DIALECTS["sqlite"].max_nested_cases - 1):
+    sqlite = DIALECTS["sqlite"]
+    limit = sqlite.max_nested_cases - ("julianday" in expression) * sqlite.nesting_of_times
+    for _ in range(limit - 1):
         expression = f"CASE WHEN 0 THEN 0 WHEN 1 THEN {expression} END"
     assert run_sqlite(expression, X) == model.predict(X).tolist()
 
@@ -231,6 +284,40 @@ def test_label_types(predict, labels):
     for model in DecisionTreeClassifier(), ID3Classifier():
         model.fit(X[:3], [*labels, labels[1]])
         assert predict(model, X) == [*labels, labels[1], labels[1]]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([b"a", b"\xff'"]),
+        pd.cut([1, 7], [0, 5, 10]),
+        ["0", "1"],
+        [Decimal(2), Decimal(-1)],
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.to_datetime(["2024-01-01 10:00", "2020-02-02 00:00"]),
+        pd.to_datetime(["2024-01-01 10:00", "2020-02-02 00:00"]).tz_localize("Asia/Tokyo"),
+        pd.to_timedelta([-1, 25], "h"),
+        [dt.time(1, 2), dt.time(3, 4)],
+    ],
+    ids=lambda labels: type(labels[0]).__name__,
+)
+def test_every_label_that_fit_accepts(predict, labels):
+    X = pd.DataFrame({"x": [0, 1, 1, None]})
+    model = ID3Classifier().fit(X[:3], pd.Series(labels).take([0, 1, 1]))
+    assert predict(model, X[:2], probability_of=model.predict(X)[1]) == [0, 1]
+    found, expected = predict(model, X), pd.Series(model.predict(X))
+    if isinstance(expected[0], pd.Interval | dt.time):
+        found, expected = list(map(str, found)), expected.map(str)
+    elif isinstance(expected[0], pd.Timestamp):
+        found = list(map(pd.Timestamp, found))
+    elif isinstance(expected[0], pd.Timedelta) and predict.dialect == "sqlite":
+        expected = [str(each.to_pytimedelta()) for each in expected]
+    elif isinstance(expected[0], pd.Timedelta):
+        seconds = f"extract(epoch FROM {export_sql(model, predict.dialect)})"
+        found = pd.to_timedelta(predict.run(seconds, X), "s").tolist()
+    elif isinstance(expected[0], bytes) and predict.dialect == "postgresql":
+        found = [bytes.fromhex(text.removeprefix("\\x")) for text in found]
+    assert found == list(expected)
 
 
 def test_an_enum_column_that_lacks_some_of_the_levels():
@@ -257,7 +344,7 @@ def test_several_outputs():
 
 def test_an_absent_column_is_an_error_not_a_string():
     model = DecisionTreeClassifier().fit(pd.DataFrame({"x": [0, 1]}), [0, 1])
-    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+    with pytest.raises(DatabaseError, match="no such column"):
         run_sqlite(export_sql(model), pd.DataFrame({"z": [0]}))
 
 
@@ -267,6 +354,8 @@ def test_refusals():
         export_sql(model, "duckdb")
     with pytest.raises(ValueError, match="NUL"):
         export_sql(model, feature_names=["a\0", "b"])
+    with pytest.raises(ValueError, match="no column without a name"):
+        export_sql(model, "postgresql", feature_names=["", "b"])
     with pytest.raises(ValueError, match="dialect must be one of"):
         export_sql(model, "oracle")
     with pytest.raises(ValueError, match="not in classes_"):
