@@ -18,8 +18,7 @@ from jtree_kernels.contract import (
     Table,
     TreeArrays,
 )
-from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.predict.router import CpuRouter
+from jtree_kernels.cpu.backend import CPU, CpuRouter
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees import structure
 

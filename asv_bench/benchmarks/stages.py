@@ -5,11 +5,11 @@ from collections import Counter
 from contextlib import ExitStack
 from unittest import mock
 
-from jtree import grower
+from jtree.growth import grower
 from jtree_kernels.cpu import growth
 from jtree_kernels.cpu.large import nodes as large_nodes
 from jtree_kernels.cpu.large import passes
-from jtree_kernels.cpu.small import nodes as small_nodes
+from jtree_kernels.cpu.subtrees import nodes as small_nodes
 
 from .tables import HEADLINE
 from .trees import DEPTHS, fit

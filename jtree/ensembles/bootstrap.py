@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jtree_kernels.contract import MAX_ROWS, Array
-from jtree_kernels.cpu.resampling import count_draws
+from jtree_kernels.rule.resampling import count_draws
 
 
 @dataclass(frozen=True, eq=False)

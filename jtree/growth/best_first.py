@@ -1,4 +1,4 @@
-"""`max_leaf_nodes`: the best-first tree, from level-wise growth.
+"""`max_leaf_nodes`: the best-first tree, from growth in batches.
 
 Best-first growth reaches a split only after all its ancestors, so its priority is the least gain
 on its path. Once enough splits of some priority are known, no split that gains less can be in the
@@ -12,7 +12,7 @@ import heapq
 
 import numpy as np
 
-from jtree_kernels.contract import LEAF, Array, Level, SplitRule, TreeArrays
+from jtree_kernels.contract import LEAF, Array, SplitRule, Splits, TreeArrays
 from jtree_kernels.trees.structure import cut_back, impurity_falls
 
 _ROUNDING = 1e-9  # between a gain as the search computed it and as the nodes' impurities give it
@@ -32,13 +32,13 @@ class LeafBudget:
             return rule
         return dataclasses.replace(rule, max_depth=min(rule.max_depth, self._max_leaves - 1))
 
-    def note(self, ids: Array, level: Level, n_children: Array) -> None:
+    def note(self, ids: Array, splits: Splits, n_children: Array) -> None:
         """Take in a batch's splits, whose children get the next provisional ids."""
         if self._max_leaves is None or not self._stops_early:
             return
-        priorities = level.gains.copy()
+        priorities = splits.gains.copy()
         priorities[: len(ids)] = np.minimum(priorities[: len(ids)], self._ceilings[ids])
-        for position, parent in enumerate(level.descendants["parent"], len(ids)):
+        for position, parent in enumerate(splits.descendants["parent"], len(ids)):
             priorities[position] = min(priorities[position], priorities[parent])
         self._ceilings = np.concatenate([self._ceilings, priorities.repeat(n_children)])
         n_splits = self._max_leaves - 1

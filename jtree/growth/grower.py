@@ -1,4 +1,4 @@
-"""The one level loop, for every algorithm and device."""
+"""The one loop over batches, for every algorithm and device."""
 
 from __future__ import annotations
 
@@ -42,24 +42,24 @@ def grow(
             subtrees += growth.finish(batch, budget.min_gain)
             advance(_n_entries(batch))
             continue
-        level = growth.split(batch, budget.min_gain)
-        nodes = level.tree.nodes
+        splits = growth.split(batch, budget.min_gain)
+        nodes = splits.tree.nodes
         n_children, is_leaf = nodes["n_children"].astype(np.int64), nodes["kind"] == LEAF
         first_child = n_numbered + n_children.cumsum() - n_children
         nodes["first_child"] = np.where(is_leaf, NO_CHILD, first_child)
         n_numbered += int(n_children.sum())
-        below = first_child[level.descendants["parent"]] + level.descendants["child"]
-        split_nodes.append((np.concatenate([batch.open["id"], below]), level.tree))
-        budget.note(batch.open["id"], level, n_children)
+        below = first_child[splits.descendants["parent"]] + splits.descendants["child"]
+        split_nodes.append((np.concatenate([batch.open["id"], below]), splits.tree))
+        budget.note(batch.open["id"], splits, n_children)
         advance(nodes["n_rows"][is_leaf].sum())
-        waiting.add(_numbered(level.children, first_child))
+        waiting.add(_numbered(splits.children, first_child))
     subtrees += growth.finish_rest()
     del growth, waiting, batch  # their memory goes to the tree
     return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
 
 
 def _n_entries(batch: Batch) -> int:
-    return int((batch.open["end"] - batch.open["start"]).sum())
+    return int(batch.open["n_entries"].sum())
 
 
 def _numbered(children: Iterator[Batch], first_child: Array) -> Iterator[Batch]:
@@ -71,8 +71,8 @@ def _numbered(children: Iterator[Batch], first_child: Array) -> Iterator[Batch]:
 class _Waiting:
     """The nodes still to grow, in portions that the back end takes at once.
 
-    A level is taken whole while it fits one portion. Beyond that the order is depth first, and the
-    lighter part goes first: what waits keeps its whole batch's entries in memory.
+    All nodes of one depth go together while they fit one portion. Beyond that the order is depth
+    first, and the lighter part goes first: what waits keeps its whole batch's entries in memory.
     """
 
     def __init__(self, growth: Growth) -> None:

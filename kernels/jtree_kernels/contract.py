@@ -129,7 +129,7 @@ class Visits(NamedTuple):
 
 # ---- The split rule ----
 
-Criterion = Literal["gini", "entropy", "error", "squared_error", "poisson", "absolute_error"]
+CriterionName = Literal["gini", "entropy", "error", "squared_error", "poisson", "absolute_error"]
 Missing = Literal["learned", "surrogate", "fractional"]
 Selection = Literal["gain", "gain_ratio", "c45"]
 
@@ -138,7 +138,7 @@ Selection = Literal["gain", "gain_ratio", "c45"]
 class SplitRule:
     """CART, ID3 and C4.5 are settings of this rule. Weights are in the user's units."""
 
-    criterion: Criterion
+    criterion: CriterionName
     missing: Missing = "learned"
     multiway: bool = False  # a child per level, not two subsets of levels
     selection: Selection = "gain"  # how the features' best cuts are compared
@@ -162,7 +162,8 @@ class SplitRule:
 OPEN = np.dtype(
     [
         ("id", "i8"),  # the grower's provisional number
-        ("start", "i8"),  # its range of the batch's entries
+        ("n_entries", "i8"),  # its size, wherever they lie
+        ("start", "i8"),  # where the back end keeps them: only work on rows reads these two
         ("end", "i8"),
         ("depth", "i8"),
         ("seed", "i8"),  # follows from the path, so draws do not depend on the order of work
@@ -215,10 +216,10 @@ class Batch(NamedTuple):
         return Batch(self.open.take(positions), self.centres.take(positions, axis=0), self.entries)
 
 
-LINK = np.dtype([("parent", "i8"), ("child", "i8")])  # an earlier node of the Level; which child
+LINK = np.dtype([("parent", "i8"), ("child", "i8")])  # an earlier node of the Splits; which child
 
 
-class Level(NamedTuple):
+class Splits(NamedTuple):
     """A batch with its nodes described and their splits chosen.
 
     A back end may go on and split some of their descendants too. Those follow in `tree`.
@@ -253,9 +254,9 @@ class Growth(Protocol):
     def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]: ...
 
     def finish_rest(self) -> list[Subtrees]:
-        """The subtrees that `finish` held back, to grow those of many levels together."""
+        """The subtrees that `finish` held back, to grow those of many batches together."""
 
-    def split(self, batch: Batch, min_gain: float) -> Level: ...
+    def split(self, batch: Batch, min_gain: float) -> Splits: ...
 
     def cuts(self, batch: Batch) -> tuple[Array, Array]:
         """Each feature's best CUT in each node, and the nodes as OPEN records with their scales."""

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Level, Sample, SplitRule, Subtrees, Table
+from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Splits, Subtrees, Table
 from jtree_kernels.cpu.large.histogram import Codes, cell_layout
 from jtree_kernels.cpu.large.histogram_plan import MIN_BITS
 from jtree_kernels.cpu.large.nodes import MAX_BATCH_ENTRIES, LargeNodes
 from jtree_kernels.cpu.large.passes import Inheritance
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.task import AbsoluteError, Entries, root_batch
-from jtree_kernels.cpu.runs.sorting import MAX_CODED_RUN
-from jtree_kernels.cpu.small.nodes import SmallNodes
+from jtree_kernels.cpu.large.setting import Setting
+from jtree_kernels.cpu.rows.partition import entries_of
 from jtree_kernels.cpu.storage.dense import UNBINNED, Binned, bin_table, transposed
+from jtree_kernels.cpu.subtrees.nodes import SmallNodes
+from jtree_kernels.rule.criteria.hooks import needs_runs
+from jtree_kernels.rule.problem import pose_problem, root_batch
+from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import Lock, cached_property
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
@@ -71,10 +73,12 @@ class CpuGrowth:
         shares_rows = rule.missing == "fractional" and trainer.has_missing(n_threads)
         table = trainer.table
         self._trainer, self._sample, self._rule = trainer, sample, rule
-        self._setting = Setting.of(table, trainer.columns, sample, rule, shares_rows, n_threads)
-        self._small_nodes = SmallNodes(self._setting, len(sample.targets))
-        needs_medians = isinstance(self._setting.task, AbsoluteError)  # which no histogram holds
-        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_medians
+        problem = pose_problem(table, trainer.columns, sample, rule, shares_rows)
+        self._setting = Setting.of(problem, n_threads)
+        self._small_nodes = SmallNodes(problem, n_threads, len(sample.targets))
+        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_runs(
+            problem.criterion
+        )
 
     @cached_property
     def _large_nodes(self) -> LargeNodes:
@@ -88,11 +92,11 @@ class CpuGrowth:
     def _cells_per_feature(self) -> float:
         """In a histogram of the lowest resolution."""
         n_bins = np.maximum(self._trainer.table.n_levels, 1 << MIN_BITS).mean()
-        return n_bins * cell_layout(self._setting.task)[0]
+        return n_bins * cell_layout(self._setting.criterion)[0]
 
     def root(self) -> Batch:
-        entries = Entries.of_sample(self._setting.task, self._sample)
-        return root_batch(self._setting.task, self._sample, self._rule, Inheritance(entries))
+        entries = entries_of(self._setting.criterion, self._sample)
+        return root_batch(self._setting.criterion, self._sample, self._rule, Inheritance(entries))
 
     def is_small(self, batch: Batch) -> Array:
         if not self._bins:
@@ -101,25 +105,25 @@ class CpuGrowth:
         draws = self._rule.max_features and not self._rule.random_cuts
         if draws and self._trainer.table.n_features <= _LONG_ROW:  # lists are not handed down
             limit /= 2
-        levels_left = self._rule.max_depth - batch.open[0]["depth"]
-        if 0 < levels_left <= 3:  # too few to repay the sorting
-            limit = limit * levels_left / 4
+        depth_left = self._rule.max_depth - batch.open[0]["depth"]
+        if 0 < depth_left <= 3:  # too few to repay the sorting
+            limit = limit * depth_left / 4
         n_threads, n_searched = self._setting.n_threads, self._setting.problem.rule["n_drawn"]
         if n_threads > 1:  # every thread needs subtrees to finish
             limit = min(limit, max(limit, len(self._sample.targets) / n_threads) / 4)
         limit = min(limit, MAX_CODED_RUN, max(128, _LISTED_CELLS // n_searched))
-        return batch.open["end"] - batch.open["start"] <= limit
+        return batch.open["n_entries"] <= limit
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         if len(batch.open) == 1:
             return 1
-        sizes, setting = batch.open["end"] - batch.open["start"], self._setting
+        sizes, setting = batch.open["n_entries"], self._setting
         if small:
             loads = sizes * (
-                max(1, setting.n_values // 8) / _SMALL_BATCH_VALUES / setting.n_threads
+                max(1, setting.criterion.n_values // 8) / _SMALL_BATCH_VALUES / setting.n_threads
             )
         else:
-            cell_bytes = np.dtype(cell_layout(setting.task)[1]).itemsize
+            cell_bytes = np.dtype(cell_layout(setting.criterion)[1]).itemsize
             node_bytes = self._cells_per_feature * cell_bytes * setting.problem.rule["n_drawn"]
             fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
             loads = np.maximum(fineness * node_bytes / _HISTOGRAM_BYTES, sizes / MAX_BATCH_ENTRIES)
@@ -138,7 +142,7 @@ class CpuGrowth:
     def finish_rest(self) -> list[Subtrees]:
         return self._small_nodes.subtrees()
 
-    def split(self, batch: Batch, min_gain: float) -> Level:
+    def split(self, batch: Batch, min_gain: float) -> Splits:
         self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
         return self._large_nodes.split(batch, SMALL_NODE)
 

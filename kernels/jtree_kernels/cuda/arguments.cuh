@@ -59,7 +59,7 @@ struct Tree {
 struct Search {
   Cut* cuts;    // per pair
   int* picks;   // per node: the slots whose cuts become tests, then NONE_CHOSEN
-  i64* floors;  // per node: a standing that one of its cuts has; null if every pair's cut counts
+  i64* floors;  // per node: a precedence that one of its cuts has; null if every pair's cut counts
   i64 n_slots;
   i64 n_picks;
   i64 destination;  // of the tests
@@ -103,7 +103,7 @@ struct Scratch {
 
 struct Division {
   int* places;          // per entry: its child, or the number of children if it has none
-  i64* tallies;         // per node: COUNT and HEFT of each child, then of the unplaced
+  i64* tallies;         // per node: COUNT and WEIGHT of each child, then of the unplaced
   i64* known_tallies;   // the same before surrogates had their say
   int* cursors;
   double* middles;      // per node: between its children's predictions

@@ -32,7 +32,7 @@ KERNEL score_edges(Problem p, Nodes nodes, Search search, Bins bins, Histograms 
   i64 last_code = ((best.position + 1) << (bins.bits - histogram.bits)) - 1;
   cut.boundary = bins.edges[((i64)feature << bins.bits) + last_code];
   segments.rankings[pair] = ranking(best.grade, (int)best.position, true);
-  if (search.floors) atomicMax(search.floors + index, standing(best.grade, feature));
+  if (search.floors) atomicMax(search.floors + index, precedence(best.grade, feature));
 }
 
 // The sums around one bin, with the missing rows on one side.
@@ -58,7 +58,7 @@ INLINE double bound_classes(const Problem& p, const Around& sums, i64 least_grad
                                    cost_of(p, [&](i64 slot) { return sums.after(slot); }));
   if (judge.grade_of(greater(set_aside, 0.0) + judge.node.slack) < least_grade) return set_aside;
   double remaining = 0.0;  // each class goes wholly to one side, and all others to the other
-  for (i64 slot = SLOTS; slot < p.width; ++slot) {
+  for (i64 slot = HEAD; slot < p.width; ++slot) {
     if (judge.whole(slot) == 0) continue;
     i64 before = sums.before(slot), through = sums.through(slot), from = sums.from(slot), after = sums.after(slot);
     remaining += lesser(
@@ -81,9 +81,9 @@ INLINE double bound_errors(const Problem& p, const Around& sums) {
 }
 
 INLINE double bound_agreement(const Around& sums) {
-  i64 all_left = sums.judge.whole(SLOTS), all_right = sums.judge.whole(SLOTS + 1);
-  return greater(agreement_gain(sums.through(SLOTS) - sums.before(SLOTS + 1), all_left, all_right, sums.judge.cost),
-                 agreement_gain(sums.before(SLOTS) - sums.through(SLOTS + 1), all_left, all_right, sums.judge.cost));
+  i64 all_left = sums.judge.whole(HEAD), all_right = sums.judge.whole(HEAD + 1);
+  return greater(agreement_gain(sums.through(HEAD) - sums.before(HEAD + 1), all_left, all_right, sums.judge.cost),
+                 agreement_gain(sums.before(HEAD) - sums.through(HEAD + 1), all_left, all_right, sums.judge.cost));
 }
 
 INLINE double bound_targets(const Problem& p, const Around& sums) {
@@ -93,7 +93,7 @@ INLINE double bound_targets(const Problem& p, const Around& sums) {
   double w_bin = (double)sums.histogram.within(WEIGHT, sums.bin), lighter = lesser(w_left, w_right);
   double heavier = greater(w_left, w_right) + w_bin;
   double rounding = 2.0 * (double)(judge.node.end - judge.node.start);  // of the entries' squares
-  for (i64 output = 0, slot = SLOTS; output < p.n_outputs; ++output, slot += 2) {
+  for (i64 output = 0, slot = HEAD; output < p.n_outputs; ++output, slot += 2) {
     double mean = (double)judge.whole(slot) / weight;
     // The centred sums left of the bin's two edges.
     double first = ((double)sums.before(slot) * (double)sums.from(WEIGHT) - (double)sums.from(slot) * w_left) / weight;

@@ -84,7 +84,7 @@ INLINE i64 try_prefixes(const Problem& p, const Judge& judge, const Levels& leve
 // The slot of the class that follows `previous` by weight, then by number; 0 if none does.
 INLINE i64 next_heaviest(const Problem& p, const Judge& judge, i64 previous) {
   i64 best = 0, best_weight = 0, limit = judge.whole(previous);
-  for (i64 slot = SLOTS; slot < p.width; ++slot) {
+  for (i64 slot = HEAD; slot < p.width; ++slot) {
     i64 weight = judge.whole(slot);
     if ((weight < limit || (weight == limit && slot > previous)) && weight > best_weight) best = slot, best_weight = weight;
   }
@@ -94,7 +94,7 @@ INLINE i64 next_heaviest(const Problem& p, const Judge& judge, i64 previous) {
 INLINE i64 try_orders(const Problem& p, const Judge& judge, const Levels& levels, bool one_order, Cut& cut) {
   i64 n_orders = one_order || is_regression(p) ? p.n_outputs : MAX_ORDERS, slot = WEIGHT, grade = NO_CUT;
   for (i64 attempt = 0; attempt < lesser(n_orders, (i64)MAX_ORDERS); ++attempt) {
-    slot = is_regression(p) ? SLOTS + 2 * attempt : one_order ? SLOTS + 1 : next_heaviest(p, judge, slot);
+    slot = is_regression(p) ? HEAD + 2 * attempt : one_order ? HEAD + 1 : next_heaviest(p, judge, slot);
     if (slot == 0) break;
     for (int level = threadIdx.x; level < levels.n; level += blockDim.x)
       levels.keys[level] = key_of((double)levels.of(level)[slot] / (double)levels.of(level)[WEIGHT]);
@@ -151,9 +151,9 @@ INLINE void try_at_random(const Problem& p, const Judge& judge, const Levels& le
 }
 
 INLINE void follow_majorities(const Judge& judge, const Levels& levels, Cut& cut) {
-  i64 all_left = judge.whole(SLOTS), all_right = judge.whole(SLOTS + 1), lead = 0;
+  i64 all_left = judge.whole(HEAD), all_right = judge.whole(HEAD + 1), lead = 0;
   for (int level = threadIdx.x; level < levels.n; level += blockDim.x) {
-    i64 left = levels.of(level)[SLOTS], right = levels.of(level)[SLOTS + 1];
+    i64 left = levels.of(level)[HEAD], right = levels.of(level)[HEAD + 1];
     levels.sides[level] = left + right == 0 ? UNLISTED : left == right ? all_right > all_left : right > left;
     lead += greater(left - right, 0ll);
   }

@@ -10,7 +10,7 @@ KERNEL fill_slots(Problem p, Nodes nodes, Search search, i64 first_drawn) {
   if (nodes.wanted[index] && position < p.n_features)
     cut.feature = (int)(search.n_slots < p.n_features ? drawn_feature(nodes.open[index].seed, p.n_features, position) : position);
   search.cuts[pair] = cut;
-  if (search.floors && position == first_drawn) search.floors[index] = NO_STANDING;
+  if (search.floors && position == first_drawn) search.floors[index] = NO_PRECEDENCE;
 }
 
 // A thread per node. One in which no feature had a cut stays wanted, and may draw again.
@@ -56,7 +56,7 @@ KERNEL choose_surrogates(Problem p, Nodes nodes, Search search, Tree tree, Count
   cuts[record.feature].grade = NO_CUT;
   for (i64 rank = 0, ceiling = HIGHEST; rank < search.n_picks; ++rank) {
     int slot = picks[rank] = rank == n_kept ? best_by_gain(cuts, (int)search.n_slots, ceiling) : NONE_CHOSEN;
-    if (slot != NONE_CHOSEN) ceiling = standing(cuts[slot].grade, slot), ++n_kept;
+    if (slot != NONE_CHOSEN) ceiling = precedence(cuts[slot].grade, slot), ++n_kept;
   }
   if (n_kept == 0) return;
   record.n_surrogates = n_kept, record.surrogates_start = (int)atomic_add(&counts->n_surrogates, n_kept);

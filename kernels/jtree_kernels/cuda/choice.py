@@ -10,13 +10,13 @@ import numpy as np
 
 from jtree_kernels import contract
 from jtree_kernels.contract import OPEN, Array
-from jtree_kernels.cpu.rule.task import BY_GAIN
 from jtree_kernels.cuda.histogram import Built, Parents, build_histograms, plan_histograms
 from jtree_kernels.cuda.records import CUT, TO_CUTS, TO_NODES, TO_SURROGATES
 from jtree_kernels.cuda.refinement import search_bins
 from jtree_kernels.cuda.sorted_search import search_levels, search_sorted
 from jtree_kernels.cuda.sources import Buffer, Group
 from jtree_kernels.cuda.summary import Step
+from jtree_kernels.rule.constants import BY_GAIN
 
 
 class Sources(NamedTuple):

@@ -13,14 +13,13 @@ import numpy as np
 from jtree_kernels.contract import (
     Array,
     Batch,
-    Level,
     Sample,
     SplitRule,
+    Splits,
     Subtrees,
     Table,
     TreeArrays,
 )
-from jtree_kernels.cpu.rule.task import root_batch, task_for
 from jtree_kernels.cuda import binning
 from jtree_kernels.cuda import setting as limits
 from jtree_kernels.cuda.choice import Sources, each_features_cut
@@ -33,6 +32,8 @@ from jtree_kernels.cuda.setting import Setting, entry_bytes, growth_bytes
 from jtree_kernels.cuda.sources import Group
 from jtree_kernels.cuda.subtrees import finish_subtrees
 from jtree_kernels.cuda.summary import Step, describe, root_entries, upload_nodes
+from jtree_kernels.rule.criteria import criterion_for
+from jtree_kernels.rule.problem import root_batch
 
 _BYTES_PER_HELD_ENTRY = 32  # about what an entry's share of a fully grown subtree takes
 # However many threads a forest has. One tree's host work overlaps the other's kernels, and more
@@ -80,7 +81,7 @@ class CudaTrainer:
         needed = sum(block.nbytes for block in blocks_of(table) if not lies_on(block, gpu.index))
         if len(sample.targets) > limits.SMALL_NODE and not rule.random_cuts:
             needed += 2 * table.n_rows * table.n_features
-        needed += growth_bytes(task_for(sample, rule, False), len(sample.targets), table)
+        needed += growth_bytes(criterion_for(sample, rule, False), len(sample.targets), table)
         work = f"Growing a tree on {table.n_rows:,} x {table.n_features:,} cells"
         self._memory.pool.require(work, needed)
 
@@ -130,7 +131,7 @@ class _Inheritance:
 
 
 def _sizes(batch: Batch) -> Array:
-    return batch.open["end"] - batch.open["start"]
+    return batch.open["n_entries"]
 
 
 class CudaGrowth:
@@ -219,13 +220,13 @@ class CudaGrowth:
             cuts = each_features_cut(step, sources)
             return cuts, self._setting.memory.download(step.nodes["open"])[0]
 
-    def split(self, batch: Batch, min_gain: float) -> Level:
+    def split(self, batch: Batch, min_gain: float) -> Splits:
         self._setting.set_min_gain(min_gain)
         with self._working():
             step, sources = self._describe(batch, want_all=False)
             if step.largest and batch.open[0]["depth"] < self._rule.max_depth:
                 return self._divide(step, sources)
-            return Level(self._download_tree(step, 0, 0), np.zeros(step.n_nodes), iter(()))
+            return Splits(self._download_tree(step, 0, 0), np.zeros(step.n_nodes), iter(()))
 
     def _download_tree(self, step: Step, n_listed: int, n_surrogates: int) -> TreeArrays:
         nodes, values, *lists = self._setting.memory.download(
@@ -236,7 +237,7 @@ class CudaGrowth:
         )
         return TreeArrays(nodes, values.reshape(len(nodes), -1), *lists)
 
-    def _divide(self, step: Step, sources: Sources) -> Level:
+    def _divide(self, step: Step, sources: Sources) -> Splits:
         setting, memory = self._setting, self._setting.memory
         room, gains = blank_children(setting, step.n_nodes), memory.zeros(step.n_nodes, np.float64)
         counts, shares, built = divide(step, sources, room, gains)
@@ -251,10 +252,10 @@ class CudaGrowth:
         if shares is not None:
             (own,) = memory.download(shares.part(0, n))
             if (own["end"] > own["start"]).any():
-                return Level(tree, own_gains, self._spread([step.entries], children, own))
+                return Splits(tree, own_gains, self._spread([step.entries], children, own))
         inheritance = _Inheritance(step.entries, n, self._bequest(built, tree))
         self._waiting.add(inheritance)
-        return Level(tree, own_gains, _by_path(children._replace(entries=inheritance)))
+        return Splits(tree, own_gains, _by_path(children._replace(entries=inheritance)))
 
     def _bequest(self, built: Built | None, tree: TreeArrays) -> Parents | None:
         """The histograms, if the children can use them and those that wait leave room."""

@@ -8,14 +8,14 @@ struct Planes {
   bool is_narrow, has_rows;  // plain counts fit 32 bits
 
   INLINE explicit Planes(const Problem& p) {
-    n_slots = p.width - SLOTS;
+    n_slots = p.width - HEAD;
     is_narrow = !p.weighted && !is_regression(p);
     has_rows = p.weighted && (p.shares || criterion_of(p) == AGREEMENT);
     n = n_slots + (is_narrow ? 0 : 1 + p.weighted + has_rows);
   }
 
   INLINE i64 column(i64 plane) const {
-    return plane <= n_slots ? SLOTS + plane : plane == n_slots + 1 ? WEIGHT : ROWS;
+    return plane <= n_slots ? HEAD + plane : plane == n_slots + 1 ? WEIGHT : ROWS;
   }
 };
 
@@ -115,8 +115,8 @@ KERNEL accumulate_histograms(Problem p, Nodes nodes, Search search, Histograms h
   for (int bin = threadIdx.x; bin <= histogram.n_bins; bin += blockDim.x) {
     i64 &count = histogram.through(p.width, bin), uncounted = 0;
     if (planes.is_narrow) {
-      for (i64 label = 0; label < p.n_classes; ++label) count += histogram.through(SLOTS + label, bin);
-      if (criterion_of(p) == AGREEMENT) uncounted = histogram.through(SLOTS + NEITHER_SIDE, bin);
+      for (i64 label = 0; label < p.n_classes; ++label) count += histogram.through(HEAD + label, bin);
+      if (criterion_of(p) == AGREEMENT) uncounted = histogram.through(HEAD + NEITHER_SIDE, bin);
     }
     if (!p.weighted) histogram.through(WEIGHT, bin) = count;
     if (!planes.has_rows) histogram.through(ROWS, bin) = count - uncounted;

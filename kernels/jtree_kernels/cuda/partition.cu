@@ -24,7 +24,7 @@ KERNEL place_entries(Problem p, Nodes nodes, Entries entries, Units units, Tree 
     int child = rest ? division.places[i] : child_of(record, key_at(column, rows[i]), tree.levels);
     if (rest && child == record.n_children) child = ask_surrogates(tree, record, p.columns, rows[i]);
     division.places[i] = child = child == NO_CHILD ? fallback : child;
-    tally.add(2 * child + COUNT, 1), tally.add(2 * child + HEFT, weight_of(p, units, i));
+    tally.add(2 * child + COUNT, 1), tally.add(2 * child + WEIGHT, weight_of(p, units, i));
   }
   tally.close();
 }
@@ -45,16 +45,17 @@ KERNEL open_children(Problem p, Nodes nodes, Tree tree, Division division, Nodes
     inherit(child, number, division.middles[index], p.trends[record.feature]);
     child.id = number, child.parent = index;
     cursors[number] = (int)end;
-    child.start = end, child.end = end += tally[2 * number + COUNT];
+    child.n_entries = tally[2 * number + COUNT];
+    child.start = end, child.end = end += child.n_entries;
     children.open[first + number] = child;
     for (i64 output = 0; output < p.n_outputs; ++output)
       children.centres[(first + number) * p.n_outputs + output] = nodes.centres[index * p.n_outputs + output];
-    known_weight += tally[2 * number + HEFT], largest = greater(largest, child.end - child.start);
+    known_weight += tally[2 * number + WEIGHT], largest = greater(largest, child.end - child.start);
   }
   cursors[record.n_children] = (int)end;
   atomicMax(&counts->largest_child, largest);
   for (int number = 0; number < (shares ? record.n_children : 0); ++number) {
-    double share = (double)tally[2 * number + HEFT] / (double)known_weight;
+    double share = (double)tally[2 * number + WEIGHT] / (double)known_weight;
     shares[first + number] = Share{share > 0 ? end : node.end, node.end, share};
   }
 }

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import OPEN, Array, Batch, Record
-from jtree_kernels.cpu.rule.task import SURROGATES
 from jtree_kernels.cuda import summary
 from jtree_kernels.cuda.choice import Sources, choose_splits, choose_surrogates
 from jtree_kernels.cuda.device import threads_for
@@ -16,6 +15,7 @@ from jtree_kernels.cuda.records import SHARE, STRETCH
 from jtree_kernels.cuda.setting import Setting
 from jtree_kernels.cuda.sources import Buffer, Group
 from jtree_kernels.cuda.summary import Step, blank_entries, cut_into_pieces
+from jtree_kernels.rule.constants import SURROGATES
 
 
 class Outcome(NamedTuple):
@@ -85,4 +85,5 @@ def spread_entries(setting: Setting, source: Group, children: Batch, shares: Arr
         *(setting.problem, source, target, setting.memory.upload(stretches), nodes[0]["depth"]),
     )
     nodes["start"], nodes["end"] = (ends - sizes)[::2], ends[1::2]
+    nodes["n_entries"] = nodes["end"] - nodes["start"]
     return target

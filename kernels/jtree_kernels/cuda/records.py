@@ -1,6 +1,6 @@
 """The records and constants that Python and the kernels share, and the header made from them.
 
-`records.cuh` is no file. Making it from the dtypes and from the CPU's constants keeps both from
+`records.cuh` is no file. Making it from the dtypes and from the rule's constants keeps both from
 drifting apart.
 """
 
@@ -9,17 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels import contract
-from jtree_kernels.cpu.rule import (
-    categories,
-    cuts,
-    draws,
-    impurity,
-    partition,
-    selection,
-    summary,
-    sums,
-    task,
-)
+from jtree_kernels.rule import constants
+from jtree_kernels.rule.criteria import agreement, means
+from jtree_kernels.rule.problem import RULE
 from jtree_kernels.table import columns
 
 # Those from AGREEMENT on have no cost of their own, and those from SQUARED_ERROR on no classes.
@@ -97,7 +89,7 @@ RECORDS = {
     "Listed": contract.LEVEL,
     "Surrogate": contract.SURROGATE,
     "Open": contract.OPEN,
-    "Rule": task.RULE,
+    "Rule": RULE,
     "Column": columns.COLUMN,
     "Cut": CUT,
     "Piece": PIECE,
@@ -119,21 +111,13 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
-constexpr double EPSILON = 0x1p-52;
 """
 _CONSTANTS = [
     (vars(contract), "LEAF THRESHOLD SUBSET MULTIWAY NO_CHILD EVERY_CHILD NO_CUT MAX_FEATURES"),
-    (vars(categories), "MAX_EXHAUSTIVE MAX_ORDERS UNLISTED"),
+    (vars(constants), " ".join(filter(str.isupper, dir(constants)))),
+    (vars(agreement), "NEITHER_SIDE"),
+    (vars(means), "SQUARES OWN_SUM DEVIANCE"),
     (vars(columns), "FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16"),
-    (vars(cuts), "TOP_GRADE NO_STANDING J48_TOLERANCE _FEATURE_BITS"),
-    (vars(draws), "CHILDREN FEATURES THRESHOLDS LEVELS"),
-    (vars(impurity), "LOG_2 INADMISSIBLE"),
-    (vars(partition), "COUNT HEFT _LIGHTEST"),
-    (vars(selection), "NONE_CHOSEN _RATIO_GRID _AVERAGE_SLACK"),
-    (vars(summary), "OWN_SUM DEVIANCE _STALE _GRID _TINY _ROUNDING"),
-    (vars(sums), "NEITHER_SIDE"),
-    (vars(task), "ROWS WEIGHT SLOTS SQUARES SHARED_ROW CAPACITY"),
-    (vars(task), "LEARNED SURROGATES FRACTIONAL BY_GAIN BY_RATIO BY_C45"),
     (globals(), "ENTROPY ERROR_RATE AGREEMENT SQUARED_ERROR POISSON"),
     (globals(), "TO_NODES TO_SURROGATES TO_CUTS MAX_THREADS MAX_WIDE_THREADS"),
     (globals(), "TEAM_WORDS SHARED_COUNTERS MAX_BITS MISSING_CODE TINY_NODE TINY_WIDTH"),
@@ -142,8 +126,8 @@ _CONSTANTS = [
 
 def _declare_constant(name: str, value: float) -> str:
     if isinstance(value, float):
-        return f"constexpr double {name.lstrip('_')} = {value.hex()};\n"
-    return f"constexpr {'int' if abs(value) < 2**31 else 'i64'} {name.lstrip('_')} = {value};\n"
+        return f"constexpr double {name} = {value.hex()};\n"
+    return f"constexpr {'int' if abs(value) < 2**31 else 'i64'} {name} = {value};\n"
 
 
 def _declare_record(name: str, dtype: np.dtype) -> str:
@@ -155,9 +139,9 @@ def _declare_record(name: str, dtype: np.dtype) -> str:
 
 
 def header() -> str:
-    constants = [
+    declared = [
         _declare_constant(name, values[name])
         for values, names in _CONSTANTS
         for name in names.split()
     ]
-    return "".join([_ALIASES, *constants, *(_declare_record(*each) for each in RECORDS.items())])
+    return "".join([_ALIASES, *declared, *(_declare_record(*each) for each in RECORDS.items())])

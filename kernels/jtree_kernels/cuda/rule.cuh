@@ -98,7 +98,7 @@ INLINE double cost_of_terms(const Problem& p, double terms, double weight) {
 
 // The weight of an output's heaviest class.
 template <class Sums> INLINE i64 heaviest_class(const Problem& p, Sums sums, i64 output) {
-  i64 first = SLOTS + output * p.n_classes, heaviest = 0;
+  i64 first = HEAD + output * p.n_classes, heaviest = 0;
   for (i64 slot = first; slot < first + p.n_classes; ++slot) heaviest = greater(heaviest, sums(slot));
   return heaviest;
 }
@@ -112,7 +112,7 @@ template <class Sums> INLINE double cost_of(const Problem& p, Sums sums) {
       terms += (double)(weight - heaviest_class(p, sums, output));
     return terms;
   }
-  for (i64 slot = SLOTS; slot < p.width; ++slot) {
+  for (i64 slot = HEAD; slot < p.width; ++slot) {
     i64 own = sums(slot);
     if (own) terms += class_term(p, (double)own, (double)(weight - own));
   }
@@ -185,8 +185,8 @@ template <class Add> INLINE void add_entry(const Problem& p, const Units& units,
   add(ROWS, rows_of(p, units, i));
   add(WEIGHT, weight);
   for (i64 output = 0; output < p.n_outputs; ++output) {
-    if (is_regression(p)) add(SLOTS + 2 * output, units.sums[i * p.n_outputs + output]);
-    else add(SLOTS + output * p.n_classes + units.labels[i * p.n_outputs + output], weight);
+    if (is_regression(p)) add(HEAD + 2 * output, units.sums[i * p.n_outputs + output]);
+    else add(HEAD + output * p.n_classes + units.labels[i * p.n_outputs + output], weight);
   }
 }
 
@@ -243,17 +243,17 @@ INLINE void set_cost(Open& node, double cost, double cancelling) {
 
 INLINE double output_cost(const Problem& p, const Open& node, const i64* totals, i64 output,
                           double top, double mean) {
-  double weight = (double)totals[WEIGHT], total = (double)totals[SLOTS + 2 * output];
+  double weight = (double)totals[WEIGHT], total = (double)totals[HEAD + 2 * output];
   if (criterion_of(p) != POISSON)
-    return (double)totals[SLOTS + 2 * output + SQUARES] / node.square_scale - total * total / weight;
+    return (double)totals[HEAD + 2 * output + SQUARES] / node.square_scale - total * total / weight;
   double deviance = (double)totals[p.width + 2 * output + DEVIANCE] * node.square_scale * top;
   double own = weight * mean * log_ratio(top, mean, top - mean);
   return greater(own - deviance, own * power_of_two(-48)) * node.target_scale;
 }
 
 INLINE void evaluate_classes(const Problem& p, Open& node, const i64* totals, double* values) {
-  for (i64 slot = SLOTS; slot < p.width; ++slot)
-    values[slot - SLOTS] = (double)totals[slot] / (double)totals[WEIGHT];
+  for (i64 slot = HEAD; slot < p.width; ++slot)
+    values[slot - HEAD] = (double)totals[slot] / (double)totals[WEIGHT];
   if (p.n_classes == 2 && !(node.lowest <= values[1] && values[1] <= node.highest)) {
     values[1] = lesser(greater(values[1], node.lowest), node.highest);
     values[0] = 1.0 - values[1];
@@ -269,7 +269,7 @@ INLINE void evaluate_targets(const Problem& p, Open& node, const Extremes* extre
     if (spread > 0) {
       double own = (double)totals[p.width + 2 * output + OWN_SUM] / (double)totals[WEIGHT];
       mean += own * node.square_scale * power_above(spread);
-      double size = (double)totals[SLOTS + 2 * output + SQUARES] / node.square_scale;
+      double size = (double)totals[HEAD + 2 * output + SQUARES] / node.square_scale;
       squares += size;
       double part = output_cost(p, node, totals, output, extremes[output].greatest(), mean);
       cost += part > 0 ? part : (size + 1.0) * EPSILON;
@@ -298,8 +298,8 @@ INLINE i64 least_weight(const Open& node, double weight) {
 
 // ---- Judging a cut ----
 
-INLINE i64 standing(i64 grade, i64 feature) {
-  return grade < 0 ? NO_STANDING : grade << FEATURE_BITS | (MAX_FEATURES - feature);
+INLINE i64 precedence(i64 grade, i64 feature) {
+  return grade < 0 ? NO_PRECEDENCE : grade << FEATURE_BITS | (MAX_FEATURES - feature);
 }
 
 INLINE i64 grade_to_match(i64 floor, i64 feature) {
@@ -351,7 +351,7 @@ INLINE Judge open_feature(const Problem& p, const Nodes& nodes, i64 index, int f
   if (criterion_of(p) == AGREEMENT) {
     judge.sets_aside = true;
     judge.min_rows = 2, judge.min_weight = 1, judge.n_sides = 1, judge.trend = 0;
-    judge.cost = (double)greater(judge.totals[SLOTS], judge.totals[SLOTS + 1]);
+    judge.cost = (double)greater(judge.totals[HEAD], judge.totals[HEAD + 1]);
     return judge;
   }
   bool has_missing = judge.missing(WEIGHT) > 0;
@@ -375,7 +375,7 @@ INLINE Judge open_feature(const Problem& p, const Nodes& nodes, i64 index, int f
 
 template <class Sums> INLINE double gain_of(const Problem& p, const Judge& judge, Sums left) {
   if (criterion_of(p) == AGREEMENT)
-    return agreement_gain(left(SLOTS) - left(SLOTS + 1), judge.whole(SLOTS), judge.whole(SLOTS + 1), judge.cost);
+    return agreement_gain(left(HEAD) - left(HEAD + 1), judge.whole(HEAD), judge.whole(HEAD + 1), judge.cost);
   if (!is_regression(p)) {
     auto right = [&](i64 slot) { return judge.whole(slot) - left(slot); };
     return greater(judge.cost - (cost_of(p, left) + cost_of(p, right)), 0.0);
@@ -383,7 +383,7 @@ template <class Sums> INLINE double gain_of(const Problem& p, const Judge& judge
   i64 left_weight = left(WEIGHT), weight = judge.whole(WEIGHT);
   double gain = 0.0;
   for (i64 output = 0; output < p.n_outputs; ++output) {
-    i64 left_sum = left(SLOTS + 2 * output), total = judge.whole(SLOTS + 2 * output);
+    i64 left_sum = left(HEAD + 2 * output), total = judge.whole(HEAD + 2 * output);
     if (criterion_of(p) == SQUARED_ERROR) {
       gain += separation(left_sum, left_weight, total, weight);
       continue;
@@ -400,11 +400,11 @@ template <class Sums> INLINE double gain_of(const Problem& p, const Judge& judge
 template <class Sums>
 INLINE void predict_sides(const Problem& p, const Judge& judge, Sums left, double& on_left, double& on_right) {
   if (criterion_of(p) == AGREEMENT) {
-    i64 lead = left(SLOTS + 1) - left(SLOTS);
-    on_left = (double)lead, on_right = (double)(judge.whole(SLOTS + 1) - judge.whole(SLOTS) - lead);
+    i64 lead = left(HEAD + 1) - left(HEAD);
+    on_left = (double)lead, on_right = (double)(judge.whole(HEAD + 1) - judge.whole(HEAD) - lead);
     return;
   }
-  i64 slot = is_regression(p) || p.n_classes == 1 ? SLOTS : SLOTS + 1;
+  i64 slot = is_regression(p) || p.n_classes == 1 ? HEAD : HEAD + 1;
   on_left = (double)left(slot) / (double)left(WEIGHT);
   on_right = (double)(judge.whole(slot) - left(slot)) / (double)(judge.whole(WEIGHT) - left(WEIGHT));
   if (!is_regression(p)) return;
@@ -464,9 +464,9 @@ INLINE void set_threshold(const Rule& rule, Cut& cut) {
 
 INLINE int best_by_gain(const Cut* cuts, int n, i64 ceiling = HIGHEST) {
   int best = NONE_CHOSEN;
-  i64 floor = NO_STANDING;
+  i64 floor = NO_PRECEDENCE;
   for (int j = 0; j < n; ++j) {
-    i64 own = standing(cuts[j].grade, cuts[j].feature);
+    i64 own = precedence(cuts[j].grade, cuts[j].feature);
     if (own > floor && own < ceiling) best = j, floor = own;
   }
   return best;
@@ -539,13 +539,13 @@ INLINE void inherit(Open& child, int number, double middle, int trend) {
 
 INLINE void open_agreement(Open& node, const i64* tally, i64* totals) {
   totals[ROWS] = tally[COUNT] + tally[2 + COUNT], totals[WEIGHT] = 0;
-  for (int side = 0; side < 3; ++side) totals[WEIGHT] += totals[SLOTS + side] = tally[2 * side + HEFT];
+  for (int side = 0; side < 3; ++side) totals[WEIGHT] += totals[HEAD + side] = tally[2 * side + WEIGHT];
   set_cost(node, (double)totals[WEIGHT], 0.0);
 }
 
 // The threshold or the list of levels follows later.
 INLINE Surrogate surrogate_of(const Problem& p, const i64* totals, const Cut& cut) {
-  i64 known = totals[SLOTS] + totals[SLOTS + 1], majority = greater(totals[SLOTS], totals[SLOTS + 1]);
+  i64 known = totals[HEAD] + totals[HEAD + 1], majority = greater(totals[HEAD], totals[HEAD + 1]);
   bool is_subset = p.columns[cut.feature].n_levels > 0;
   Surrogate surrogate = {};
   surrogate.feature = cut.feature, surrogate.kind = is_subset ? SUBSET : THRESHOLD;
@@ -557,7 +557,7 @@ INLINE Surrogate surrogate_of(const Problem& p, const i64* totals, const Cut& cu
 
 // ---- Partition ----
 
-INLINE int heavier_child(const i64* tally) { return tally[2 + HEFT] > tally[HEFT]; }
+INLINE int heavier_child(const i64* tally) { return tally[2 + WEIGHT] > tally[WEIGHT]; }
 
 INLINE void settle_missing_child(const Rule& rule, Node& record, const i64* known_tally, const i64* tally) {
   if (rule.missing == LEARNED) {

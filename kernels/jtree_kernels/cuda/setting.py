@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import OPEN, Array, Sample, SplitRule, Table
-from jtree_kernels.cpu.rule.summary import totals_width
-from jtree_kernels.cpu.rule.surrogates import agreement_for
-from jtree_kernels.cpu.rule.task import BY_GAIN, Task, encode_rule, task_for, width_of
 from jtree_kernels.cuda.columns import Columns
 from jtree_kernels.cuda.device import Memory
 from jtree_kernels.cuda.records import AGREEMENT, AHEAD, CRITERIA, CUT
 from jtree_kernels.cuda.sources import Group
+from jtree_kernels.rule.constants import BY_GAIN
+from jtree_kernels.rule.criteria import Criterion, agreement_for, criterion_for
+from jtree_kernels.rule.criteria.sums import sums_width, totals_width
+from jtree_kernels.rule.problem import encode_rule
 
 # None of these changes a tree. Tests lower them to send tiny tables down every path.
 SMALL_NODE = 2048  # entries up to which a node is sorted in shared memory, not binned
@@ -24,13 +25,13 @@ def budget_for(n_rows: int, n_features: int) -> int:
     return min(max(n_rows * n_features // 3, LEAST_BUDGET), MOST_BUDGET)
 
 
-def entry_bytes(task: Task) -> int:
+def entry_bytes(task: Criterion) -> int:
     """Of an entry's two halves."""
     targets = (task.outputs or 1) * (4 if task.n_classes else 8)
     return 2 * (4 + targets + 8 * bool(task.weighted) + 8 * bool(task.shares))
 
 
-def growth_bytes(task: Task, n_entries: int, table: Table) -> int:
+def growth_bytes(task: Criterion, n_entries: int, table: Table) -> int:
     """What growing a tree takes beside the table and its codes."""
     targets = (task.outputs or 1) * (4 if task.n_classes else 16)
     units_and_places = targets + 8 * bool(task.weighted) + 4 * bool(task.shares) + 4
@@ -50,7 +51,7 @@ class Setting:
         shares_rows: bool,
     ) -> None:
         self.memory, self.gpu, self.columns = memory, memory.gpu, columns
-        self.task = task = task_for(sample, rule, shares_rows)
+        self.task = task = criterion_for(sample, rule, shares_rows)
         self.n_outputs, self.n_features = task.outputs or 1, table.n_features
         self.n_values = self.n_outputs * (task.n_classes or 1)
         self.n_levels: Array = table.n_levels
@@ -95,12 +96,12 @@ class Setting:
         return own + n_slots * (CUT.itemsize + 16) + self.max_children * per_child
 
 
-def _members(task: Task, criterion: int) -> dict[str, int]:
+def _members(task: Criterion, criterion: int) -> dict[str, int]:
     return {
         "criterion": criterion,
         "n_classes": task.n_classes,
         "n_outputs": task.outputs or 1,
-        "width": width_of(task),
+        "width": sums_width(task),
         "totals_width": totals_width(task),
         "weighted": bool(task.weighted),
         "shares": bool(task.shares),

@@ -65,7 +65,7 @@ KERNEL add_up_pieces(Problem p, Nodes nodes, Entries entries, Units units, i64* 
   Open node = nodes.open[piece.node];
   i64 half = half_of(entries, node.depth), first = piece.start + threadIdx.x, rows = 0, all_weight = 0;
   i64* totals = nodes.totals + piece.node * p.totals_width;
-  Counters classes = {totals + SLOTS, p.n_classes * p.n_outputs};
+  Counters classes = {totals + HEAD, p.n_classes * p.n_outputs};
   classes.open();
   for (i64 i = first; i < piece.end; i += blockDim.x) {
     i64 weight = weight_units(p, node.weight_scale, entries, half + i), own_rows = row_units(p, entries, half + i);
@@ -94,8 +94,8 @@ KERNEL add_up_pieces(Problem p, Nodes nodes, Entries entries, Units units, i64* 
       own += nearest((target - extremes.least()) * own_scale * (double)weight);
       deviance += deviance_units(p, target, extremes.greatest(), (double)weight / shrink);
     }
-    add_team_sum(totals + SLOTS + 2 * output, total);
-    add_team_sum(totals + SLOTS + 2 * output + SQUARES, squares);
+    add_team_sum(totals + HEAD + 2 * output, total);
+    add_team_sum(totals + HEAD + 2 * output + SQUARES, squares);
     add_team_sum(totals + p.width + 2 * output + OWN_SUM, own);
     if (criterion_of(p) == POISSON) add_team_sum(totals + p.width + 2 * output + DEVIANCE, deviance);
   }

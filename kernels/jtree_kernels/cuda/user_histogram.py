@@ -6,9 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Table
-from jtree_kernels.cpu.large.user_histogram import bin_edges, in_users_units
-from jtree_kernels.cpu.rule.task import root_batch
+from jtree_kernels.contract import Array, Batch, Sample, Table
 from jtree_kernels.cuda import summary
 from jtree_kernels.cuda.binning import code_table
 from jtree_kernels.cuda.choice import open_search
@@ -19,12 +17,13 @@ from jtree_kernels.cuda.records import SHARED_COUNTERS, TO_CUTS
 from jtree_kernels.cuda.setting import Setting
 from jtree_kernels.cuda.sources import Group
 from jtree_kernels.cuda.summary import describe, root_entries, upload_nodes
+from jtree_kernels.rule.user_histogram import UserHistogram, rule_for
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.table import columns as host_columns
-from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
+from jtree_kernels.table.bin_maps import BinMaps, choose_maps, sampled_rows
 
 
-def _choose_edges(setting: Setting, table: Table, n_threads: int) -> tuple[Array, Array]:
+def _choose_maps(setting: Setting, table: Table, n_threads: int) -> BinMaps:
     """The CPU's choice, from the same few rows."""
     memory, rows = setting.memory, sampled_rows(table.n_rows)
     values = memory.empty(len(rows) * table.n_features, np.float64)
@@ -32,7 +31,7 @@ def _choose_edges(setting: Setting, table: Table, n_threads: int) -> tuple[Array
     setting.gpu.launch_each("read_rows", values.size, *arguments)
     sampled = dataclasses.replace(table, cells=memory.download(values)[0].reshape(len(rows), -1))
     every_row = np.arange(len(rows), dtype=np.int32)
-    return bin_edges(choose_maps(host_columns.locate_columns(sampled), every_row, Team(n_threads)))
+    return choose_maps(host_columns.locate_columns(sampled), every_row, Team(n_threads))
 
 
 def _code_table(setting: Setting, edges: Array, n_bins: Array) -> Group:
@@ -68,51 +67,36 @@ def _sum_by_bin(setting: Setting, entries: Group, bins: Group, batch: Batch) -> 
     nodes, centres, cells = setting.memory.download(
         step.nodes["open"], step.nodes["centres"], built.histograms["cells"]
     )
-    return Batch(nodes, centres, None), cells.reshape(len(nodes), -1)
+    return Batch(nodes, centres[:, None], None), cells.reshape(len(nodes), -1)
 
 
-def _cell_positions(
-    setting: Setting, bits: int, n_bins: Array
-) -> tuple[Array, Array, Array, Array]:
-    """For each bin that a user sees: feature, bin, its sums' cells, and whether to subtract."""
-    feature = np.arange(len(n_bins)).repeat(n_bins + 1)
-    bin = np.arange(len(feature)) - ((n_bins + 1).cumsum() - n_bins - 1)[feature]
-    has_values, width = bin < n_bins[feature], setting.problem["width"]
+def _cell_positions(setting: Setting, bits: int, result: UserHistogram) -> tuple[Array, Array]:
+    """For each bin that a user sees: its sums' cells, and whether those are running totals."""
+    feature, has_values, width = result.features, result.bins >= 0, setting.problem["width"]
     strides = np.where(setting.n_levels, setting.n_levels, 1 << bits).astype(np.int64) + 2
     first, stride = (strides.cumsum() - strides)[feature] * (width + 1), strides[feature]
-    first += np.where(has_values, bin + 1, stride - 1)
-    cells = first[:, None] + stride[:, None] * np.arange(width)
-    return feature, np.where(has_values, bin, -1), cells, has_values[:, None]
+    first += np.where(has_values, result.bins + 1, stride - 1)
+    return first[:, None] + stride[:, None] * np.arange(width), has_values[:, None]
 
 
 def histogram(
     trainer: CudaTrainer, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
 ) -> tuple[Array, Array]:
-    rule = SplitRule("gini" if sample.n_classes else "squared_error")
-    memory, sizes = trainer.new_memory(), np.bincount(node_ids, None, n_nodes)
+    memory = trainer.new_memory()
     with trainer.working(memory):
-        setting = trainer.setting(memory, sample, rule, n_threads)
-        edges, n_bins = _choose_edges(setting, trainer.table, n_threads)
-        bins, entries = (
-            _code_table(setting, edges, n_bins),
-            root_entries(setting, sample, n_threads),
-        )
-        filled, starts = np.flatnonzero(sizes), sizes.cumsum() - sizes
-        batch = root_batch(setting.task, sample, rule, None).take(np.zeros_like(filled))
-        batch.open["start"], batch.open["end"] = starts[filled], (starts + sizes)[filled]
-        if len(filled) > 1:
-            _group_entries(setting, entries, node_ids, starts)
+        setting = trainer.setting(memory, sample, rule_for(sample), n_threads)
+        maps = _choose_maps(setting, trainer.table, n_threads)
+        result = UserHistogram(maps, sample, node_ids, n_nodes)
+        bins, batch = _code_table(setting, result.edges, result.n_bins), result.batch
+        entries = root_entries(setting, sample, n_threads)
+        if len(batch.open) > 1:
+            _group_entries(setting, entries, node_ids, result.starts)
             batch.open["depth"] = 1
-        feature, bin, positions, is_running = _cell_positions(setting, bins["bits"], n_bins)
-        sums = np.zeros((n_nodes, len(n_bins), edges.shape[1] + 1, sample.n_classes or 3))
+        positions, is_running = _cell_positions(setting, bins["bits"], result)
         n_cells = count_cells(setting, setting.problem, np.array(bins["bits"]))
         n_at_once = max(1, setting.budget // (8 * (setting.problem["width"] + 1) * n_cells))
-        for first in range(0, len(filled), n_at_once):
-            part = np.arange(first, min(first + n_at_once, len(filled)))
-            scaled, all_cells = _sum_by_bin(setting, entries, bins, batch.take(part))
-            for index, node, centre, cells in zip(
-                filled[part], scaled.open, scaled.centres, all_cells, strict=True
-            ):
-                own = cells[positions] - cells[positions - 1] * is_running
-                sums[index, feature, bin] = in_users_units(own, node, centre, sample)
-    return edges, sums
+        for first in range(0, len(batch.open), n_at_once):
+            part = batch.take(np.arange(first, min(first + n_at_once, len(batch.open))))
+            scaled, cells = _sum_by_bin(setting, entries, bins, part)
+            result.put(first, scaled, cells[:, positions] - cells[:, positions - 1] * is_running)
+    return result.edges, result.sums

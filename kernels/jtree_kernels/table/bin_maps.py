@@ -11,8 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.rule.summary import from_ordered_bits, ordered_bits
-from jtree_kernels.cpu.rule.sums import clear
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -23,6 +21,7 @@ from jtree_kernels.runtime.intrinsics import (
     select,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.primitives import clear, from_ordered_bits, ordered_bits
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import read_rows
 
@@ -64,6 +63,18 @@ def bucket_position(value: float, centre: float, nearest: int, span: int, shift:
     along = lesser(greater(bits_of(abs(distance)) - nearest, 0), span) >> shift
     above = select(distance > 0, ((_SIDE + 1) << 16) + along, _SIDE << 16)
     return select(distance < 0, (_SIDE << 16) - 1 - along, above)
+
+
+@subroutine
+def interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
+    centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
+    for i in range(n):
+        codes[i] = bucket_position(values[i], centre, least, span, shift)
+    for i in range(n):
+        bucket = buckets[codes[i] >> 16]
+        codes[i] = (bucket >> 16) + ((codes[i] & 0xFFFF) * (bucket & 0xFFFF) >> 16)
+    for i in range(n):
+        codes[i] = select(values[i] != values[i], (1 << CODE_BITS) - 1, codes[i])
 
 
 @inline

@@ -5,12 +5,12 @@ from __future__ import annotations
 from jtree_kernels.contract import LEAF, SUBSET, Array, Record, TreeArrays
 from jtree_kernels.cpu.large.histogram import Histograms
 from jtree_kernels.cpu.large.search import Findings
-from jtree_kernels.cpu.rule.categories import UNLISTED
-from jtree_kernels.cpu.rule.impurity import in_own_terms
-from jtree_kernels.cpu.rule.selection import NONE_CHOSEN, accept, best_by_gain, best_by_ratio
-from jtree_kernels.cpu.rule.surrogates import keep_surrogates, open_agreement
-from jtree_kernels.cpu.rule.task import WEIGHT, Task
-from jtree_kernels.cpu.rule.workspace import Problem
+from jtree_kernels.cpu.search.selection import accept, best_by_gain, best_by_ratio
+from jtree_kernels.cpu.search.surrogates import keep_surrogates, open_agreement
+from jtree_kernels.rule.constants import NONE_CHOSEN, UNLISTED
+from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Summary
 from jtree_kernels.runtime.intrinsics import Pointer, at
 from jtree_kernels.runtime.jit import inline, kernel
 
@@ -38,15 +38,13 @@ def choose_by_ratio(
 ) -> None:
     n_slots = len(problem.columns)
     for index in range(len(slots)):
-        own, weight = cuts[index * n_slots :], totals[index, WEIGHT]
-        slots[index] = best_by_ratio(
-            problem.rule, nodes[index], weight, problem.columns, own, n_slots
-        )
+        summary = Summary(nodes[index], None, None, at(totals, index * totals.shape[1]))
+        slots[index] = best_by_ratio(problem, summary, cuts[index * n_slots :])
 
 
 @kernel
 def accept_splits(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     nodes: Array,
     totals: Array,
@@ -65,8 +63,8 @@ def accept_splits(
         chosen[index] = findings.cuts[index * histograms.n_slots + slots[index]]
         node, cut, record = nodes[index], chosen[index], tree.nodes[index]
         column, own = problem.columns[cut.feature], at(totals, index * totals.shape[1])
-        if accept(task, problem.rule, node, own, cut, column, record):
-            gains[index] = in_own_terms(task, node, cut.gain) * problem.rule.common_weight
+        if accept(problem, Summary(node, None, None, own), cut, record):
+            gains[index] = in_own_terms(criterion, node, cut.gain) * problem.rule.common_weight
         if record.kind == SUBSET:
             sides = at(findings.sides, histograms.offsets[index, slots[index]])
             n_listed = _list_sides(sides, column.n_levels, record, tree.levels, n_listed)
@@ -77,7 +75,9 @@ def accept_splits(
 def open_agreements(nodes: Array, tallies: Array, totals: Array) -> None:
     for index in range(len(nodes)):
         tally = at(tallies, index * tallies.shape[1])
-        open_agreement(nodes[index], tally, at(totals, index * totals.shape[1]))
+        open_agreement(
+            Summary(nodes[index], None, None, at(totals, index * totals.shape[1])), tally
+        )
 
 
 @kernel

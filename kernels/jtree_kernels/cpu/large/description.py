@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import NODE, Array, Batch, Record
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.summary import (
-    add_up,
-    choose_scales,
-    describe,
-    extent_width,
-    measure,
-    totals_width,
-)
-from jtree_kernels.cpu.rule.task import Entries, Task
+from jtree_kernels.contract import NODE, Array, Batch
+from jtree_kernels.cpu.large.setting import Setting
+from jtree_kernels.cpu.rows.totals import add_up, measure
+from jtree_kernels.cpu.search.description import choose_scales, describe
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.criteria.sums import extent_width, totals_width
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries, Summary
 from jtree_kernels.runtime.intrinsics import at, greater, jobs, or_one, pointers
 from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.runtime.threads import share
@@ -35,7 +32,7 @@ def _list_blocks(nodes: Array, size: int, blocks: Array) -> int:
 
 def block_size(setting: Setting) -> int:
     """A block has a tally of every child and every sum, which its entries must outnumber."""
-    return max(2**14, 4 * setting.max_levels, totals_width(setting.task))
+    return max(2**14, 4 * setting.max_levels, totals_width(setting.criterion))
 
 
 def blocks_of(setting: Setting, nodes: Array, n_entries: int) -> Array:
@@ -46,7 +43,7 @@ def blocks_of(setting: Setting, nodes: Array, n_entries: int) -> Array:
 
 @kernel
 def _measure_blocks(
-    task: Task,
+    criterion: Criterion,
     entries: Entries,
     nodes: Array,
     blocks: Array,
@@ -56,14 +53,13 @@ def _measure_blocks(
 ) -> None:
     for job in jobs(queue, len(blocks)):
         block, extent = blocks[job], at(extents, job * extents.shape[1])
-        units[job] = measure(
-            task, nodes[block.node], pointers(entries), block.start, block.end, extent
-        )
+        summary = Summary(nodes[block.node], None, extent, None)
+        units[job] = measure(criterion, summary, pointers(entries), (block.start, block.end))
 
 
 @kernel
 def _choose_scales(
-    task: Task,
+    criterion: Criterion,
     nodes: Array,
     centres: Array,
     blocks: Array,
@@ -82,13 +78,15 @@ def _choose_scales(
         if blocks[job].end == nodes[index].end:
             extent = at(extents, index * extents.shape[1])
             choose_scales(
-                task, nodes[index], extent, total, at(centres, index * or_one(task.outputs))
+                criterion,
+                Summary(nodes[index], at(centres, index * or_one(criterion.outputs)), extent, None),
+                total,
             )
 
 
 @kernel
 def _add_up_blocks(
-    task: Task,
+    criterion: Criterion,
     entries: Entries,
     nodes: Array,
     centres: Array,
@@ -99,15 +97,14 @@ def _add_up_blocks(
 ) -> None:
     for job in jobs(queue, len(blocks)):
         index, span = blocks[job].node, (blocks[job].start, blocks[job].end)
-        own_centres = at(centres, index * or_one(task.outputs))
+        own_centres = at(centres, index * or_one(criterion.outputs))
         extent, part = at(extents, index * extents.shape[1]), at(parts, job * parts.shape[1])
-        add_up(task, nodes[index], own_centres, extent, pointers(entries), span, part)
+        add_up(criterion, Summary(nodes[index], own_centres, extent, part), pointers(entries), span)
 
 
 @kernel
 def _describe_nodes(
-    task: Task,
-    rule: Record,
+    problem: Problem,
     nodes: Array,
     extents: Array,
     blocks: Array,
@@ -122,11 +119,8 @@ def _describe_nodes(
     for index in range(len(nodes)):
         extent, own = at(extents, index * extents.shape[1]), at(totals, index * totals.shape[1])
         describe(
-            task,
-            rule,
-            nodes[index],
-            extent,
-            own,
+            problem,
+            Summary(nodes[index], None, extent, own),
             records[index],
             at(values, index * values.shape[1]),
         )
@@ -136,28 +130,33 @@ def describe_batch(
     setting: Setting, batch: Batch, entries: Entries, blocks: Array, n_entries: int
 ) -> tuple[Array, Array, Array]:
     """Give the batch's nodes their scales; return their totals, NODE records and values."""
-    task, nodes, centres, n_threads = setting.task, batch.open, batch.centres, setting.n_threads
-    work = 0.5 * n_entries * (task.outputs or 1)
-    parts, units = np.zeros((len(blocks), extent_width(task))), np.zeros(len(blocks), np.int64)
-    if task.weighted or not task.n_classes:  # counts need no scale
+    criterion, nodes, centres, n_threads = (
+        setting.criterion,
+        batch.open,
+        batch.centres,
+        setting.n_threads,
+    )
+    work = 0.5 * n_entries * (criterion.outputs or 1)
+    parts, units = np.zeros((len(blocks), extent_width(criterion))), np.zeros(len(blocks), np.int64)
+    if criterion.weighted or not criterion.n_classes:  # counts need no scale
         share(
-            lambda _, queue: _measure_blocks(task, entries, nodes, blocks, parts, units, queue),
+            lambda _, queue: _measure_blocks(
+                criterion, entries, nodes, blocks, parts, units, queue
+            ),
             n_threads,
             work,
         )
-    extents = np.empty((len(nodes), extent_width(task)))
-    _choose_scales(task, nodes, centres, blocks, parts, units, extents)
-    sums = np.zeros((len(blocks), totals_width(task) + 8), np.int64)  # a cache line apart
+    extents = np.empty((len(nodes), extent_width(criterion)))
+    _choose_scales(criterion, nodes, centres, blocks, parts, units, extents)
+    sums = np.zeros((len(blocks), totals_width(criterion) + 8), np.int64)  # a cache line apart
     share(
         lambda _, queue: _add_up_blocks(
-            task, entries, nodes, centres, extents, blocks, sums, queue
+            criterion, entries, nodes, centres, extents, blocks, sums, queue
         ),
         n_threads,
-        work / 4 if task.n_classes == 2 else work,
+        work / 4 if criterion.n_classes == 2 else work,
     )
-    totals = np.zeros((len(nodes), totals_width(task)), np.int64)
-    records, values = np.empty(len(nodes), NODE), np.empty((len(nodes), setting.n_values))
-    _describe_nodes(
-        task, setting.problem.rule, nodes, extents, blocks, sums, totals, records, values
-    )
+    totals = np.zeros((len(nodes), totals_width(criterion)), np.int64)
+    records, values = np.empty(len(nodes), NODE), np.empty((len(nodes), setting.criterion.n_values))
+    _describe_nodes(setting.problem, nodes, extents, blocks, sums, totals, records, values)
     return totals, records, values

@@ -10,23 +10,22 @@ import numpy as np
 
 from jtree_kernels.contract import LEAF, NO_CHILD, OPEN, THRESHOLD, Array, Batch, Record, TreeArrays
 from jtree_kernels.cpu.large.description import block_size
-from jtree_kernels.cpu.large.directory import AHEAD, are_scattered
-from jtree_kernels.cpu.rule.partition import (
-    COUNT,
-    HEFT,
+from jtree_kernels.cpu.large.setting import Setting, flat
+from jtree_kernels.cpu.rows.directory import AHEAD, are_scattered
+from jtree_kernels.cpu.rows.partition import (
     UNPLACED,
-    fallback_child,
+    blank_entries,
     move,
     place_rest,
-    settle_missing_child,
     spread,
     tally_places,
 )
-from jtree_kernels.cpu.rule.selection import inherit
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.task import Entries, Task
-from jtree_kernels.cpu.rule.workspace import Problem
+from jtree_kernels.cpu.search.selection import fallback_child, inherit, settle_missing_child
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.rule.constants import COUNT, WEIGHT
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -109,7 +108,7 @@ def _place_by_level(
 
 @kernel
 def _place_blocks(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     binned: Binned,
     division: Division,
@@ -141,7 +140,7 @@ def _place_blocks(
         else:
             _place_by_level(record, column, rows, n, tree, at(table, 0), own)
         tally_places(
-            task, division.nodes[block.node], entries, span, places, record.n_children, part
+            criterion, division.nodes[block.node], entries, span, places, record.n_children, part
         )
 
 
@@ -185,12 +184,13 @@ def _open_children(
             if child < n_children:
                 children[n_opened + child] = division.nodes[index]
                 opened = children[n_opened + child]
-                known_weight = known_weight + tally[2 * child + HEFT]
+                known_weight = known_weight + tally[2 * child + WEIGHT]
                 inherit(opened, child, division.cuts[index], problem.trends[record.feature])
                 opened.id, opened.parent, opened.start, opened.end = child, index, start, end
+                opened.n_entries = end - start
         for child in range(n_children):
             own = shares[n_opened + child]
-            own.share, own.end = tally[2 * child + HEFT] / known_weight, end
+            own.share, own.end = tally[2 * child + WEIGHT] / known_weight, end
             own.start = end - tally[2 * n_children + COUNT] if own.share else end
         if n_children:
             settle_missing_child(problem.rule, record, tally)
@@ -199,18 +199,18 @@ def _open_children(
 
 
 @kernel
-def _move_blocks(task: Task, division: Division, moved: Entries, queue: Array) -> None:
+def _move_blocks(criterion: Criterion, division: Division, moved: Entries, queue: Array) -> None:
     source, target, places = pointers(division.entries), pointers(moved), at(division.places, 0)
     for job in jobs(queue, len(division.blocks)):
         block, cursors = division.blocks[job], at(division.parts, job * division.parts.shape[1])
         n_children = division.tree.nodes[block.node].n_children
         if n_children:
-            move(task, source, (block.start, block.end), places, n_children, cursors, target)
+            move(criterion, source, (block.start, block.end), places, n_children, cursors, target)
 
 
 @kernel
 def _spread_children(
-    task: Task,
+    criterion: Criterion,
     source: Entries,
     children: Array,
     shares: Array,
@@ -224,20 +224,21 @@ def _spread_children(
         ranges = (child.start, child.end), (own.start, own.end)
         child.start = starts[job]
         child.end = spread(
-            task, pointers(source), *ranges, own.share, pointers(target), child.start
+            criterion, pointers(source), *ranges, own.share, pointers(target), child.start
         )
+        child.n_entries = child.end - child.start
 
 
 def place_entries(
     setting: Setting, binned: Binned, division: Division, n_entries: int, rest: bool
 ) -> int:
     """One round of placing and tallying; return how many entries wait for the next."""
-    task, problem = setting.task, setting.problem
+    criterion, problem = setting.criterion, setting.problem
 
     def place(thread: int, queue: Array) -> None:
         table = np.empty(max(setting.max_levels, COARSE_MISSING) + 1, np.uint16)
         doubtful = np.empty(block_size(setting), np.int32)
-        _place_blocks(task, problem, binned, division, rest, table, doubtful, queue)
+        _place_blocks(criterion, problem, binned, division, rest, table, doubtful, queue)
 
     share(place, setting.n_threads, 1.5 * n_entries)
     return _add_tallies(problem.rule, division, not rest)
@@ -251,9 +252,9 @@ def move_entries(
     children, shares = recycled((n_children,), OPEN), np.empty(n_children, SHARE)
     families = np.empty((len(division.nodes), 2), np.int64)
     n_moved = _open_children(setting.problem, division, families, children, shares)
-    moved = division.entries.blank(n_moved)
+    moved = blank_entries(division.entries, n_moved, flat)
     share(
-        lambda _, queue: _move_blocks(setting.task, division, moved, queue),
+        lambda _, queue: _move_blocks(setting.criterion, division, moved, queue),
         setting.n_threads,
         n_moved,
     )
@@ -264,18 +265,16 @@ def spread_entries(
     setting: Setting, children: Batch, shares: Array, max_entries: int
 ) -> Iterator[Batch]:
     """The children with their shares of the unplaced entries, in groups of bounded size."""
-    ends = np.cumsum(
-        children.open["end"] - children.open["start"] + shares["end"] - shares["start"]
-    )
+    ends = np.cumsum(children.open["n_entries"] + shares["end"] - shares["start"])
     first, done = 0, 0
     while first < len(ends):
         end = max(first + 1, int(np.searchsorted(ends, done + max_entries, "right")))
         nodes, own = children.open[first:end], shares[first:end]
         starts = np.concatenate([[0], ends[first : end - 1] - done])
         n_entries = int(ends[end - 1]) - done
-        entries = children.entries.blank(n_entries)
+        entries = blank_entries(children.entries, n_entries, flat)
         worker = partial(
-            _spread_children, setting.task, children.entries, nodes, own, starts, entries
+            _spread_children, setting.criterion, children.entries, nodes, own, starts, entries
         )
         share(worker, setting.n_threads, 2 * n_entries)
         yield Batch(nodes, children.centres[first:end], entries)

@@ -11,24 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.rule.sums import clear, row_units, square_units, target_units, weight_units
-from jtree_kernels.cpu.rule.task import (
-    ROWS,
-    SLOTS,
-    SQUARES,
-    WEIGHT,
-    Entries,
-    Task,
-    is_regression,
-    sums_width,
-    width_of,
-)
 from jtree_kernels.cpu.storage.dense import Binned, bin_shift
+from jtree_kernels.rule.constants import HEAD
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    add_step,
+    holds_counts,
+    is_binary,
+    step_width,
+    write_steps,
+)
+from jtree_kernels.rule.criteria.sums import cell_width
+from jtree_kernels.rule.records import Entries, Summary
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
-    add_four,
     at,
-    given,
     jobs,
     lesser,
     or_one,
@@ -37,6 +34,7 @@ from jtree_kernels.runtime.intrinsics import (
     with_first,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.primitives import clear
 
 TILE = 512  # rows whose codes stay in cache while the features take turns
 FEATURES_PER_JOB = 32
@@ -73,90 +71,39 @@ class Histograms(NamedTuple):
     n_slots: int
 
 
-@inline
-def holds_counts(task: Task) -> bool:
-    return not is_regression(task) and not given(task.weighted)
+def cell_layout(criterion: Criterion) -> tuple[int, type]:
+    return cell_width(criterion), np.int32 if holds_counts(criterion) else np.int64
 
 
-@inline
-def cell_width(task: Task) -> int:
-    return sums_width(task) - (SLOTS if holds_counts(task) else 0)
-
-
-def cell_layout(task: Task) -> tuple[int, type]:
-    """A cell's width and dtype, for Python."""
-    if task.n_classes and not task.weighted:
-        return width_of(task) - SLOTS, np.int32
-    return width_of(task), np.int64
-
-
-@inline
-def _step_width(task: Task) -> int:
-    """Of an entry's step: its whole cell if that is narrow, else its two sums and its slots."""
-    if holds_counts(task):
-        return or_one(task.outputs)
-    return sums_width(task) if is_regression(task) else SLOTS + 1 + or_one(task.outputs)
-
-
-def new_steps(task: Task) -> Array:
-    width, dtype = cell_layout(task)
-    return np.empty((TILE, 3 + (task.outputs or 1) if task.n_classes else width), dtype)
-
-
-@inline
-def _is_four_wide(task: Task) -> bool:
-    return not given(task.outputs) and (is_regression(task) or task.n_classes == 2)
+def new_steps(criterion: Criterion) -> Array:
+    """No step is wider than a set of sums, and one of classes needs only their positions."""
+    width = HEAD + 2 * (criterion.outputs or 1)
+    return np.empty(TILE * width, cell_layout(criterion)[1])
 
 
 @subroutine
 def _prepare_steps(
-    task: Task, node: Record, centres: Pointer, entries: Entries, start: int, n: int, steps: Pointer
+    criterion: Criterion,
+    node: Record,
+    centres: Pointer,
+    entries: Entries,
+    start: int,
+    n: int,
+    steps: Pointer,
 ) -> None:
-    n_outputs, width = or_one(task.outputs), _step_width(task)
-    weight_scale, scale, shrink = node.weight_scale, node.target_scale, node.square_scale
-    for i in range(n):
-        step, weight = at(steps, i * width), weight_units(task, weight_scale, entries, start + i)
-        if not holds_counts(task):
-            step[ROWS], step[WEIGHT] = row_units(task, entries, start + i), weight
-        for output in range(n_outputs):
-            target, centre = entries.targets[(start + i) * n_outputs + output], centres[output]
-            units = target_units(task, target, centre, scale, weight)
-            if holds_counts(task):
-                step[output] = output * task.n_classes + units
-            elif is_regression(task):
-                step[SLOTS + 2 * output] = units
-                step[SLOTS + 2 * output + SQUARES] = square_units(
-                    target, centre, scale, shrink, weight
-                )
-            elif _is_four_wide(task):
-                step[SLOTS], step[SLOTS + 1] = weight * (1 - units), weight * units
-            else:
-                step[SLOTS + output] = SLOTS + output * task.n_classes + units
+    write_steps(criterion, Summary(node, centres, None, None), entries, (start, start + n), steps)
 
 
 @inline
-def _add_step(task: Task, cells: Pointer, bin: int, step: Pointer, first: int, sign: int) -> None:
-    """`first` is `step[0]`, which the compiler would otherwise read again after every store."""
-    cell = at(cells, bin * cell_width(task))
-    if holds_counts(task):
-        cell[first] += sign
-        for output in range(1, or_one(task.outputs)):
-            cell[step[output]] += sign
-    elif _is_four_wide(task) and sign > 0:
-        add_four(cell, step)
-    elif _is_four_wide(task) or is_regression(task):
-        for slot in range(cell_width(task)):
-            cell[slot] += sign * step[slot]
-    else:
-        cell[ROWS] += sign * step[ROWS]
-        cell[WEIGHT] += sign * step[WEIGHT]
-        for output in range(or_one(task.outputs)):
-            cell[step[SLOTS + output]] += sign * step[WEIGHT]
+def _add_step(
+    criterion: Criterion, cells: Pointer, bin: int, step: Pointer, first: int, sign: int
+) -> None:
+    add_step(criterion, at(cells, bin * cell_width(criterion)), step, first, sign)
 
 
 @inline
 def _lane(
-    task: Task, binned: Codes, histograms: Histograms, piece: Record, slot: int
+    criterion: Criterion, binned: Codes, histograms: Histograms, piece: Record, slot: int
 ) -> tuple[Pointer, int, Pointer]:
     """One feature's codes, shift and cells."""
     feature = histograms.features[piece.node * histograms.n_slots + slot]
@@ -167,13 +114,13 @@ def _lane(
     return (
         at(binned.cells, feature * binned.feature_step),
         shift,
-        at(histograms.cells, first_bin * cell_width(task)),
+        at(histograms.cells, first_bin * cell_width(criterion)),
     )
 
 
 @inline
 def _add_tile(
-    task: Task,
+    criterion: Criterion,
     binned: Codes,
     histograms: Histograms,
     piece: Record,
@@ -187,22 +134,27 @@ def _add_tile(
     `sizes` counts this tile's rows and the next's, whose codes are fetched a few at a time
     meanwhile: asked for all at once, most would be dropped.
     """
-    row_step, width, (first, end), (n, n_next) = binned.row_step, _step_width(task), slots, sizes
+    row_step, width, (first, end), (n, n_next) = (
+        binned.row_step,
+        step_width(criterion),
+        slots,
+        sizes,
+    )
     # The ends of the part of a row that holds these features. In columns, fetch the next four.
     draws = histograms.n_slots < len(binned.maps)
     first_code = at(binned.cells, 0 if draws else first)
     last_code = at(binned.cells, (len(binned.maps) if draws else end) - 1)
     per_stretch, ahead = -(-_STRETCH // -(-(end - first) // 4)) * (binned.feature_step == 1), n
     for slot in range(first, end, 4):
-        codes_a, shift_a, cells_a = _lane(task, binned, histograms, piece, slot)
+        codes_a, shift_a, cells_a = _lane(criterion, binned, histograms, piece, slot)
         codes_b, shift_b, cells_b = _lane(
-            task, binned, histograms, piece, lesser(slot + 1, end - 1)
+            criterion, binned, histograms, piece, lesser(slot + 1, end - 1)
         )
         codes_c, shift_c, cells_c = _lane(
-            task, binned, histograms, piece, lesser(slot + 2, end - 1)
+            criterion, binned, histograms, piece, lesser(slot + 2, end - 1)
         )
         codes_d, shift_d, cells_d = _lane(
-            task, binned, histograms, piece, lesser(slot + 3, end - 1)
+            criterion, binned, histograms, piece, lesser(slot + 3, end - 1)
         )
         n_lanes = end - slot
         n_columns_ahead = lesser(n_lanes - 4, 4) if binned.feature_step > 1 else 0
@@ -212,24 +164,24 @@ def _add_tile(
                 prefetch(last_code, rows[i] * row_step)
             ahead += per_stretch
             for later in range(slot + 4, slot + 4 + n_columns_ahead):
-                column = _lane(task, binned, histograms, piece, later)[0]
+                column = _lane(criterion, binned, histograms, piece, later)[0]
                 for i in range(start, lesser(start + _STRETCH, n)):
                     prefetch(column, rows[i])
             for i in range(start, lesser(start + _STRETCH, n)):
                 row, step = rows[i] * row_step, at(steps, i * width)
                 a, b, c, d, label = codes_a[row], codes_b[row], codes_c[row], codes_d[row], step[0]
-                _add_step(task, cells_a, a >> shift_a, step, label, 1)
+                _add_step(criterion, cells_a, a >> shift_a, step, label, 1)
                 if n_lanes > 1:
-                    _add_step(task, cells_b, b >> shift_b, step, label, 1)
+                    _add_step(criterion, cells_b, b >> shift_b, step, label, 1)
                 if n_lanes > 2:
-                    _add_step(task, cells_c, c >> shift_c, step, label, 1)
+                    _add_step(criterion, cells_c, c >> shift_c, step, label, 1)
                 if n_lanes > 3:
-                    _add_step(task, cells_d, d >> shift_d, step, label, 1)
+                    _add_step(criterion, cells_d, d >> shift_d, step, label, 1)
 
 
 @kernel
 def build_histograms(
-    task: Task,
+    criterion: Criterion,
     binned: Codes,
     entries: Entries,
     nodes: Array,
@@ -247,25 +199,27 @@ def build_histograms(
         piece, first = pieces[job // n_groups], job % n_groups * FEATURES_PER_JOB
         end = lesser(first + FEATURES_PER_JOB, n_used)
         offsets = at(out.offsets, piece.node * (out.n_slots + 1))
-        cells = at(out.cells, (offsets[first] + piece.displacement) * cell_width(task))
-        clear(cells, (offsets[end] - offsets[first]) * cell_width(task))
-        node, own_centres = nodes[piece.node], at(centres, piece.node * or_one(task.outputs))
+        cells = at(out.cells, (offsets[first] + piece.displacement) * cell_width(criterion))
+        clear(cells, (offsets[end] - offsets[first]) * cell_width(criterion))
+        node, own_centres = nodes[piece.node], at(centres, piece.node * or_one(criterion.outputs))
         for start in range(piece.start, piece.end, TILE):
             n, tile, own_steps = lesser(TILE, piece.end - start), at(rows.rows, start), at(steps, 0)
             sizes, slots = (n, lesser(TILE, piece.end - start - n)), (first, end)
             if start == piece.start and binned.feature_step == 1:  # no tile before has fetched it
                 for i in range(lesser(n, 4 * _STRETCH)):
                     prefetch(codes.cells, tile[i] * binned.row_step + first)
-            _prepare_steps(task, node, own_centres, rows, start, n, own_steps)
-            if not is_regression(task) and task.n_classes == 2:  # a constant width saves a quarter
-                _add_tile(with_first(task, 2), codes, out, piece, slots, tile, sizes, own_steps)
+            _prepare_steps(criterion, node, own_centres, rows, start, n, own_steps)
+            if is_binary(criterion):  # a constant width saves a quarter
+                _add_tile(
+                    with_first(criterion, 2), codes, out, piece, slots, tile, sizes, own_steps
+                )
             else:
-                _add_tile(task, codes, out, piece, slots, tile, sizes, own_steps)
+                _add_tile(criterion, codes, out, piece, slots, tile, sizes, own_steps)
 
 
 @inline
 def remove_entries(
-    task: Task,
+    criterion: Criterion,
     binned: Binned,
     node: Record,
     centres: Pointer,
@@ -276,16 +230,16 @@ def remove_entries(
     steps: Pointer,
 ) -> None:
     """Take a node's last `n` entries out of its histogram of all features."""
-    n_features, bits, width = len(binned.maps), histograms.plans[index].bits, cell_width(task)
+    n_features, bits, width = len(binned.maps), histograms.plans[index].bits, cell_width(criterion)
     for start in range(node.end - n, node.end, TILE):
         n_here, rows = lesser(TILE, node.end - start), at(entries.rows, start)
-        _prepare_steps(task, node, centres, entries, start, n_here, steps)
+        _prepare_steps(criterion, node, centres, entries, start, n_here, steps)
         for feature in range(n_features):
             cells = at(histograms.cells, histograms.offsets[index, feature] * width)
             codes, shift = at(binned.codes, feature), bin_shift(binned.maps[feature], bits)
             for i in range(n_here):
-                step = at(steps, i * _step_width(task))
-                _add_step(task, cells, codes[rows[i] * n_features] >> shift, step, step[0], -1)
+                step = at(steps, i * step_width(criterion))
+                _add_step(criterion, cells, codes[rows[i] * n_features] >> shift, step, step[0], -1)
 
 
 @subroutine

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.large.histogram import Histograms
-from jtree_kernels.cpu.rule.draws import shuffle_step
 from jtree_kernels.cpu.storage.dense import count_bins
+from jtree_kernels.rule.draws import shuffle, unshuffle
 from jtree_kernels.runtime.intrinsics import at, bit_length, greater, lesser
 from jtree_kernels.runtime.jit import inline, kernel
 
@@ -44,7 +44,7 @@ def _choose_source(
     if len(families) == 0 or node.rescaled or parents.plans[node.parent].bits == 0:
         return
     start, end = families[node.parent, 0], families[node.parent, 1]
-    n_rows = node.end - node.start
+    n_rows = node.n_entries
     if 2 * n_rows + (node.start == start) <= end - start:
         return
     if plan.bits > parents.plans[node.parent].bits + 1:  # worth building afresh, finer
@@ -52,9 +52,7 @@ def _choose_source(
     plan.derived, plan.bits = 1, lesser(plan.bits, parents.plans[node.parent].bits)
     for other in range(greater(index - 1, 0), lesser(index + 2, len(nodes))):
         sibling = nodes[other]
-        completes = (
-            sibling.parent == node.parent and sibling.end - sibling.start == end - start - n_rows
-        )
+        completes = sibling.parent == node.parent and sibling.n_entries == end - start - n_rows
         # A far smaller sibling is better off with a coarser histogram of its own.
         is_alike = plans[other].bits + 2 > plan.bits and not sibling.rescaled
         if other != index and completes and wanted[other] and is_alike:
@@ -109,14 +107,14 @@ def plan_histograms(
         node, plan = nodes[index], plans[index]
         signal = parents.plans[node.parent].signal if len(families) else _CHANCE
         plan.bits = (
-            _resolution(node.end - node.start, signal, n_features, cell_bytes, max_bits)
+            _resolution(node.n_entries, signal, n_features, cell_bytes, max_bits)
             if wanted[index]
             else 0
         )
         plan.streak = 0
         if len(families):
             n_family = families[node.parent, 1] - families[node.parent, 0]
-            if (n_family - (node.end - node.start)) * FEW <= n_family:
+            if (n_family - (node.n_entries)) * FEW <= n_family:
                 plan.streak = parents.plans[node.parent].streak + 1
         plan.extras, plan.n_extras, plan.derived, plan.sibling = 0, 0, 0, -1
     for index in range(len(nodes)):
@@ -126,21 +124,19 @@ def plan_histograms(
     for index in range(len(nodes)):
         node, plan = nodes[index], plans[index]
         n_used = lesser(n_slots, n_features - first_drawn) if wanted[index] else 0
-        n_steps = first_drawn + n_used if n_used and n_slots < n_features else 0
-        for position in range(n_steps):
-            shuffle_step(node.seed, at(order, 0), n_features, position)
+        n_shuffled = n_features if n_used and n_slots < n_features else 0
+        shuffle(node.seed, at(order, 0), n_shuffled, 0, first_drawn + n_used)
         for slot in range(n_slots):
             out.offsets[index, slot] = n_bins
             out.features[index, slot] = order[first_drawn + slot] if slot < n_used else -1
             if slot < n_used:
                 n_bins += count_bins(maps[order[first_drawn + slot]], plan.bits)
         out.offsets[index, n_slots] = n_bins
-        for position in range(n_steps - 1, -1, -1):
-            shuffle_step(node.seed, at(order, 0), n_features, position)
+        unshuffle(node.seed, at(order, 0), n_shuffled, first_drawn + n_used)
         if wanted[index] and not plan.derived:
-            n_rows += node.end - node.start
+            n_rows += node.n_entries
         elif plan.derived and plan.sibling < 0:
-            n_rows += families[node.parent, 1] - families[node.parent, 0] - (node.end - node.start)
+            n_rows += families[node.parent, 1] - families[node.parent, 0] - (node.n_entries)
     n_pieces = 0
     for index in range(len(nodes)):
         node, plan, first = nodes[index], plans[index], out.offsets[index, 0]

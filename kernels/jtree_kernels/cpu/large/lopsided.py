@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import LINK, MAX_ROWS, NODE, OPEN, Array, Batch, Level, TreeArrays
-from jtree_kernels.cpu.large.directory import new_directory
+from jtree_kernels.contract import LINK, MAX_ROWS, NODE, OPEN, Array, Batch, Splits, TreeArrays
 from jtree_kernels.cpu.large.histogram import Histograms, new_steps
 from jtree_kernels.cpu.large.histogram_plan import FEW
 from jtree_kernels.cpu.large.passes import Inheritance
 from jtree_kernels.cpu.large.peeling import Run, peel
 from jtree_kernels.cpu.large.search import Nodes, new_findings, new_search_scratch
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.summary import extent_width, totals_width
-from jtree_kernels.cpu.rule.task import BY_GAIN, SURROGATES
-from jtree_kernels.cpu.rule.workspace import integers
+from jtree_kernels.cpu.large.setting import Setting, flat, integers
+from jtree_kernels.cpu.rows.directory import new_directory
+from jtree_kernels.cpu.rows.partition import blank_entries
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.rule.constants import BY_GAIN, SURROGATES
+from jtree_kernels.rule.criteria.sums import extent_width, totals_width
 from jtree_kernels.runtime.threads import share
 
 # A run has one thread and must list its entries by code, so wait for signs of a long one: this
@@ -31,7 +31,7 @@ def streak_to_follow(setting: Setting, binned: Binned) -> int:
     """How many lopsided splits in a row start a run."""
     rule = setting.problem.rule
     is_plain = rule["selection"] == BY_GAIN and rule["missing"] != SURROGATES
-    if not is_plain or setting.max_levels or setting.task.shares:
+    if not is_plain or setting.max_levels or setting.criterion.shares:
         return MAX_ROWS
     codes = binned.coarse[:: len(binned.maps) // 64 + 1, :: binned.n_rows // 64 + 1]
     return _STREAK_IF_SPARSE if np.mean(codes[:, 1:] == codes[:, :-1]) > 0.6 else _STREAK
@@ -50,18 +50,18 @@ def choose_lopsided(setting: Setting, children: Array, has_streak: Array, famili
 
 
 def _new_run(setting: Setting, nodes: Nodes, n_splits: int) -> Run:
-    task = setting.task
+    criterion = setting.criterion
     return Run(
         records=np.empty(n_splits, NODE),
-        values=np.empty((n_splits, setting.n_values)),
+        values=np.empty((n_splits, setting.criterion.n_values)),
         gains=np.empty(n_splits),
         children=np.empty(n_splits + 1, OPEN),
         onward=integers(n_splits),
-        extents=np.empty((2, extent_width(task))),
-        removed=integers(totals_width(task)),
-        steps=new_steps(task),
-        spare=nodes.entries.blank(1),
-        centres=np.empty(task.outputs or 1),
+        extents=np.empty((2, extent_width(criterion))),
+        removed=integers(totals_width(criterion) + 4),
+        steps=new_steps(criterion),
+        spare=blank_entries(nodes.entries, 1, flat),
+        centres=np.empty(criterion.outputs or 1),
     )
 
 
@@ -69,7 +69,7 @@ def _follow_runs(
     setting: Setting, binned: Binned, nodes: Nodes, histograms: Histograms, min_entries: int
 ) -> list[tuple[Run, int]]:
     """For each node, its run and the number of splits in it."""
-    sizes, findings = (nodes.open["end"] - nodes.open["start"]).tolist(), new_findings(histograms)
+    sizes, findings = nodes.open["n_entries"].tolist(), new_findings(histograms)
     n_features, n_bins = histograms.n_slots, int(np.diff(histograms.offsets).max())
     runs: dict[int, tuple[Run, int]] = {}
     waiting = iter(np.argsort(sizes)[::-1].tolist())
@@ -78,13 +78,13 @@ def _follow_runs(
         for index in waiting:
             size = sizes[index]
             scratch = new_search_scratch(
-                setting.task, size, n_bins, 0, new_directory(n_features, size)
+                setting.problem, size, n_bins, new_directory(n_features, size)
             )
             run = _new_run(
-                setting, nodes, min(size, _MAX_SPLITS, max(16, 2**22 // setting.n_values))
+                setting, nodes, min(size, _MAX_SPLITS, max(16, 2**22 // setting.criterion.n_values))
             )
             least = max(min_entries, size // _SHRINKAGE)
-            arguments = setting.task, setting.problem, binned, nodes, histograms, findings
+            arguments = setting.criterion, setting.problem, binned, nodes, histograms, findings
             runs[index] = run, peel(*arguments, index, least, scratch, run, queue)
 
     share(follow, min(setting.n_threads, len(sizes)), 200 * sum(sizes) * n_features)
@@ -98,7 +98,7 @@ def split_lopsided(
     histograms: Histograms,
     tree: TreeArrays,
     min_entries: int,
-) -> Level:
+) -> Splits:
     """`tree` holds the described nodes as leaves."""
     runs = _follow_runs(
         setting, binned, nodes._replace(open=nodes.open.copy()), histograms, min_entries
@@ -129,4 +129,4 @@ def split_lopsided(
         onward = shed._replace(entries=Inheritance(nodes.entries, is_lopsided=True))
         batches = [shed.take(np.flatnonzero(~is_onward)), onward.take(np.flatnonzero(is_onward))]
     tree = tree._replace(nodes=np.concatenate(records), values=np.concatenate(values))
-    return Level(tree, np.concatenate(gains), iter(batches), np.concatenate(links))
+    return Splits(tree, np.concatenate(gains), iter(batches), np.concatenate(links))

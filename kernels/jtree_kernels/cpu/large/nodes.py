@@ -6,21 +6,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jtree_kernels.contract import CUT, LEAF, LEVEL, SURROGATE, Array, Batch, Level, TreeArrays
-from jtree_kernels.cpu.large import choice as large_choice
+from jtree_kernels.contract import CUT, LEAF, LEVEL, SURROGATE, Array, Batch, Splits, TreeArrays
+from jtree_kernels.cpu.large.choice import (
+    accept_splits,
+    accept_surrogates,
+    choose_by_gain,
+    choose_by_ratio,
+    open_agreements,
+)
 from jtree_kernels.cpu.large.description import blocks_of, describe_batch
 from jtree_kernels.cpu.large.division import Division, move_entries, place_entries, spread_entries
 from jtree_kernels.cpu.large.histogram import Codes, Histograms
 from jtree_kernels.cpu.large.lopsided import choose_lopsided, split_lopsided, streak_to_follow
 from jtree_kernels.cpu.large.passes import Inheritance, Passes
 from jtree_kernels.cpu.large.search import Nodes
-from jtree_kernels.cpu.rule.selection import NONE_CHOSEN
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.summary import totals_width
-from jtree_kernels.cpu.rule.surrogates import agreement_for
-from jtree_kernels.cpu.rule.task import BY_GAIN
-from jtree_kernels.cpu.rule.workspace import integers
+from jtree_kernels.cpu.large.setting import Setting, integers
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.rule.constants import BY_GAIN, NONE_CHOSEN
+from jtree_kernels.rule.criteria import agreement_for
+from jtree_kernels.rule.criteria.sums import totals_width
+from jtree_kernels.rule.problem import agreement_problem
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.recycling import recycled
 
@@ -30,10 +35,10 @@ MAX_BATCH_ENTRIES = 2**20
 class LargeNodes:
     def __init__(self, setting: Setting, binned: Binned, codes: Codes | None) -> None:
         self._setting, self._binned = setting, binned
-        self._search = Passes(setting, binned, setting.task, setting.problem, codes)
+        self._search = Passes(setting, binned, setting.criterion, setting.problem, codes)
         if setting.problem.rule["max_surrogates"]:
-            agreement = agreement_for(setting.task)
-            self._imitation = Passes(setting, binned, agreement, setting.agreement_problem())
+            agreement = agreement_for(setting.criterion)
+            self._imitation = Passes(setting, binned, agreement, agreement_problem(setting.problem))
 
     @cached_property
     def _streak(self) -> int:
@@ -41,7 +46,7 @@ class LargeNodes:
 
     def _describe(self, batch: Batch) -> tuple[Nodes, Array, Array, Array, int]:
         entries = batch.entries.entries
-        n_entries = int((batch.open["end"] - batch.open["start"]).sum())
+        n_entries = int(batch.open["n_entries"].sum())
         blocks = blocks_of(self._setting, batch.open, n_entries)
         totals, records, values = describe_batch(self._setting, batch, entries, blocks, n_entries)
         return Nodes(batch.open, batch.centres, totals, entries), records, values, blocks, n_entries
@@ -53,7 +58,7 @@ class LargeNodes:
         )
         return self._search.findings(nodes, histograms, each=True).cuts.reshape(len(batch.open), -1)
 
-    def split(self, batch: Batch, small_node: int) -> Level:
+    def split(self, batch: Batch, small_node: int) -> Splits:
         setting, rule = self._setting, self._setting.problem.rule
         nodes, records, values, blocks, n_entries = self._describe(batch)
         n_nodes, n_tests = len(records), 1 + rule["max_surrogates"]
@@ -67,11 +72,11 @@ class LargeNodes:
         histograms, n_listed = self._choose(nodes, batch.entries, tree, chosen, gains)
         max_children, n_surrogates = int(records["n_children"].max()), 0
         if max_children == 0:
-            return Level(
+            return Splits(
                 tree._replace(levels=levels[:0], surrogates=tree.surrogates[:0]), gains, iter(())
             )
         if histograms:
-            sizes, costs = nodes.open["end"] - nodes.open["start"], nodes.open["cost"]
+            sizes, costs = nodes.open["n_entries"], nodes.open["cost"]
             np.divide(chosen["gain"] * sizes, costs, histograms.plans["signal"], where=costs > 0)
         division = Division(
             nodes.open,
@@ -92,13 +97,13 @@ class LargeNodes:
         tree = tree._replace(
             levels=levels[:n_listed].copy(), surrogates=tree.surrogates[:n_surrogates]
         )
-        return Level(tree, gains, self._bequeath(children, histograms, families, shares))
+        return Splits(tree, gains, self._bequeath(children, histograms, families, shares))
 
     def _choose(
         self, nodes: Nodes, source: Inheritance, tree: TreeArrays, chosen: Array, gains: Array
     ) -> tuple[Histograms | None, int]:
         """Write the splits into `tree`; return the histograms and the number of listed levels."""
-        task, problem = self._setting.task, self._setting.problem
+        criterion, problem = self._setting.criterion, self._setting.problem
         wanted, slots = nodes.open["splittable"].copy(), integers(len(chosen))
         by_gain, histograms, n_listed = problem.rule["selection"] == BY_GAIN, None, 0
         for first_drawn in range(0, len(problem.columns), problem.rule["n_drawn"]):
@@ -107,13 +112,11 @@ class LargeNodes:
             histograms = self._search.histograms(nodes, wanted, first_drawn, source)
             findings = self._search.findings(nodes, histograms, each=not by_gain)
             if by_gain:
-                large_choice.choose_by_gain(histograms.n_slots, findings.cuts, slots)
+                choose_by_gain(histograms.n_slots, findings.cuts, slots)
             else:
-                large_choice.choose_by_ratio(
-                    problem, nodes.open, nodes.totals, findings.cuts, slots
-                )
-            n_listed = large_choice.accept_splits(
-                task,
+                choose_by_ratio(problem, nodes.open, nodes.totals, findings.cuts, slots)
+            n_listed = accept_splits(
+                criterion,
                 problem,
                 nodes.open,
                 nodes.totals,
@@ -130,13 +133,13 @@ class LargeNodes:
 
     def _find_surrogates(self, nodes: Nodes, division: Division, n_listed: int) -> tuple[int, int]:
         sides = nodes.entries._replace(targets=division.places)
-        totals = integers(len(nodes.open), totals_width(agreement_for(self._setting.task)))
+        totals = integers(len(nodes.open), totals_width(agreement_for(self._setting.criterion)))
         nodes = Nodes(nodes.open.copy(), np.zeros((len(totals), 1)), totals, sides)
-        large_choice.open_agreements(nodes.open, division.tallies, totals)
+        open_agreements(nodes.open, division.tallies, totals)
         wanted = division.tree.nodes["kind"] != LEAF
         histograms = self._imitation.histograms(nodes, wanted, 0, Inheritance(sides))
         findings = self._imitation.findings(nodes, histograms, each=True)
-        return large_choice.accept_surrogates(
+        return accept_surrogates(
             self._setting.problem, totals, histograms, findings, division.tree, n_listed
         )
 
@@ -144,7 +147,7 @@ class LargeNodes:
         self, children: Batch, histograms: Histograms | None, families: Array, shares: Array
     ) -> Iterator[Batch]:
         problem = self._setting.problem
-        if self._setting.task.shares and (shares["end"] > shares["start"]).any():
+        if self._setting.criterion.shares and (shares["end"] > shares["start"]).any():
             groups = spread_entries(self._setting, children, shares, MAX_BATCH_ENTRIES)
             return (group._replace(entries=Inheritance(group.entries)) for group in groups)
         draws = problem.rule["n_drawn"] < len(problem.columns) or problem.rule["random_cuts"]

@@ -32,10 +32,11 @@ from jtree_kernels.cpu.large.search import (
     new_search_scratch,
     search_pairs,
 )
-from jtree_kernels.cpu.rule.setting import Setting
-from jtree_kernels.cpu.rule.task import Entries, Task
-from jtree_kernels.cpu.rule.workspace import Problem, integers
+from jtree_kernels.cpu.large.setting import Setting, integers
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries
 from jtree_kernels.runtime.recycling import recycled
 from jtree_kernels.runtime.threads import share
 
@@ -50,18 +51,18 @@ class Inheritance(NamedTuple):
 
 
 class Passes:
-    """Histograms and passes over them, for one task."""
+    """Histograms and passes over them, for one criterion."""
 
     def __init__(
         self,
         setting: Setting,
         binned: Binned,
-        task: Task,
+        criterion: Criterion,
         problem: Problem,
         codes: Codes | None = None,
         max_bits: int = MAX_BITS,
     ) -> None:
-        self._setting, self._binned, self._task, self._problem = setting, binned, task, problem
+        self._setting, self._binned, self._task, self._problem = setting, binned, criterion, problem
         self._codes = codes or Codes(binned.codes, binned.maps, len(binned.maps), 1)
         self._max_bits = max_bits
         self._scratch: dict[int, tuple] = {}
@@ -69,9 +70,9 @@ class Passes:
     def histograms(
         self, batch: Nodes, wanted: Array, first_drawn: int, source: Inheritance
     ) -> Histograms:
-        task, n_threads, maps = self._task, self._setting.n_threads, self._binned.maps
+        criterion, n_threads, maps = self._task, self._setting.n_threads, self._binned.maps
         n_nodes, n_slots = len(wanted), int(self._problem.rule["n_drawn"])
-        width, dtype = cell_layout(task)
+        width, dtype = cell_layout(criterion)
         out = Histograms(
             np.empty(0, dtype),
             np.empty(n_nodes, PLAN),
@@ -101,7 +102,7 @@ class Passes:
             return out  # only levels would read the cells
         out = out._replace(cells=recycled((n_bins * width,), dtype))
         arguments = (
-            task,
+            criterion,
             self._codes,
             batch.entries,
             batch.open,
@@ -111,7 +112,7 @@ class Passes:
         )
 
         def build(thread: int, queue: Array) -> None:
-            build_histograms(*arguments, n_used, new_steps(task), queue)
+            build_histograms(*arguments, n_used, new_steps(criterion), queue)
 
         share(build, n_threads, n_rows * (n_used + 3) * 0.6 + out.cells.nbytes / 8)
         if n_pieces > np.count_nonzero(wanted) or len(source.families):
@@ -124,10 +125,10 @@ class Passes:
 
     def findings(self, batch: Nodes, histograms: Histograms, each: bool) -> Findings:
         """With `each`, every feature's own best cut; otherwise only the winner's is sure."""
-        task, problem, n_threads = self._task, self._problem, self._setting.n_threads
+        criterion, problem, n_threads = self._task, self._problem, self._setting.n_threads
         n_slots, findings = histograms.n_slots, new_findings(histograms)
         pairs = np.flatnonzero(histograms.features >= 0)
-        sizes = batch.open["end"] - batch.open["start"]
+        sizes = batch.open["n_entries"]
         largest = int(sizes.max())
 
         def run(kernel: Callable[..., None], pairs: Array, pairs_per_job: int, work: float) -> None:
@@ -137,13 +138,15 @@ class Passes:
             if len(pairs):
                 share(search, min(n_threads, len(pairs)), work)
 
-        search = partial(search_pairs, task, problem, self._binned, batch, histograms, findings)
+        search = partial(
+            search_pairs, criterion, problem, self._binned, batch, histograms, findings
+        )
         bounding, sorting = histograms.cells.size * 3, 5 * int(sizes.sum()) * n_slots
         few_at_once = 1 + min(15, len(pairs) // (16 * n_threads))
         if problem.rule["random_cuts"]:
             has_levels = problem.columns["n_levels"][histograms.features.flat[pairs]] > 0
             cut = partial(
-                cut_pairs_at_random, task, problem, batch, histograms.features, findings.cuts
+                cut_pairs_at_random, criterion, problem, batch, histograms.features, findings.cuts
             )
             run(cut, pairs[~has_levels], few_at_once, sorting / 2)
             run(partial(search, EACH), pairs[has_levels], 1, bounding)
@@ -152,7 +155,7 @@ class Passes:
         else:
             run(partial(search, BOUND), pairs, few_at_once, bounding)
             pairs = pairs[
-                findings.standings[pairs] >= np.maximum(findings.floors, 0)[pairs // n_slots]
+                findings.reaches[pairs] >= np.maximum(findings.floors, 0)[pairs // n_slots]
             ]
             run(
                 partial(search, REFINE),
@@ -165,8 +168,6 @@ class Passes:
     def _scratch_for(self, thread: int, n_entries: int) -> tuple:
         size, scratch = self._scratch.get(thread, (-1, ()))
         if size < n_entries:
-            scratch = new_search_scratch(
-                self._task, n_entries, 1 << MAX_BITS, self._setting.max_levels
-            )
+            scratch = new_search_scratch(self._problem, n_entries, 1 << MAX_BITS)
             self._scratch[thread] = n_entries, scratch
         return scratch

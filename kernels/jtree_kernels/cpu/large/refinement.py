@@ -6,24 +6,20 @@ import math
 from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.large.bounds import Bins, read_prefix
-from jtree_kernels.cpu.large.directory import Directory, pick
-from jtree_kernels.cpu.rule.cuts import (
-    Limits,
-    cut_between,
-    cut_off_missing,
-    grade_of,
-    is_large_enough,
-    offer,
-)
-from jtree_kernels.cpu.rule.sums import clear, quantise
-from jtree_kernels.cpu.rule.task import BY_C45, ROWS, WEIGHT, Entries, Task
-from jtree_kernels.cpu.rule.workspace import Problem, Work
-from jtree_kernels.cpu.runs.scan import count_cuts, scan
-from jtree_kernels.cpu.runs.sorting import ID_MASK, sort_by_value
+from jtree_kernels.cpu.rows.directory import Directory, pick
+from jtree_kernels.cpu.search.bounds import read_prefix
+from jtree_kernels.cpu.search.cuts import NO_BOUNDS, cut_between, cut_off_missing, grade_of, offer
+from jtree_kernels.cpu.search.scan import count_cuts, scan
 from jtree_kernels.cpu.storage.dense import Binned, only_value
+from jtree_kernels.rule.constants import BY_C45, ROWS, WEIGHT
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.criteria.sums import is_large_enough, quantise
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Bins, Entries, Judge, Summary, Work
+from jtree_kernels.rule.runs import ID_MASK, sort_by_value
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater
 from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.primitives import clear
 from jtree_kernels.table.bin_maps import COARSE_MISSING, coarse_code
 from jtree_kernels.table.columns import read_rows
 
@@ -35,12 +31,13 @@ class Gathering(NamedTuple):
     picks: Array  # positions of the entries in the wanted coarse bins
     picked_bins: Array
     run: Array
+    rows: Array
     directory: Directory | None
 
 
 @inline
 def _gather(
-    task: Task,
+    criterion: Criterion,
     binned: Binned,
     feature: int,
     shift: int,
@@ -53,7 +50,7 @@ def _gather(
     """Give the entries of the wanted bins ids, bin after bin; return how many there are."""
     rows, picks, picked_bins = at(entries.rows, node.start), gathering.picks, gathering.picked_bins
     coarse, codes = at(binned.coarse, feature * binned.n_rows), at(binned.codes, feature)
-    n, wanted = node.end - node.start, gathering.wanted_coarse
+    n, wanted = node.n_entries, gathering.wanted_coarse
     n_picked = pick(gathering.directory, feature, coarse, rows, n, wanted, picks)
     n_features, ends, n_kept = len(binned.maps), gathering.ends, 0
     for i in range(n_picked):
@@ -70,7 +67,15 @@ def _gather(
     for i in range(n_kept):
         id = ends[picked_bins[i]]
         ends[picked_bins[i]], gathering.run[id] = id + 1, id
-        quantise(task, node, centres, entries, node.start + picks[i], work, id)
+        gathering.rows[id] = rows[picks[i]]
+        quantise(
+            criterion,
+            Summary(node, centres, None, None),
+            entries,
+            node.start + picks[i],
+            work.units,
+            id,
+        )
     return n_kept
 
 
@@ -87,11 +92,10 @@ def _set_codes(cut: Record, below: int, above: int) -> None:
 
 @subroutine
 def refine(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     binned: Binned,
-    node: Record,
-    limits: Limits,
+    judge: Judge,
     entries: Entries,
     shape: tuple[int, int],
     least_grade: int,
@@ -105,7 +109,7 @@ def refine(
     """
     (m, shift), (bins, gathering, work) = shape, scratch
     feature, counts_cuts = cut.feature, problem.rule.selection == BY_C45
-    bin_map, n_wanted = binned.maps[feature], 0
+    node, bin_map, n_wanted = judge.node, binned.maps[feature], 0
     clear(gathering.wanted_coarse, 256)
     clear(gathering.wanted, (bin_map.missing_code >> shift) + 1)
     for j in range(m):
@@ -114,8 +118,10 @@ def refine(
             gathering.wanted_coarse[_coarse_of(bin_map, bins.numbers[j], shift)] = 1
             n_wanted += 1
     if n_wanted:
-        n = _gather(task, binned, feature, shift, node, limits.centres, entries, gathering, work)
-        read_rows(problem.columns[feature], work.table_rows, n, work.values)
+        n = _gather(
+            criterion, binned, feature, shift, node, judge.centres, entries, gathering, work
+        )
+        read_rows(problem.columns[feature], gathering.rows, n, work.values)
     values, previous, below = work.values, -2, math.nan  # the last bin looked at; its top value
     for j in range(m):
         in_reach = grade_of(node, bins.reach[j]) >= greater(least_grade, cut.grade)
@@ -129,24 +135,24 @@ def refine(
             sort_by_value(run, n, values, work.sorting)
             lowest, highest = values[run[0] & ID_MASK], values[run[n - 1] & ID_MASK]
         code = _coarse_of(bin_map, bin, shift)
-        read_prefix(task, bins, m, j, work.before)
+        read_prefix(criterion, bins, m, j, work.before)
         if counts_cuts:
             rows, weight, whole = work.before[ROWS], work.before[WEIGHT], work.whole
-            cut.n_cuts += is_large_enough(limits, rows, weight, whole[ROWS], whole[WEIGHT])
-            cut.n_cuts += count_cuts(task, limits, run, n - 1, work)
+            cut.n_cuts += is_large_enough(judge, rows, weight, whole[ROWS], whole[WEIGHT])
+            cut.n_cuts += count_cuts(criterion, judge, run, n - 1, work)
         if in_reach and previous == j - 1:
-            read_prefix(task, bins, m, j, work.left)
-            if offer(task, node, limits, work, (0, 0), cut):
+            read_prefix(criterion, bins, m, j, work.left)
+            if offer(criterion, judge, work, NO_BOUNDS, cut):
                 cut_between(cut, below, lowest)
                 _set_codes(cut, _coarse_of(bin_map, bins.numbers[j - 1], shift), code)
         if in_reach and lowest < highest:
-            best = scan(task, node, limits, run, n - 1, work, least_grade, cut)
+            best = scan(criterion, judge, run, n - 1, work, least_grade, cut)
             if best >= 0:
                 cut_between(cut, values[run[best] & ID_MASK], values[run[best + 1] & ID_MASK])
                 _set_codes(cut, code, code)
         previous, below = j, highest
-    if limits.n_sides == 2:
-        read_prefix(task, bins, m, m, work.left)
-        if offer(task, node, limits, work, (0, 0), cut):
+    if judge.limits.n_sides == 2:
+        read_prefix(criterion, bins, m, m, work.left)
+        if offer(criterion, judge, work, NO_BOUNDS, cut):
             cut_off_missing(cut)
             _set_codes(cut, COARSE_MISSING - 1, COARSE_MISSING)

@@ -12,33 +12,30 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import CUT, NO_CUT, Array, Record
-from jtree_kernels.cpu.large.bounds import (
-    Bins,
-    accumulate,
-    bound_bins,
-    cell_weight,
-    read_cell,
-    read_prefix,
-)
-from jtree_kernels.cpu.large.directory import Directory
-from jtree_kernels.cpu.large.histogram import Histograms, cell_width
+from jtree_kernels.cpu.large.histogram import Histograms
 from jtree_kernels.cpu.large.refinement import Gathering, refine
-from jtree_kernels.cpu.rule.categories import UNLISTED, split_levels
-from jtree_kernels.cpu.rule.cuts import (
-    NO_STANDING,
-    Limits,
+from jtree_kernels.cpu.large.setting import integers
+from jtree_kernels.cpu.rows.directory import Directory
+from jtree_kernels.cpu.rows.random_cuts import draw_cut
+from jtree_kernels.cpu.search.bounds import accumulate, find_reach, new_bins, read_cell, read_prefix
+from jtree_kernels.cpu.search.categories import search_levels
+from jtree_kernels.cpu.search.cuts import (
+    NO_BOUNDS,
     forget,
     grade_of,
     grade_to_match,
+    judge_random_cut,
     offer,
     open_feature,
-    standing,
+    precedence,
 )
-from jtree_kernels.cpu.rule.sums import quantise
-from jtree_kernels.cpu.rule.task import Entries, Task, sums_width
-from jtree_kernels.cpu.rule.workspace import Levels, Problem, Work, integers, new_work
-from jtree_kernels.cpu.runs.random_cuts import cut_at_random
+from jtree_kernels.cpu.search.work import apart, new_work
 from jtree_kernels.cpu.storage.dense import Binned, bin_shift, only_value
+from jtree_kernels.rule.constants import NO_PRECEDENCE, UNLISTED
+from jtree_kernels.rule.criteria.hooks import Criterion, cell_weight
+from jtree_kernels.rule.criteria.sums import cell_width, quantise, sums_width
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Bins, Entries, Judge, Levels, Summary, Work
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -57,8 +54,8 @@ BOUND, REFINE, EACH = range(3)  # the passes; EACH does both for every pair, aga
 
 class Findings(NamedTuple):
     cuts: Array  # CUT per (node, slot), flat
-    standings: Array  # the most that each pair can reach
-    floors: Array  # per node: a standing that one of its cuts is known to have
+    reaches: Array  # the most that each pair can reach
+    floors: Array  # per node: a precedence that one of its cuts is known to have
     sides: Array  # by bin: the child of each level of a categorical pair
 
 
@@ -72,27 +69,29 @@ class Nodes(NamedTuple):
 def new_findings(histograms: Histograms) -> Findings:
     cuts = np.zeros(histograms.features.size, CUT)
     cuts["grade"] = NO_CUT
-    floors = np.full(len(histograms.plans), NO_STANDING)
+    floors = np.full(len(histograms.plans), NO_PRECEDENCE)
     return Findings(
         cuts, integers(len(cuts)), floors, np.empty(histograms.offsets[-1, -1], np.int8)
     )
 
 
 def new_search_scratch(
-    task: Task, n_entries: int, n_bins: int, max_levels: int, directory: Directory | None = None
+    problem: Problem, n_entries: int, n_bins: int, directory: Directory | None = None
 ) -> tuple[Bins, Gathering, Work]:
-    n, work = n_bins + 2, new_work(task, n_entries, max_levels)
-    bins = Bins(
-        integers(n),
-        reserved(len(work.whole) * n, np.int64),
-        *np.empty((5, n)),
-        np.empty(n, np.uint8),
-    )
+    n, work = n_bins + 2, new_work(problem, n_entries, apart)
+    bins = new_bins(problem.criterion, n, apart)
     picks = reserved(2 * n_entries + 2, np.int32).reshape(2, -1)
     wanted = np.empty(256, np.uint8), np.empty(n, np.uint8)
     return (
         bins,
-        Gathering(*wanted, integers(n), *picks, reserved(n_entries + 1, np.int64), directory),
+        Gathering(
+            *wanted,
+            integers(n),
+            *picks,
+            reserved(n_entries + 1, np.int64),
+            reserved(n_entries + 1, np.int32),
+            directory,
+        ),
         work,
     )
 
@@ -100,10 +99,9 @@ def new_search_scratch(
 @by_type
 def _search_levels(
     levels: Levels | None,
-    task: Task,
-    rule: Record,
-    node: Record,
-    limits: Limits,
+    criterion: Criterion,
+    problem: Problem,
+    judge: Judge,
     cells: Pointer,
     n_levels: int,
     work: Work,
@@ -116,10 +114,9 @@ def _search_levels(
 @variant(_search_levels, Levels)
 def _(
     levels: Levels,
-    task: Task,
-    rule: Record,
-    node: Record,
-    limits: Limits,
+    criterion: Criterion,
+    problem: Problem,
+    judge: Judge,
     cells: Pointer,
     n_levels: int,
     work: Work,
@@ -128,22 +125,21 @@ def _(
 ) -> None:
     n = 0
     for level in range(n_levels):
-        cell, sides[level] = at(cells, level * cell_width(task)), UNLISTED
-        if cell_weight(task, cell):
-            read_cell(task, cell, at(levels.sums, n * sums_width(task)))
+        cell, sides[level] = at(cells, level * cell_width(criterion)), UNLISTED
+        if cell_weight(criterion, cell):
+            read_cell(criterion, cell, at(levels.sums, n * sums_width(criterion)))
             levels.numbers[n], n = level, n + 1
-    split_levels(task, rule, node, limits, n, work, cut)
+    search_levels(levels, problem, judge, n, work, cut)
     for level in range(n):
         sides[levels.numbers[level]] = levels.sides[level]
 
 
 @inline
 def _search_bins(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     binned: Binned,
-    node: Record,
-    limits: Limits,
+    judge: Judge,
     entries: Entries,
     histogram: tuple[Pointer, int, int],
     floor: int,
@@ -153,27 +149,27 @@ def _search_bins(
 ) -> tuple[int, int]:
     """Return a grade that the feature is known to have, and one that it may yet reach."""
     (cells, n_bins, bits), (bins, _, work), feature = histogram, scratch, cut.feature
-    m, shift = accumulate(task, cells, n_bins, bins), bin_shift(binned.maps[feature], bits)
+    m, shift = accumulate(criterion, cells, n_bins, bins), bin_shift(binned.maps[feature], bits)
     for j in range(m):
         bins.is_mixed[j] = math.isnan(only_value(binned, feature, bins.numbers[j] << shift))
-    least = grade_to_match(floor, feature)
-    edge, top = bound_bins(task, node, limits, m, (least - 1) * node.grid, bins, work)
+    node, least = judge.node, grade_to_match(floor, feature)
+    edge, top = find_reach(criterion, judge, m, (least - 1) * node.grid, bins, work)
     if grade_of(node, top) < least:
         return NO_CUT, NO_CUT
     if edge and stage != REFINE:
-        read_prefix(task, bins, m, edge, work.left)
-        offer(task, node, limits, work, (0, 0), cut)
+        read_prefix(criterion, bins, m, edge, work.left)
+        offer(criterion, judge, work, NO_BOUNDS, cut)
     known, cut.grade = cut.grade, NO_CUT  # refinement finds that cut again, with its threshold
     if stage == BOUND:
         return known, grade_of(node, top)
     least = greater(least, known)
-    refine(task, problem, binned, node, limits, entries, (m, shift), least, scratch, cut)
+    refine(criterion, problem, binned, judge, entries, (m, shift), least, scratch, cut)
     return cut.grade, NO_CUT
 
 
 @inline
 def search_pair(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     binned: Binned,
     batch: Nodes,
@@ -185,37 +181,40 @@ def search_pair(
 ) -> None:
     """One pass over one pair: a node x slots + a slot."""
     index, slot = divmod(pair, histograms.n_slots)
-    floor = NO_STANDING if stage == EACH else findings.floors[index]
-    if stage == REFINE and findings.standings[pair] < greater(floor, 0):
+    floor = NO_PRECEDENCE if stage == EACH else findings.floors[index]
+    if stage == REFINE and findings.reaches[pair] < greater(floor, 0):
         return
     rule, entries, work = problem.rule, pointers(batch.entries), scratch[2]
     node, cut, feature = batch.open[index], findings.cuts[pair], histograms.features[index, slot]
-    centres = at(batch.centres, index * or_one(task.outputs))
+    centres = at(batch.centres, index * or_one(criterion.outputs))
     totals = at(batch.totals, index * batch.totals.shape[1])
     first, n_levels = histograms.offsets[index, slot], problem.columns[feature].n_levels
     forget(cut, feature)
     known, reach = NO_CUT, NO_CUT
-    cells = at(histograms.cells, first * cell_width(task))
+    cells = at(histograms.cells, first * cell_width(criterion))
     n_bins = histograms.offsets[index, slot + 1] - first
-    read_cell(task, at(cells, (n_bins - 1) * cell_width(task)), work.missing)
-    limits = open_feature(task, rule, node, centres, totals, work, problem.trends[feature])
+    read_cell(criterion, at(cells, (n_bins - 1) * cell_width(criterion)), work.missing)
+    limits = open_feature(
+        criterion, rule, Summary(node, centres, None, totals), problem.trends[feature], work
+    )
+    judge = Judge(node, centres, limits)
     if n_levels:
         sides = at(findings.sides, first)
-        _search_levels(work.levels, task, rule, node, limits, cells, n_levels, work, cut, sides)
+        _search_levels(work.levels, criterion, problem, judge, cells, n_levels, work, cut, sides)
     else:
         histogram = cells, n_bins, histograms.plans[index].bits
         known, reach = _search_bins(
-            task, problem, binned, node, limits, entries, histogram, floor, stage, scratch, cut
+            criterion, problem, binned, judge, entries, histogram, floor, stage, scratch, cut
         )
-    findings.standings[pair] = standing(reach, feature)
-    reached = standing(greater(known, cut.grade), feature)
+    findings.reaches[pair] = precedence(reach, feature)
+    reached = precedence(greater(known, cut.grade), feature)
     if reached > floor:
         atomic_max(findings.floors, index, reached)
 
 
 @kernel
 def search_pairs(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     binned: Binned,
     batch: Nodes,
@@ -232,12 +231,12 @@ def search_pairs(
     for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
         for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
             pair = pairs[position]
-            search_pair(task, problem_, codes, batch, histograms, findings, stage, pair, own)
+            search_pair(criterion, problem_, codes, batch, histograms, findings, stage, pair, own)
 
 
 @kernel
 def cut_pairs_at_random(
-    task: Task,
+    criterion: Criterion,
     problem: Problem,
     batch: Nodes,
     features: Array,
@@ -248,14 +247,22 @@ def cut_pairs_at_random(
     queue: Array,
 ) -> None:
     problem_, entries, work = pointers(problem), pointers(batch.entries), pointers(scratch[2])
-    run, prepared = at(scratch[1].run, 0), -1
+    prepared = -1
     for job in jobs(queue, -(-len(pairs) // pairs_per_job)):
         for position in range(job * pairs_per_job, lesser((job + 1) * pairs_per_job, len(pairs))):
             index, slot = divmod(pairs[position], features.shape[1])
             node, cut = batch.open[index], cuts[pairs[position]]
-            centres = at(batch.centres, index * or_one(task.outputs))
-            for i in range(0 if index == prepared else node.end - node.start):
-                quantise(task, node, centres, entries, node.start + i, work, i)
+            centres = at(batch.centres, index * or_one(criterion.outputs))
+            for i in range(0 if index == prepared else node.n_entries):
+                quantise(
+                    criterion,
+                    Summary(node, centres, None, None),
+                    entries,
+                    node.start + i,
+                    work.units,
+                    i,
+                )
             totals, prepared = at(batch.totals, index * batch.totals.shape[1]), index
             forget(cut, features[index, slot])
-            cut_at_random(task, problem_, node, centres, totals, 0, run, work, cut)
+            draw_cut(problem_, node, at(entries.rows, node.start), 0, work, cut)
+            judge_random_cut(problem_, Summary(node, centres, None, totals), work, cut)

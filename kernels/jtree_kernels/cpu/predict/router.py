@@ -18,9 +18,9 @@ from jtree_kernels.contract import (
     Visits,
 )
 from jtree_kernels.cpu.predict.packed import PackedTree
-from jtree_kernels.cpu.rule.sums import clear, copy
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch, select
 from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.primitives import clear, copy
 from jtree_kernels.runtime.recycling import reserved
 from jtree_kernels.runtime.threads import share_ranges
 from jtree_kernels.table.columns import locate_columns, value_at

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.rule.summary import from_ordered_bits, ordered_bits
+from jtree_kernels.runtime.board import Board, run_jobs
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -16,13 +16,15 @@ from jtree_kernels.runtime.intrinsics import (
     bits_of,
     lesser,
     nearest,
+    own,
     pointers,
     select,
     shift_right,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.team import Board, Team, run_jobs
-from jtree_kernels.runtime.workspace import Workspace, own
+from jtree_kernels.runtime.primitives import from_ordered_bits, ordered_bits
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import (
     BIN_MAP,
     CATEGORICAL,
@@ -32,8 +34,8 @@ from jtree_kernels.table.bin_maps import (
     MAX_LISTED,
     N_BUCKETS,
     BinMaps,
-    bucket_position,
     coarse_code,
+    interpolate,
 )
 from jtree_kernels.table.columns import TILE, read_range
 
@@ -88,18 +90,6 @@ def only_value(binned: Binned, feature: int, code: int) -> float:
         return float(code)
     extremes = at(binned.extremes, 2 * (feature * MAX_LISTED + code))
     return from_ordered_bits(extremes[0]) if extremes[0] == ~extremes[1] else np.nan
-
-
-@subroutine
-def interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
-    centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
-    for i in range(n):
-        codes[i] = bucket_position(values[i], centre, least, span, shift)
-    for i in range(n):
-        bucket = buckets[codes[i] >> 16]
-        codes[i] = (bucket >> 16) + ((codes[i] & 0xFFFF) * (bucket & 0xFFFF) >> 16)
-    for i in range(n):
-        codes[i] = select(values[i] != values[i], (1 << CODE_BITS) - 1, codes[i])
 
 
 @subroutine

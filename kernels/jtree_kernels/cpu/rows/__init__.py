@@ -1,0 +1,1 @@
+"""Work on rows: it sums, gathers and moves entries, and decides nothing."""

@@ -1,0 +1,160 @@
+"""Dividing a range of entries among a split's children. Large and small nodes share these steps.
+
+entries    a b c d e f          places  0 1 ? 0 1 0      ? lacks the value
+moved      a d f | b e | c      the unplaced come last
+spread     a d f c'| b e c''    only where rows are shared: each child gets a lighter copy
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import MAX_LEVELS, NO_CHILD, Array, Record, Sample, TreeArrays
+from jtree_kernels.rule.constants import COUNT, LIGHTEST, WEIGHT
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.criteria.sums import weight_units
+from jtree_kernels.rule.records import Allocate, Entries, Span
+from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.trees.routing import ask_surrogates
+
+UNPLACED = MAX_LEVELS  # NO_CHILD as a uint16
+
+
+def tally_width(n_children: int) -> int:
+    """A COUNT and a WEIGHT for each child, then for the unplaced."""
+    return 2 * (n_children + 1)
+
+
+def entries_of(criterion: Criterion, sample: Sample) -> Entries:
+    n = len(sample.targets)
+    rows = np.arange(n, dtype=np.int32) if sample.rows is None else sample.rows
+    shares = np.ones(n if criterion.shares else 0)
+    return Entries(
+        rows, sample.targets.ravel(), shares if sample.weights is None else sample.weights, shares
+    )
+
+
+def blank_entries(like: Entries, n: int, allocate: Allocate) -> Entries:
+    """Room for `n` entries of the same kind."""
+    n = max(n, 1)  # so that an array in use is never taken for an empty one
+    width = like.targets.size // len(like.rows)
+    lengths = n, n * width, n if len(like.weights) else 0, n if len(like.shares) else 0
+    return Entries(*(allocate(m, array.dtype) for m, array in zip(lengths, like, strict=True)))
+
+
+@subroutine
+def tally_places(
+    criterion: Criterion,
+    node: Record,
+    entries: Entries,
+    span: Span,
+    places: Pointer,
+    n_children: int,
+    tally: Pointer,
+) -> None:
+    scale = node.weight_scale
+    if n_children > 2:
+        clear(tally, 2 * n_children + 2)
+        for i in range(span[0], span[1]):
+            child = lesser(places[i], n_children)
+            tally[2 * child + COUNT] += 1
+            tally[2 * child + WEIGHT] += weight_units(criterion, scale, entries, i)
+        return
+    n_right = n_unplaced = weight = on_right = unplaced = 0  # sums in vector registers
+    for i in range(span[0], span[1]):
+        units, place = weight_units(criterion, scale, entries, i), np.int64(places[i])
+        is_unplaced = (place + 1) >> 16
+        is_right = (place & 1) - is_unplaced
+        n_right, n_unplaced, weight = n_right + is_right, n_unplaced + is_unplaced, weight + units
+        on_right, unplaced = on_right + (units & -is_right), unplaced + (units & -is_unplaced)
+    tally[COUNT] = span[1] - span[0] - n_right - n_unplaced
+    tally[WEIGHT] = weight - on_right - unplaced
+    tally[2 + COUNT] = n_right
+    tally[2 + WEIGHT] = on_right
+    tally[4 + COUNT] = n_unplaced
+    tally[4 + WEIGHT] = unplaced
+
+
+@subroutine
+def place_rest(
+    tree: TreeArrays,
+    record: Record,
+    columns: Array,
+    rows: Pointer,
+    span: Span,
+    fallback: int,
+    places: Pointer,
+) -> None:
+    """Place the unplaced by the node's surrogates, or else in `fallback`."""
+    for i in range(span[0], span[1]):
+        if places[i] == UNPLACED:
+            child = ask_surrogates(tree, record, columns, rows[i])[0]
+            places[i] = fallback if child == NO_CHILD else child
+
+
+@inline
+def copy_entry(criterion: Criterion, source: Entries, i: int, target: Entries, j: int) -> None:
+    target.rows[j] = source.rows[i]
+    n_outputs = or_one(criterion.outputs)
+    for output in range(n_outputs):
+        target.targets[j * n_outputs + output] = source.targets[i * n_outputs + output]
+    if given(criterion.weighted):
+        target.weights[j] = source.weights[i]
+    if given(criterion.shares):
+        target.shares[j] = source.shares[i]
+
+
+@subroutine
+def copy_entries(
+    criterion: Criterion, source: Entries, start: int, n: int, target: Entries, to: int
+) -> None:
+    for i in range(n):
+        copy_entry(criterion, source, start + i, target, to + i)
+
+
+@subroutine
+def move(
+    criterion: Criterion,
+    source: Entries,
+    span: Span,
+    places: Pointer,
+    n_children: int,
+    cursors: Pointer,
+    target: Entries,
+) -> None:
+    """Copy each entry to its child's cursor, keeping their order."""
+    if n_children == 2 and not given(criterion.shares):
+        left, right = cursors[0], cursors[1]
+        for i in range(span[0], span[1]):
+            goes_right = places[i] != 0
+            copy_entry(criterion, source, i, target, select(goes_right, right, left))
+            left, right = left + 1 - goes_right, right + goes_right
+        return
+    for i in range(span[0], span[1]):
+        child = lesser(places[i], n_children)
+        copy_entry(criterion, source, i, target, cursors[child])
+        cursors[child] += 1
+
+
+@subroutine
+def spread(
+    criterion: Criterion,
+    source: Entries,
+    own: Span,
+    unplaced: Span,
+    share: float,
+    target: Entries,
+    to: int,
+) -> int:
+    """Write a child's own entries, then its share of the unplaced; return where they end."""
+    copy_entries(criterion, source, own[0], own[1] - own[0], target, to)
+    to += own[1] - own[0]
+    n_shared = unplaced[1] - unplaced[0]
+    copy_entries(criterion, source, unplaced[0], n_shared, target, to)
+    weights, shares = at(target.weights, to), at(target.shares, to)
+    for i in range(n_shared):
+        weights[i] = greater(weights[i] * share, lesser(weights[i], LIGHTEST))
+        shares[i] *= share
+    return to + n_shared

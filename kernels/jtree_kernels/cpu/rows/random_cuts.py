@@ -1,0 +1,93 @@
+"""One random cut per feature, as extremely randomised trees make them. Nothing is sorted."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from jtree_kernels.contract import Record
+from jtree_kernels.rule.constants import ROWS, THRESHOLDS, WEIGHT
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    has_one_sum,
+    one_sum_units,
+    rows_of,
+    set_one_sum,
+)
+from jtree_kernels.rule.criteria.sums import add_entry, sums_width, weight_of
+from jtree_kernels.rule.draws import draw_fraction
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Span, Work
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.primitives import clear, from_ordered_bits, ordered_bits
+from jtree_kernels.table.columns import read_rows
+
+
+@inline
+def _extremes(values: Pointer, n: int, largest: float) -> tuple[float, float]:
+    """Of the values no larger than this in magnitude. As ordered integers, to vectorise."""
+    none_low, none_high = ordered_bits(math.inf), ordered_bits(-math.inf)
+    low, high = none_low, none_high
+    for i in range(n):
+        key, counts = ordered_bits(values[i]), abs(values[i]) <= largest
+        low = lesser(select(counts, key, none_low), low)
+        high = greater(select(counts, key, none_high), high)
+    return from_ordered_bits(low), from_ordered_bits(high)
+
+
+@inline
+def _draw_threshold(node: Record, values: Pointer, n: int, cut: Record) -> bool:
+    """Uniform between the finite extremes. Return whether any value is missing."""
+    low, high = finite_low, finite_high = _extremes(values, n, math.inf)
+    if not high - low < math.inf:
+        finite_low, finite_high = _extremes(values, n, np.finfo(np.float64).max)
+    fraction = draw_fraction(node.seed, THRESHOLDS, cut.feature)
+    threshold = finite_low * (1.0 - fraction) + finite_high * fraction
+    threshold = (threshold if low <= threshold < high else low) + 0.0
+    n_crossing = n_missing = 0
+    for i in range(n):
+        n_crossing += (np.float32(values[i]) > threshold) != (values[i] > threshold)
+        n_missing += values[i] != values[i]
+    cut.threshold, cut.needs_float64 = threshold, n_crossing > 0
+    return n_missing > 0
+
+
+@inline
+def _sum_left(criterion: Criterion, ids: Span, threshold: float, work: Work) -> None:
+    left, units, values = work.left, work.units, work.values
+    clear(left, sums_width(criterion))
+    if not has_one_sum(criterion):
+        picks, n_left = work.sorting.spare, 0
+        for id in range(ids[0], ids[1]):
+            picks[n_left] = id
+            n_left += values[id] <= threshold
+        for i in range(n_left):
+            add_entry(criterion, left, units, picks[i])
+        return
+    rows, weight, total = 0, 0, 0
+    for id in range(ids[0], ids[1]):
+        mask, own = -np.int64(values[id] <= threshold), weight_of(criterion, units, id)
+        rows, weight = rows + (rows_of(criterion, units, id) & mask), weight + (own & mask)
+        total += one_sum_units(criterion, units.targets[id], own) & mask
+    left[ROWS], left[WEIGHT] = rows, weight
+    set_one_sum(criterion, left, total)
+
+
+@subroutine
+def draw_cut(
+    problem: Problem, node: Record, rows: Pointer, first_id: int, work: Work, cut: Record
+) -> None:
+    """Draw `cut.threshold`, and sum `work.left` and `work.missing`.
+
+    The node's entries have these `rows`, and their units are in `work` from `first_id` on.
+    """
+    criterion, n, values = problem.criterion, node.n_entries, work.values
+    read_rows(problem.columns[cut.feature], rows, n, at(values, first_id))
+    has_missing = _draw_threshold(node, at(values, first_id), n, cut)
+    clear(work.missing, sums_width(criterion))
+    for id in range(first_id, first_id + n if has_missing else 0):
+        if values[id] != values[id]:
+            add_entry(criterion, work.missing, work.units, id)
+    _sum_left(criterion, (first_id, first_id + n), cut.threshold, work)

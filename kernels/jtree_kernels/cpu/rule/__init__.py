@@ -1,1 +1,0 @@
-"""What makes a split the best. Large and small nodes share all of this."""

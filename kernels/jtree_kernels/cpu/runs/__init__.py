@@ -1,1 +1,0 @@
-"""Finding the best cut among one feature's values."""

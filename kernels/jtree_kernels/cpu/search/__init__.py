@@ -1,0 +1,1 @@
+"""Decisions, made from sums and gathered values. Nothing here reads a table."""

@@ -1,0 +1,108 @@
+"""From one feature's histogram: the gain at every bin edge, and the most that each bin can hide."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    bound_bins,
+    cell_weight,
+    complete_head,
+    with_slack,
+)
+from jtree_kernels.rule.criteria.sums import cell_width, is_large_enough, prefixes_of, sums_width
+from jtree_kernels.rule.records import Allocate, Bins, Judge, Work
+from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, lesser, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.primitives import copy
+
+
+def new_bins(criterion: Criterion, n_bins: int, allocate: Allocate) -> Bins:
+    n = n_bins + 1
+    return Bins(
+        numbers=allocate(n, np.int64),
+        is_mixed=allocate(n, np.uint8),
+        prefixes=allocate(n * sums_width(criterion), np.int64),
+        at_edge=allocate(n, np.float64),
+        inside=allocate(n, np.float64),
+        first=allocate(n, np.float64),
+        second=allocate(n, np.float64),
+        reach=allocate(n, np.float64),
+    )
+
+
+@inline
+def read_cell(criterion: Criterion, cell: Pointer, sums: Pointer) -> None:
+    copy(at(sums, sums_width(criterion) - cell_width(criterion)), cell, cell_width(criterion))
+    complete_head(criterion, sums, 1)
+
+
+@subroutine
+def accumulate(criterion: Criterion, cells: Pointer, n_bins: int, bins: Bins) -> int:
+    """Fill `bins.numbers` and `bins.prefixes`, without the missing values' bin; return m."""
+    width, numbers, m = cell_width(criterion), bins.numbers, 0
+    for bin in range(n_bins - 1):
+        numbers[m] = bin
+        m += cell_weight(criterion, at(cells, bin * width)) > 0
+    for k in range(width):
+        prefix, total = at(bins.prefixes, (sums_width(criterion) - width + k) * (m + 1)), 0
+        prefix[0] = 0
+        for j in range(m):
+            total += cells[numbers[j] * width + k]
+            prefix[j + 1] = total
+    complete_head(criterion, bins.prefixes, m + 1)
+    return m
+
+
+@inline
+def read_prefix(criterion: Criterion, bins: Bins, m: int, edge: int, sums: Pointer) -> None:
+    for k in range(sums_width(criterion)):
+        sums[k] = bins.prefixes[k * (m + 1) + edge]
+
+
+@subroutine
+def find_reach(
+    criterion: Criterion, judge: Judge, m: int, floor: float, bins: Bins, work: Work
+) -> tuple[int, float]:
+    """Fill `bins.reach`; return the most promising edge, or 0 if none may be cut, and the top."""
+    reach, best_edge, best_gain, slack = bins.reach, 0, INADMISSIBLE, judge.node.slack
+    for j in range(m):
+        reach[j] = INADMISSIBLE
+    for side in range(judge.limits.n_sides):
+        bound_bins(criterion, judge, m, side, floor - 2 * slack, bins, work)
+        rows, extra_rows, all_rows = prefixes_of(bins, m, ROWS, side, work)
+        weights, extra_weight, all_weight = prefixes_of(bins, m, WEIGHT, side, work)
+        at_edge = bins.at_edge
+        for j in range(m + 1):
+            n, weight = rows[j] + extra_rows, weights[j] + extra_weight
+            is_open = is_large_enough(judge, n, weight, all_rows, all_weight) & (j > 0)
+            at_edge[j] = select(is_open, with_slack(criterion, at_edge[j], slack), INADMISSIBLE)
+        for j in range(m):
+            has_rows = lesser(rows[j + 1] + extra_rows, all_rows - rows[j] - extra_rows)
+            has_weight = lesser(
+                weights[j + 1] + extra_weight, all_weight - weights[j] - extra_weight
+            )
+            is_open = (has_rows >= judge.limits.min_rows) & (has_weight >= judge.limits.min_weight)
+            within = select(
+                is_open & (bins.is_mixed[j] != 0),
+                with_slack(criterion, bins.inside[j], slack),
+                INADMISSIBLE,
+            )
+            reach[j] = greater(greater(within, reach[j]), greater(at_edge[j], at_edge[j + 1]))
+        highest = _highest(at_edge, m + 1)
+        if highest > best_gain:
+            best_edge, best_gain = 1, highest
+            while at_edge[best_edge] != highest:
+                best_edge += 1
+    return best_edge, _highest(reach, m)
+
+
+@inline
+def _highest(gains: Pointer, n: int) -> float:
+    """Compared as integers, whose maximum LLVM vectorises; any negative gain counts as none."""
+    top = -1
+    for j in range(n):
+        top = greater(top, bits_of(gains[j]))
+    return INADMISSIBLE if top < 0 else float_of(top)

@@ -1,1 +1,0 @@
-"""Small nodes: whole subtrees from sorted lists, a node to a thread."""

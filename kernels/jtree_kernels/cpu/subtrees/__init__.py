@@ -1,0 +1,1 @@
+"""Nodes that one thread grows on its own, from rows at hand."""

@@ -1,0 +1,113 @@
+"""A node's sorted lists: making them, and handing them down."""
+
+from __future__ import annotations
+
+import math
+
+from jtree_kernels.contract import Record
+from jtree_kernels.cpu.storage.dense import Binned, only_value
+from jtree_kernels.cpu.subtrees.stack import UNSETTLED, Lists, Slots, list_at
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Span, Work
+from jtree_kernels.rule.runs import (
+    CODE_SHIFT,
+    ID_MASK,
+    MISSING_KEY,
+    keys_differ,
+    sort_by_value,
+    sort_words,
+)
+from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.table.bin_maps import CATEGORICAL
+from jtree_kernels.table.columns import prefetch_cell, read_rows, value_at
+
+
+@inline
+def _sort_without_codes(column: Record, ids: Span, run: Pointer, lists: Lists, work: Work) -> bool:
+    n_known, end = 0, ids[1] - ids[0]
+    read_rows(column, at(lists.rows, ids[0]), end, at(work.values, ids[0]))
+    for id in range(ids[0], ids[1]):
+        is_missing = work.values[id] != work.values[id]
+        run[select(is_missing, end - 1, n_known)] = select(is_missing, MISSING_KEY, 0) | id
+        n_known, end = n_known + 1 - is_missing, end - is_missing
+    return sort_by_value(run, n_known, work.values, work.sorting)
+
+
+@inline
+def _sort_with_codes(
+    binned: Binned, column: Record, feature: int, ids: Span, run: Pointer, lists: Lists, work: Work
+) -> bool:
+    """By code, reading values only where entries share a code that several values have."""
+    bin_map, n_features, first_id, n = (
+        binned.maps[feature],
+        len(binned.maps),
+        ids[0],
+        ids[1] - ids[0],
+    )
+    codes, rows = at(binned.codes, feature), lists.rows
+    for i in range(n):
+        run[i] = codes[rows[first_id + i] * n_features] << CODE_SHIFT | first_id + i
+    sort_words(run, n, CODE_SHIFT, bit_length(bin_map.missing_code), work.sorting)
+    while n and run[n - 1] >> CODE_SHIFT == bin_map.missing_code:
+        n -= 1
+        run[n] |= MISSING_KEY
+    if bin_map.kind == CATEGORICAL or bin_map.is_exact:
+        return True
+    starts, n_groups, was_tied = lists.group_starts, 0, False
+    for i in range(n - 1):
+        is_tied = not keys_differ(run[i], run[i + 1])
+        starts[n_groups] = i
+        n_groups, was_tied = n_groups + (is_tied & ~was_tied), is_tied
+    for group in range(n_groups):
+        for i in range(starts[group], starts[group] + 2):
+            prefetch_cell(column, rows[run[i] & ID_MASK])
+    has_ties = False
+    for group in range(n_groups):
+        start, end = starts[group], starts[group] + 2
+        while end < n and not keys_differ(run[start], run[end]):
+            end += 1
+        if math.isnan(only_value(binned, feature, run[start] >> CODE_SHIFT)):
+            for i in range(start, end):
+                id = run[i] & ID_MASK
+                work.values[id] = value_at(column, rows[id])
+            has_ties |= sort_by_value(at(run, start), end - start, work.values, work.sorting)
+        else:
+            has_ties = True
+    return has_ties
+
+
+@subroutine
+def make_lists(
+    problem: Problem, binned: Binned, node: Record, slots: Slots, lists: Lists, work: Work
+) -> None:
+    ids = slots.first_id, slots.first_id + node.n_entries
+    for slot in range(slots.n):
+        feature, run = slots.features[slot], list_at(lists, slots, slot)
+        column = problem.columns[feature]
+        if lists.settled[slot] < node.depth or (problem.rule.random_cuts and not column.n_levels):
+            continue
+        if binned.n_rows:
+            lists.has_ties[slot] = _sort_with_codes(binned, column, feature, ids, run, lists, work)
+        else:
+            lists.has_ties[slot] = _sort_without_codes(column, ids, run, lists, work)
+
+
+@subroutine
+def divide_lists(node: Record, slots: Slots, to: int, n_left: int, lists: Lists) -> None:
+    """Note the features that are now constant; unless `to` is negative, partition the others."""
+    n, sides = node.n_entries, lists.sides
+    for slot in range(slots.n):
+        if lists.settled[slot] < node.depth:
+            continue
+        run = list_at(lists, slots, slot)
+        is_constant = not keys_differ(run[0], run[n - 1])
+        lists.settled[slot] = node.depth if is_constant else UNSETTLED
+        if to < 0 or is_constant:
+            continue
+        out, left, right = at(lists.words, to + slot * slots.stride), 0, n_left
+        for i in range(n):
+            word = run[i]
+            goes_right = sides[word & ID_MASK]
+            out[select(goes_right != 0, right, left)] = word
+            left, right = left + 1 - goes_right, right + goes_right

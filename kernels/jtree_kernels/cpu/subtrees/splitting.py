@@ -1,0 +1,155 @@
+"""The node at hand: its split, its surrogates, and the child that each entry goes to."""
+
+from __future__ import annotations
+
+from jtree_kernels.contract import NO_CHILD, SUBSET, Record, TreeArrays
+from jtree_kernels.cpu.rows.partition import place_rest, tally_places
+from jtree_kernels.cpu.search.categories import list_levels
+from jtree_kernels.cpu.search.cuts import forget
+from jtree_kernels.cpu.search.selection import accept, fallback_child, settle_missing_child
+from jtree_kernels.cpu.search.surrogates import keep_surrogates, open_agreement
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.cpu.subtrees.lists import make_lists
+from jtree_kernels.cpu.subtrees.search import best_slot, examine_all, examine_list
+from jtree_kernels.cpu.subtrees.stack import UNSORTED, Imitation, Scratch, Slots, list_at
+from jtree_kernels.rule.constants import COUNT, NONE_CHOSEN
+from jtree_kernels.rule.criteria.hooks import narrowed, prepare_lists
+from jtree_kernels.rule.criteria.sums import quantise
+from jtree_kernels.rule.draws import shuffle, unshuffle
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries, Levels, Summary
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, with_first
+from jtree_kernels.runtime.jit import by_type, inline, variant
+from jtree_kernels.table.columns import read_rows
+from jtree_kernels.trees.routing import child_of
+
+
+@by_type
+def _list_subset(
+    levels: Levels | None,
+    problem: Problem,
+    summary: Summary,
+    run: Pointer,
+    test: Record,
+    scratch: Scratch,
+    out: TreeArrays,
+) -> None:
+    """Write the levels of a test's subset, which later searches have overwritten."""
+
+
+@variant(_list_subset, Levels)
+def _(
+    levels: Levels,
+    problem: Problem,
+    summary: Summary,
+    run: Pointer,
+    test: Record,
+    scratch: Scratch,
+    out: TreeArrays,
+) -> None:
+    if test.kind == SUBSET:
+        cut, used = scratch.lists.cuts[0], scratch.stack.used[0]
+        forget(cut, test.feature)
+        n = examine_list(problem, summary, run, scratch.lists.rows, scratch.work, 0, cut)
+        used.levels = list_levels(levels, n, test, out.levels, used.levels)
+
+
+@by_type
+def _find_surrogates(
+    imitation: Imitation | None,
+    binned: Binned,
+    has_lists: bool,
+    slots: Slots,
+    scratch: Scratch,
+    out: TreeArrays,
+) -> None:
+    pass
+
+
+@variant(_find_surrogates, Imitation)
+def _(
+    imitation: Imitation,
+    binned: Binned,
+    has_lists: bool,
+    slots: Slots,
+    scratch: Scratch,
+    out: TreeArrays,
+) -> None:
+    (problem, copies, totals, work), stack, lists = imitation, scratch.stack, scratch.lists
+    copies[0] = stack.nodes[0]
+    node, arena, used = copies[0], stack.arena, stack.used[0]
+    summary, record = Summary(node, stack.centres, stack.extent, totals), out.nodes[node.id]
+    open_agreement(summary, stack.tally)
+    sides = Entries(arena.rows, stack.places, arena.weights, arena.shares)
+    for i in range(node.start, node.end):
+        quantise(problem.criterion, summary, sides, i, work.units, stack.ids[i])
+    if not has_lists:
+        make_lists(problem, binned, node, slots, lists, work)
+    examine_all(problem, summary, slots, lists, work)
+    keep_surrogates(problem, lists.cuts, totals, record, out.surrogates, used.surrogates)
+    used.surrogates += record.n_surrogates
+    own = Scratch(stack, lists, work, None, None)
+    for rank in range(record.n_surrogates):
+        test = out.surrogates[record.surrogates_start + rank]
+        run = list_at(lists, slots, test.feature)
+        _list_subset(work.levels, problem, summary, run, test, own, out)
+
+
+@inline
+def keeps_lists(problem: Problem) -> bool:
+    """Whether every node searches the same lists, so that children can inherit them."""
+    return problem.rule.n_drawn == len(problem.columns) and not problem.rule.random_cuts
+
+
+@inline
+def find_split(
+    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: TreeArrays
+) -> bool:
+    """Make the node's record its split, if it has one. `slots` has room for every feature."""
+    stack, lists, work = scratch.stack, scratch.lists, scratch.work
+    summary = Summary(stack.nodes[0], stack.centres, stack.extent, stack.totals)
+    node, is_unsorted = stack.nodes[0], stack.frames[0].half == UNSORTED
+    for i in range(node.start, node.end):
+        quantise(problem.criterion, summary, stack.arena, i, work.units, stack.ids[i])
+        lists.rows[stack.ids[i]] = stack.arena.rows[i]
+    ids = at(stack.ids, node.start)
+    problem = with_first(problem, narrowed(problem.criterion, summary, ids, work))
+    prepare_lists(problem.criterion, summary, ids, work)
+    n_drawn, n_tried, slot = problem.rule.n_drawn, 0, NONE_CHOSEN
+    n_shuffled = slots.n if n_drawn < slots.n else 0
+    while slot == NONE_CHOSEN and n_tried < slots.n:  # draw again if no feature has a cut
+        features, n = at(slots.features, n_tried), lesser(n_drawn, slots.n - n_tried)
+        drawn = Slots(features, n, slots.start, slots.stride, slots.first_id)
+        shuffle(node.seed, slots.features, n_shuffled, n_tried, n_tried + n)
+        n_tried += n
+        if is_unsorted:
+            make_lists(problem, binned, node, drawn, lists, work)
+        slot = best_slot(scratch.choice, problem, summary, drawn, lists, work)
+    unshuffle(node.seed, slots.features, n_shuffled, n_tried)
+    if slot == NONE_CHOSEN:
+        return False
+    stack.cut[0] = lists.cuts[slot]
+    record, run = out.nodes[node.id], list_at(lists, slots, slot)
+    if not accept(problem, summary, stack.cut[0], record):
+        return False
+    _list_subset(work.levels, problem, summary, run, record, scratch, out)
+    return True
+
+
+@inline
+def place_entries(
+    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: TreeArrays
+) -> None:
+    stack, values, criterion = scratch.stack, scratch.work.values, problem.criterion
+    node, arena, places, tally = stack.nodes[0], stack.arena, stack.places, stack.tally
+    record, span = out.nodes[node.id], (node.start, node.end)
+    read_rows(problem.columns[record.feature], at(arena.rows, node.start), node.n_entries, values)
+    for i in range(node.n_entries):
+        places[node.start + i] = child_of(record, values[i], out.levels)
+    tally_places(criterion, node, arena, span, places, record.n_children, tally)
+    _find_surrogates(scratch.imitation, binned, keeps_lists(problem), slots, scratch, out)
+    fallback = fallback_child(problem.rule, record, tally)
+    if tally[2 * record.n_children + COUNT] and fallback != NO_CHILD:
+        place_rest(out, record, problem.columns, arena.rows, span, fallback, places)
+        tally_places(criterion, node, arena, span, places, record.n_children, tally)
+    settle_missing_child(problem.rule, record, tally)

@@ -1,0 +1,151 @@
+"""The state of one thread's depth-first growth."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import CUT, OPEN, Array
+from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
+from jtree_kernels.cpu.search.work import new_work
+from jtree_kernels.rule.constants import BY_GAIN
+from jtree_kernels.rule.criteria.sums import extent_width, totals_width
+from jtree_kernels.rule.problem import Problem, agreement_problem
+from jtree_kernels.rule.records import Allocate, Entries, Work
+from jtree_kernels.runtime.intrinsics import Pointer, at
+from jtree_kernels.runtime.jit import inline
+
+FRAME = np.dtype(
+    [
+        ("first_id", "i8"),  # also where its lists start
+        ("half", "i8"),  # of `Lists.words` that holds them, or UNSORTED
+        ("in_use", "i8"),  # entries of the arena that it and the nodes below it on the stack need
+    ]
+)
+UNSORTED = -1
+UNSETTLED = 2**62
+# How much of the output is written.
+USED = np.dtype([(name, "i8") for name in ("nodes", "levels", "surrogates", "subtrees")])
+
+
+class Stack(NamedTuple):
+    """The nodes that wait, and scratch for the one at hand, which is copied to position 0."""
+
+    nodes: Array  # OPEN; `id` is the position in the output
+    centres: Array
+    frames: Array
+    arena: Entries  # two halves: children's entries go to the same range of the other
+    ids: Array  # of the arena's entries
+    places: Array
+    half_size: int
+    extent: Array
+    totals: Array
+    tally: Array
+    cursors: Array
+    cut: Array  # the chosen one
+    used: Array  # USED
+
+
+class Lists(NamedTuple):
+    """The sorted lists of the features that a node searches, one to a slot."""
+
+    words: Array  # (2, slots, stride): children's lists go to the other half
+    features: Array  # a permutation, in order except while a node draws from it
+    # By slot.
+    settled: Array  # the depth below which the feature is constant, or UNSETTLED
+    has_ties: Array
+    reaches: Array  # the highest precedence that it might have
+    cuts: Array
+    # By id.
+    rows: Array  # in the table
+    sides: Array
+    group_starts: Array  # of equal codes, while a list is sorted
+
+
+class Slots(NamedTuple):
+    """One node's lists: slot j holds `features[j]`, from `words[start + j * stride]` on."""
+
+    features: Pointer
+    n: int
+    start: int
+    stride: int
+    first_id: int  # when the lists are made, the node's entries have the ids from this on
+
+
+class ByRatio(NamedTuple):
+    """Its presence compiles in the choice by gain ratio."""
+
+    present: bool = True
+
+
+class AtRandom(NamedTuple):
+    """Its presence compiles in random cuts."""
+
+    present: bool = True
+
+
+class Imitation(NamedTuple):
+    """Scratch for the search for surrogates. Its presence compiles that search in."""
+
+    problem: Problem
+    node: Array
+    totals: Array
+    work: Work
+
+
+class Scratch(NamedTuple):
+    stack: Stack
+    lists: Lists
+    work: Work
+    choice: ByRatio | AtRandom | None  # None: the best cut, by gain
+    imitation: Imitation | None
+
+
+@inline
+def list_at(lists: Lists, slots: Slots, slot: int) -> Pointer:
+    return at(lists.words, slots.start + slot * slots.stride)
+
+
+def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Allocate) -> Scratch:
+    """For nodes of up to `n` entries. Shared rows multiply, and may need more `room`."""
+    criterion, rule, n_features = problem.criterion, problem.rule, len(problem.columns)
+    n_outputs, max_children = criterion.outputs or 1, max(problem.max_levels, 2)
+    half_size = (n + 1) * (8 * room if criterion.shares else 1)
+    height = half_size + 2
+    stack = Stack(
+        nodes=allocate(height, OPEN),
+        centres=allocate(height * n_outputs, np.float64),
+        frames=allocate(height, FRAME),
+        arena=blank_entries(like, 2 * half_size, allocate),
+        ids=allocate(2 * half_size, np.int32),
+        places=allocate(2 * half_size, np.uint16),
+        half_size=half_size,
+        extent=allocate(extent_width(criterion), np.float64),
+        totals=allocate(totals_width(criterion), np.int64),
+        tally=allocate(tally_width(max_children), np.int64),
+        cursors=allocate(max_children + 1, np.int64),
+        cut=allocate(1, CUT),
+        used=allocate(1, USED),
+    )
+    choice, imitation = None if rule["selection"] == BY_GAIN else ByRatio(), None
+    if rule["max_surrogates"]:
+        agreement = agreement_problem(problem)
+        totals = allocate(totals_width(agreement.criterion), np.int64)
+        imitation = Imitation(
+            agreement, allocate(1, OPEN), totals, new_work(agreement, n, allocate)
+        )
+    n_slots = n_features if imitation else rule["n_drawn"]
+    lists = Lists(
+        words=allocate(2 * n_slots * (n + 1), np.int64),
+        features=allocate(n_features, np.int64),
+        settled=allocate(n_features, np.int64),
+        has_ties=allocate(n_features, np.uint8),
+        reaches=allocate(n_features, np.int64),
+        cuts=allocate(n_features, CUT),
+        rows=allocate(n, np.int32),
+        sides=allocate(n, np.uint8),
+        group_starts=allocate(n, np.int32),
+    )
+    work = new_work(problem, n, allocate)
+    return Scratch(stack, lists, work, AtRandom() if rule["random_cuts"] else choice, imitation)

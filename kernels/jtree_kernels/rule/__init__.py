@@ -1,0 +1,1 @@
+"""What makes a split the best on any device: constants, records and the criteria."""
