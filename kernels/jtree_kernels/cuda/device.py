@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,7 +37,7 @@ def load_cupy() -> Any:
     return cupy
 
 
-def threads_for(n_items: float, most: int = MAX_THREADS) -> int:
+def threads_for(n_items: SupportsInt, most: int = MAX_THREADS) -> int:
     """A block size with a thread for each item, within limits."""
     return min(most, max(32, 1 << (int(n_items) - 1).bit_length()))
 
