@@ -105,7 +105,7 @@ def test_a_forests_bar_counts_trees(capsys):
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_compiling_is_announced_once_and_only_in_a_terminal(capsys, monkeypatch, is_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    monkeypatch.setattr(jit._NOTICE, "shown", False)
+    monkeypatch.setattr(jit._WHILE_COMPILING, "has_told", False)
     for _ in range(2):
         numba.njit(structure._measure_depths.py_func)(np.empty(0, NODE), np.empty(0, np.int32))
     assert capsys.readouterr().err.count("compiling") == is_terminal

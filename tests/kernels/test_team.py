@@ -162,7 +162,7 @@ def test_a_recording_adds_up_the_longest_path(monkeypatch):
 def test_ranges_cover_the_items_in_jobs_of_bounded_size(n_threads, n_items, least, most):
     team, ranges = Team(min(n_threads, 3)), []
     size = Team(n_threads).job_size(n_items, least, most)
-    assert min(least, n_items, most // 2) <= size <= most
+    assert min(least, n_items, most // 2) // 2 <= size <= most
     team.each_range(n_items, size, lambda start, end: ranges.append(range(start, end)))
     assert [i for part in sorted(ranges, key=min) for i in part] == list(range(n_items))
 

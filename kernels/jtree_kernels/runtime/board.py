@@ -20,6 +20,7 @@ from jtree_kernels.runtime.intrinsics import (
     atomic_read,
     atomic_swap,
     first_element,
+    greater,
     lesser,
     operation,
     pause,
@@ -132,7 +133,9 @@ def _take_jobs(board: Pointer, thread: int) -> None:
             n_needed = lesser(board[N_SEATED], board[N_JOBS])
             for other in range(2 * thread + 1, lesser(2 * thread + 3, n_needed)):
                 _wake(board, other)
-        if not is_cancelled(board, thread):
+        if is_cancelled(board, thread):
+            n_done += greater(atomic_swap(board, _UNCLAIMED, 0), 0)
+        else:
             _run_job(board, board[N_JOBS] - n_left, thread)
         n_done += 1
     if n_done and atomic_add(board, _UNFINISHED, -n_done) == n_done:
@@ -147,8 +150,9 @@ def _lead(board: Pointer, n_jobs: int, function: int, arguments: int, name: int)
         _ask_python(board, RECORD_STAGE)
     elif lesser(n_jobs, board[N_SEATS]) <= 1:
         for job in range(n_jobs):
-            if not is_cancelled(board, 0):
-                _run_job(board, job, 0)
+            if is_cancelled(board, 0):
+                break
+            _run_job(board, job, 0)
     else:
         atomic_swap(board, _UNFINISHED, n_jobs)
         atomic_swap(board, _UNCLAIMED, n_jobs)

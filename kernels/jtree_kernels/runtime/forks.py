@@ -7,13 +7,18 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Lock", "at_fork", "cached_property"]
+__all__ = ["Lock", "at_fork", "cached_property", "hold_across_forks"]
 
 
 def at_fork(**handlers: Callable[[], object]) -> None:
     """`os.register_at_fork`, which Windows lacks."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**handlers)
+
+
+def hold_across_forks(lock: Any) -> None:
+    """Make a fork wait for a lock that guards something which is unsound when half done."""
+    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class Lock:

@@ -5,9 +5,12 @@ Kernels allocate nothing and count no references: Python hands them their scratc
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,47 +18,60 @@ import numba
 import platformdirs
 from numba.core import event
 
-from jtree_kernels.runtime.numba_internals import (
-    COUNTS_REFERENCES,
-    define_fragment,
-    enable_caching,
-)
+# Raise this once the tests pass with a newer Numba, to give its users the quicker start.
+NEWEST_KNOWN_NUMBA = (0, 68)
+if numba.version_info.short <= NEWEST_KNOWN_NUMBA:
+    from jtree_kernels.runtime.numba_internals import define_fragment, define_kernel
+else:
+    from jtree_kernels.runtime.numba_public import define_fragment, define_kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Under bounds checking pointers are views, which only functions that count references may return.
+_OPTIONS = {"error_model": "numpy", "_nrt": bool(numba.config.BOUNDSCHECK)}
+_PACKAGE = "jtree_kernels"
 
-def _cache_folder() -> Path:
+
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            yield entry.read_bytes()
+        elif entry.name not in ("cuda", "__pycache__") and entry.is_dir():
+            yield from _sources(entry)
+
+
+def _cache_folder() -> Path | None:
     """Numba's cache misses edits to callees in other files, so key it by all the sources."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    package = Path(__file__).parents[1]
-    for source in sorted(package.rglob("*.py")):
-        if not source.is_relative_to(package / "cuda"):
-            digest.update(source.read_bytes())
+    sources = b"".join(_sources(files(_PACKAGE)))
+    if not sources:  # a frozen program: nothing would tell its versions apart
+        return None
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode() + sources)
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("jtree")
     return Path(root, digest.hexdigest()[:16])
 
 
-_CACHE_FOLDER = _cache_folder()
+CACHE_FOLDER = _cache_folder()
+
+
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return (function.__module__ or "").startswith(f"{_PACKAGE}.")
 
 
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, runs without the GIL, cached on disk."""
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", _nrt=COUNTS_REFERENCES, no_cfunc_wrapper=True
-    )(function)
-    enable_caching(compiled, _CACHE_FOLDER)
-    return cast(Function, compiled)
+    folder = CACHE_FOLDER if _is_ours(function) else None  # its name vouches for no other source
+    return cast(Function, define_kernel(function, _OPTIONS | {"nogil": True}, folder))
 
 
 def subroutine(function: Function) -> Function:
     """A function that kernels call."""
-    define_fragment(function, lambda arguments: function, inline=False)
+    define_fragment(function, lambda arguments: function, _OPTIONS)
     return function
 
 
 def inline(function: Function) -> Function:
     """A function that kernels call from their inner loops."""
-    define_fragment(function, lambda arguments: function, inline=True)
+    define_fragment(function, lambda arguments: function, _OPTIONS | {"forceinline": True})
     return function
 
 
@@ -69,7 +85,7 @@ def by_type(default: Function) -> Function:
     def choose(arguments: Any) -> Callable[..., Any]:
         return variants.get(getattr(arguments[0], "instance_class", None), default)
 
-    define_fragment(default, choose, inline=True)
+    define_fragment(default, choose, _OPTIONS | {"forceinline": True})
     return default
 
 
@@ -83,21 +99,30 @@ def variant(default: Callable[..., Any], *classes: type) -> Callable[[Function],
     return register
 
 
-class _CompileNotice(event.Listener):
-    """Tells a user at a terminal, once, why the first call is slow."""
+class _WhileCompiling(event.Listener):
+    """Tells a user at a terminal, once, why the first call is slow, and pauses the collector.
 
-    shown = False
+    The compiler makes millions of objects that stay alive, so looking for cycles only slows it.
+    """
+
+    has_told = False
+    _paused_by: Any = None
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.shown and module.startswith("jtree_kernels"):
-            self.shown = True
-            if sys.stderr is not None and sys.stderr.isatty():
-                print("jtree: compiling kernels; later runs reuse them", file=sys.stderr)
+        if not _is_ours(compilation.data["dispatcher"].py_func):
+            return
+        if not self.has_told and sys.stderr is not None and sys.stderr.isatty():
+            print("jtree: compiling kernels; later runs reuse them", file=sys.stderr)
+        self.has_told = True
+        if gc.isenabled():
+            self._paused_by = compilation.data
+            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if compilation.data is self._paused_by:
+            self._paused_by = None
+            gc.enable()
 
 
-_NOTICE = _CompileNotice()
-event.register("numba:compile", _NOTICE)
+_WHILE_COMPILING = _WhileCompiling()
+event.register("numba:compile", _WHILE_COMPILING)

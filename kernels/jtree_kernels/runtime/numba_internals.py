@@ -1,8 +1,8 @@
-"""Two shortcuts to a quick start. This file is the only one that leans on Numba's compiler.
+"""Shortcuts through Numba's compiler. `numba_public` does without them.
 
 Fragments. Numba optimises each jitted function and turns it into machine code, then does both
-again inside every caller. With kernels some eight calls deep, that was two thirds of the first
-run's time. A fragment stays LLVM IR until it is optimised, once, as part of its kernel.
+again inside every caller. With kernels some eight calls deep, that is two thirds of the first
+run's time. A fragment stays LLVM IR until it is linked and optimised, once, as part of its kernel.
 
 The cache. Numba sets up its whole compiler before it loads any cached code, which takes longer
 than importing it. Kernels without reference counting need none of that.
@@ -16,10 +16,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numba
-from numba import config, types
+from numba import types
 from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
@@ -28,32 +29,56 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from jtree_kernels.runtime.forks import at_fork
+from jtree_kernels.runtime.forks import hold_across_forks
 
-# Under bounds checking pointers are views, which only functions that count references may return.
-COUNTS_REFERENCES = bool(config.BOUNDSCHECK)
-
-# A child would inherit the compiler in mid-step, and locked, so a fork waits for it.
-at_fork(
-    before=global_compiler_lock.acquire,
-    after_in_parent=global_compiler_lock.release,
-    after_in_child=global_compiler_lock.release,
-)
+hold_across_forks(global_compiler_lock)
 
 
-class _Fragment(JITCodeLibrary):
+class _Compiler(compiler.CompilerBase):
+    """Numba's own, less the slow passes that would find nothing to do."""
+
+    def define_pipelines(self) -> list[Any]:
+        if self.state.library is None:
+            codegen = self.state.targetctx.codegen()
+            self.state.library = _Kernel(codegen, self.state.func_id.func_qualname)
+            self.state.library.enable_object_caching()
+        idle = {"nopython_rewrites"}  # for expressions on whole arrays
+        if CodeType not in map(type, self.state.func_id.code.co_consts):
+            idle.add("inline_closure_likes")
+        if not self.state.flags.nrt:
+            idle.add("ir_legalization")  # which deletes each variable after its last use
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() not in idle]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _Kernel(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
+        """The passes over the whole module do this again."""
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        pass
+        """Numba would first make another round, to prune the counting of references."""
+        if numba.version_info.short < (0, 62):  # whose passes have another interface
+            return super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
-    def _finalize_final_module(self) -> None:
+
+class _Fragment(_Kernel):
+    def finalize(self) -> None:
         self._finalized = True
+
+    def with_callees(self) -> list[Any]:
+        """Each after one of its callers, since the linker drops what nothing has asked for."""
+        return [self, *dict.fromkeys(self._linking_libraries)]
 
 
 def define_fragment(
-    name: Callable[..., Any], choose_body: Callable[[Any], Callable[..., Any]], inline: bool
+    name: Callable[..., Any],
+    choose_body: Callable[[Any], Callable[..., Any]],
+    options: dict[str, Any],
 ) -> None:
     """Let kernels call `name`. `choose_body` picks the code from the arguments' types."""
     compiled: dict[tuple[Any, ...], Any] = {}
@@ -62,11 +87,12 @@ def define_fragment(
         if arguments not in compiled:
             flags = compiler.Flags()
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-            flags.error_model, flags.nrt, flags.forceinline = "numpy", COUNTS_REFERENCES, inline
+            for option, value in options.items():
+                setattr(flags, option.lstrip("_"), value)
             typing, target = cpu_target.typing_context, cpu_target.target_context
-            library = _Fragment(target.codegen(), name.__name__)
+            library, body = _Fragment(target.codegen(), name.__name__), choose_body(arguments)
             compiled[arguments] = compiler.compile_extra(
-                typing, target, choose_body(arguments), arguments, None, flags, {}, library
+                typing, target, body, arguments, None, flags, {}, library, _Compiler
             )
         return compiled[arguments]
 
@@ -81,7 +107,7 @@ def define_fragment(
     @lower_builtin(name, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = compile_for(signature.args)
-        context.add_linking_libs([result.library])
+        context.add_linking_libs(result.library.with_callees())
         return context.call_internal(builder, result.fndesc, signature, values)
 
 
@@ -102,7 +128,7 @@ class _KernelCache(NullCache):
             return None
         if hashlib.sha256(content[32:]).digest() != content[:32]:  # emptied or half written
             return None
-        if COUNTS_REFERENCES:
+        if numba.config.BOUNDSCHECK:  # then kernels count references
             context.refresh()
         return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
 
@@ -114,5 +140,10 @@ class _KernelCache(NullCache):
             file.write_bytes(hashlib.sha256(content).digest() + content)
 
 
-def enable_caching(kernel: Any, folder: Path) -> None:
-    kernel._cache = _KernelCache(kernel.py_func, folder)
+def define_kernel(
+    function: Callable[..., Any], options: dict[str, Any], folder: Path | None
+) -> Callable[..., Any]:
+    kernel = numba.njit(pipeline_class=_Compiler, no_cfunc_wrapper=True, **options)(function)
+    if folder:
+        kernel._cache = _KernelCache(function, folder)
+    return kernel

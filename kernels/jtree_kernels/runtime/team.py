@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 
 from jtree_kernels.runtime import board as boards
@@ -18,15 +19,22 @@ from jtree_kernels.runtime.board import Board, is_cancelled, run_jobs, team_size
 from jtree_kernels.runtime.forks import at_fork
 from jtree_kernels.runtime.recording import RECORD, Record
 
-__all__ = ["Board", "Team", "is_cancelled", "run_jobs", "team_size", "usable_cores"]
+__all__ = ["STOP", "Board", "Team", "is_cancelled", "run_jobs", "team_size", "usable_cores"]
 
 _LARGE_TEAM = 64  # beyond this, work is not even planned for threads that have no core
 _JOBS_PER_THREAD = 4  # so that the threads end together, though some start late
+
+# Only the main thread sees Ctrl-C. Teams made under this event raise Stopped soon after it is set.
+STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _on_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)
 _hold_lock = _on_lock(("PyThread_acquire_lock", ctypes.pythonapi))
 _free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
+
+
+class Stopped(Exception):
+    """Nobody waits for this work any more."""
 
 
 @cache
@@ -49,7 +57,8 @@ class _Crew:
         self.helpers: list[threading.Thread] = []
         self.python_job: Callable[[int, int], object] | None = None
         self.record: Record | None = None
-        self._error: BaseException | None = None
+        self.stop: threading.Event | None = None
+        self.error: BaseException | None = None
         self._attendant = self._attend  # kernels know only its address
         self.board[boards.ATTENDANT] = id(self._attendant)
 
@@ -59,21 +68,20 @@ class _Crew:
             try:
                 self.python_job(request, thread)
             except BaseException as error:
-                self._error, self.board[boards.CANCELLED] = self._error or error, 1
+                self.error, self.board[boards.CANCELLED] = self.error or error, 1
+        elif request == boards.POLL and self.stop and self.stop.is_set():
+            raise Stopped
         elif request == boards.SEAT_HELPERS:
             self._seat_helpers()
         elif request == boards.RECORD_STAGE and self.record:
             self.record.run_stage(self.board, getattr(self.python_job, "__name__", None))
         elif request == boards.RAISE:
-            try:
-                raise self._error or IndexError("A job went out of bounds.")
-            finally:
-                self._error = None
+            raise self.error or IndexError("A job went out of bounds.")
 
     def _seat_helpers(self) -> None:
         board, locks = self.board, boards.locks_of(self.board)
         board[boards.N_SEATS] = n_seats = min(self.n_threads, usable_cores())
-        if n_seats > 1 and not self.helpers:  # compiled here, for no helper may hold Numba's lock
+        if not self.helpers:  # compiled here, for no helper may hold Numba's lock
             _dismiss(boards.new_board(1))
         for thread in range(min(n_seats, board[boards.N_JOBS])):
             if not locks[thread]:
@@ -144,6 +152,7 @@ class Team:
             crew.record, crew.board[boards.IS_RECORDED] = record, 1
         else:
             crew = _take_crew(n_threads)
+        crew.stop = STOP.get()
         self._crew, self.board, self.n_threads = crew, crew.board, n_threads
         self._home = None if record else _idle.setdefault(n_threads, [])
 
@@ -151,10 +160,17 @@ class Team:
         if self._home is not None:
             self._home.append(self._crew)
 
+    @property
+    def is_cancelled(self) -> bool:
+        """For a long Python job, which should then return."""
+        return bool(self.board[boards.CANCELLED])
+
     def job_size(self, n_items: int, least: int, most: int) -> int:
         """The items in each job: `least` repay waking a helper, and `most` keep Ctrl-C prompt."""
         n_jobs = _JOBS_PER_THREAD * self.n_threads if self.n_threads > 1 else 1
         n_jobs = max(min(n_jobs, n_items // max(least, 1)), -(-n_items // max(most, 1)), 1)
+        if n_jobs > self.n_threads:
+            n_jobs += -n_jobs % self.n_threads  # as many for each
         return max(1, -(-n_items // n_jobs))
 
     def each(self, n_jobs: int, function: Callable[[int, int], object]) -> None:
@@ -167,7 +183,7 @@ class Team:
         try:
             boards.run_python_jobs(self.board, n_jobs)
         finally:
-            self._crew.python_job = None
+            self._crew.python_job = self._crew.error = None
 
     def each_range(self, n_items: int, size: int, function: Callable[[int, int], object]) -> None:
         """Call `function(start, end)` on the ranges of `size` that make up `range(n_items)`."""
