@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from jtree_kernels.contract import (
-    EVERY_CHILD,
     LEAF,
     THRESHOLD,
     Array,
@@ -20,7 +19,7 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.cpu.backend import CPU, CpuRouter
 from jtree_kernels.runtime.forks import cached_property
-from jtree_kernels.trees import structure
+from jtree_kernels.trees import routing, structure
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf
 TREE_UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
@@ -64,8 +63,8 @@ class Tree:
 
     @cached_property
     def shares_rows(self) -> bool:
-        """Whether a row that lacks a value goes down several branches. One policy rules a tree."""
-        return bool(self.nodes[0]["missing_child"] == EVERY_CHILD)
+        """Whether a row that lacks a value goes down several branches."""
+        return bool(routing.shares_rows(self.nodes))
 
     @cached_property
     def votes(self) -> Array:

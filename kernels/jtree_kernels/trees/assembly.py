@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jtree_kernels.contract import LEAF, NO_CHILD, NODE, Array, Subtrees, TreeArrays
-from jtree_kernels.runtime.jit import kernel
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.intrinsics import lesser
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.team import Board, Team, run_jobs
 from jtree_kernels.trees.structure import with_tidy_lists
+
+_LEAST_BYTES, _MOST_BYTES = 2**17, 2**23  # of a job
+
+
+class _Outline(NamedTuple):
+    """The nodes that were split one by one, and the subtrees' roots, by provisional id."""
+
+    first_child: Array
+    n_children: Array
+    n_below: Array  # in its subtree
+    places: Array  # the final number
+    blocks: Array  # where its children or descendants start
 
 
 @kernel
-def _number(
-    first_child: Array,
-    n_children: Array,
-    n_below: Array,
-    waiting: Array,
-    places: Array,
-    blocks: Array,
-) -> int:
-    """For each provisional id, its final number and where its children or descendants start."""
+def _number(outline: _Outline, waiting: Array) -> int:
+    """Fill in the places and blocks; return the number of nodes."""
+    first_child, n_children, n_below, places, blocks = outline
     places[0], waiting[0] = 0, 0
     n_numbered, n_waiting = 1, 1
     while n_waiting:
@@ -34,18 +43,27 @@ def _number(
     return n_numbered
 
 
-@kernel
+@inline
 def _copy_subtrees(
-    source: TreeArrays, spans: Array, places: Array, blocks: Array, nodes: Array, values: Array
+    job: int, thread: int, part: Subtrees, size: int, outline: _Outline, out: tuple[Array, Array]
 ) -> None:
-    for span in spans:
-        shift = blocks[span.id] - 1
+    (nodes, values), source = out, part.tree
+    for index in range(job * size, lesser((job + 1) * size, len(part.spans))):
+        span = part.spans[index]
+        shift = outline.blocks[span.id] - 1
         for i in range(span.n_nodes):
-            place = shift + i if i else places[span.id]
+            place = shift + i if i else outline.places[span.id]
             nodes[place] = source.nodes[span.start + i]
             nodes[place].first_child += 0 if nodes[place].kind == LEAF else shift
             for slot in range(values.shape[1]):
                 values[place, slot] = source.values[span.start + i, slot]
+
+
+@kernel
+def _copy_part(
+    board: Board, part: Subtrees, size: int, outline: _Outline, out: tuple[Array, Array]
+) -> None:
+    run_jobs(board, -(-len(part.spans) // size), _copy_subtrees, (part, size, outline, out))
 
 
 def _pool_lists(parts: list[TreeArrays]) -> tuple[Array, Array]:
@@ -97,25 +115,22 @@ def _join(
 ) -> tuple[Array, Array]:
     ids = np.concatenate([ids for ids, _ in levels])
     top = np.concatenate([part.nodes.view(f"V{NODE.itemsize}") for _, part in levels]).view(NODE)
-    first_child, n_children, n_below, waiting, places, blocks = np.zeros((6, n_ids), np.int64)
-    first_child[ids], n_children[ids] = top["first_child"], top["n_children"]
+    outline, team = _Outline(*np.zeros((5, n_ids), np.int64)), Team(n_threads)
+    outline.first_child[ids], outline.n_children[ids] = top["first_child"], top["n_children"]
     for _, spans in subtrees:
-        n_below[spans["id"]] = spans["n_nodes"] - 1
-    n_nodes = _number(first_child, n_children, n_below, waiting, places, blocks)
+        outline.n_below[spans["id"]] = spans["n_nodes"] - 1
+    n_nodes = _number(outline, np.empty(n_ids, np.int64))
     nodes, values = np.empty(n_nodes, NODE), np.empty((n_nodes, levels[0][1].values.shape[1]))
     while subtrees:
-        _copy_part(subtrees.pop(), (places, blocks, nodes, values), n_threads)
+        size = _job_size(subtrees[-1], team)
+        _copy_part(team.board, subtrees.pop(), size, outline, (nodes, values))
     # Last, as these lie all over the tree: its pages fill only as the parts are freed.
-    top["first_child"] = np.where(top["kind"] == LEAF, NO_CHILD, blocks[ids])
-    nodes.put(places[ids], top)
-    values[places[ids]] = np.concatenate([part.values for _, part in levels])
+    top["first_child"] = np.where(top["kind"] == LEAF, NO_CHILD, outline.blocks[ids])
+    nodes.put(outline.places[ids], top)
+    values[outline.places[ids]] = np.concatenate([part.values for _, part in levels])
     return nodes, values
 
 
-def _copy_part(part: Subtrees, target: tuple[Array, Array, Array, Array], n_threads: int) -> None:
-    def copy(start: int, end: int) -> None:
-        _copy_subtrees(part.tree, part.spans[start:end], *target)
-
-    share_ranges(
-        copy, len(part.spans), n_threads, (part.tree.nodes.nbytes + part.tree.values.nbytes) / 3
-    )
+def _job_size(part: Subtrees, team: Team) -> int:
+    each = 1 + (part.tree.nodes.nbytes + part.tree.values.nbytes) // len(part.spans)
+    return team.job_size(len(part.spans), _LEAST_BYTES // each, _MOST_BYTES // each)

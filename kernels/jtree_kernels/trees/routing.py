@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from jtree_kernels.contract import (
@@ -18,8 +21,14 @@ from jtree_kernels.runtime.intrinsics import select
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.table.columns import value_at
 
-# What `route` needs: room for a step to each node that is waiting to be visited.
-STEP = np.dtype([("node", "i8"), ("share", "f8")])
+STEP = np.dtype([("node", "i8"), ("share", "f8")])  # a node that a row reaches, and how much of it
+NO_ROOM = -1
+
+
+@inline
+def shares_rows(nodes: Array) -> bool:
+    """Whether a row that lacks a value goes down several branches. One policy rules a tree."""
+    return nodes[0]["missing_child"] == EVERY_CHILD
 
 
 @inline
@@ -71,7 +80,7 @@ def route(
 ) -> int:
     """List in `visited` the nodes that a row reaches from `start`, depth first; return how many.
 
-    Both STEP arrays need room for as many steps as the tree has nodes.
+    Return NO_ROOM if the two STEP arrays are too short. As many as the tree has nodes will do.
     """
     waiting[0].node, waiting[0].share = start, 1.0
     n_waiting, n_visited = 1, 0
@@ -79,6 +88,8 @@ def route(
         n_waiting -= 1
         index, share = waiting[n_waiting].node, waiting[n_waiting].share
         while True:
+            if n_visited == len(visited):
+                return NO_ROOM
             visited[n_visited].node, visited[n_visited].share = index, share
             n_visited += 1
             node = tree.nodes[index]
@@ -86,6 +97,8 @@ def route(
                 break
             child = next_child(tree, node, columns, row)
             if child == EVERY_CHILD:
+                if n_waiting + node.n_children > len(waiting):
+                    return NO_ROOM
                 for index in range(
                     node.first_child + node.n_children - 1, node.first_child - 1, -1
                 ):
@@ -96,3 +109,11 @@ def route(
                 break
             index = node.first_child + child
     return n_visited
+
+
+def with_steps(kernel: Callable[..., int], *arguments: Any) -> int:
+    """Call a kernel with a last argument of (2, n) STEPs, and with more until it returns over 0."""
+    n = 512
+    while (result := kernel(*arguments, np.empty((2, n), STEP))) <= 0:
+        n *= 8
+    return result

@@ -8,6 +8,13 @@ from jtree_kernels.contract import LEAF, NO_CHILD, Array, TreeArrays
 from jtree_kernels.runtime.jit import kernel
 
 
+def read_only(array: Array) -> Array:
+    """A view like a fitted tree's arrays, so that kernels are not compiled again for others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 @kernel
 def _measure_depths(nodes: Array, depths: Array) -> None:
     for index in range(len(nodes)):
@@ -17,7 +24,7 @@ def _measure_depths(nodes: Array, depths: Array) -> None:
 
 def node_depths(nodes: Array) -> Array:
     depths = np.zeros(len(nodes), np.int32)
-    _measure_depths(nodes, depths)
+    _measure_depths(read_only(nodes), depths)
     return depths
 
 
@@ -35,7 +42,7 @@ def _measure_falls(nodes: Array, falls: Array) -> None:
 def impurity_falls(nodes: Array) -> Array:
     """How far each split lowers weight x impurity; 0 at leaves."""
     falls = np.zeros(len(nodes))
-    _measure_falls(nodes, falls)
+    _measure_falls(read_only(nodes), falls)
     return falls
 
 
@@ -95,7 +102,9 @@ def cut_back(tree: TreeArrays, keeps_split: Array) -> tuple[TreeArrays, Array]:
     """
     copies = np.zeros(len(tree.nodes), tree.nodes.dtype)
     waiting, origins = np.empty((2, len(copies)), np.int32)
-    n_copies = _copy_reachable(tree.nodes, keeps_split, waiting, copies, origins)
+    n_copies = _copy_reachable(
+        read_only(tree.nodes), read_only(keeps_split), waiting, copies, origins
+    )
     copies.resize(n_copies, refcheck=False)
     origins = origins[:n_copies]
     copy = tree._replace(nodes=copies, values=tree.values.take(origins, axis=0))

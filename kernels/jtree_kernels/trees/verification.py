@@ -16,6 +16,7 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.trees.routing import shares_rows
 
 _FAULTS = (
     "",
@@ -95,7 +96,7 @@ def _test_fault(test: Record, levels: Array, n_levels: Array, next_level: int) -
 
 
 @inline
-def _node_fault(node: Record, n_levels: Array, shares_rows: bool) -> int:
+def _node_fault(node: Record, n_levels: Array, is_sharing: bool) -> int:
     if not (0 <= node.weight < np.inf and 0 <= node.n_rows < 2.0**31):
         return _AMOUNTS
     if node.impurity != node.impurity or (node.kind != LEAF and node.weight == 0):
@@ -106,7 +107,7 @@ def _node_fault(node: Record, n_levels: Array, shares_rows: bool) -> int:
         return _LEAF_FIELDS if lists or others or node.first_child != NO_CHILD else _SOUND
     if node.n_children != (n_levels[node.feature] if node.kind == MULTIWAY else 2):
         return _N_CHILDREN
-    if (node.missing_child == EVERY_CHILD) != shares_rows:
+    if (node.missing_child == EVERY_CHILD) != is_sharing:
         return _MISSING
     if not EVERY_CHILD <= node.missing_child < node.n_children:
         return _MISSING
@@ -117,12 +118,12 @@ def _node_fault(node: Record, n_levels: Array, shares_rows: bool) -> int:
 @kernel
 def _check_splits(tree: TreeArrays, n_levels: Array) -> tuple[int, int]:
     nodes, levels, surrogates = tree.nodes, tree.levels, tree.surrogates
-    shares_rows = nodes[0].missing_child == EVERY_CHILD
+    is_sharing = shares_rows(nodes)
     next_level, next_surrogate, has_surrogates = 0, 0, False
     for index in range(len(nodes)):
         node = nodes[index]
         fault = _SOUND if node.kind == LEAF else _test_fault(node, levels, n_levels, next_level)
-        fault = fault or _node_fault(node, n_levels, shares_rows)
+        fault = fault or _node_fault(node, n_levels, is_sharing)
         if fault:
             return index, fault
         next_level += node.n_listed

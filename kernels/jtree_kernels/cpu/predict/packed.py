@@ -7,10 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from jtree_kernels.contract import EVERY_CHILD, LEAF, THRESHOLD, Array, Table
+from jtree_kernels.cpu.predict.slices import end_of_slice
+from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch
 from jtree_kernels.runtime.jit import inline, kernel
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import locate_columns, value_at
+
+# (first row, leaves) -> how many of the rows from that one on it found leaves for, in its slice.
+LeafFinder = Callable[[int, Array], int]
 
 # A leaf is its own first child and has an infinite threshold, so a row that arrives stays.
 # `test` is twice the feature, plus one if a missing value goes right.
@@ -19,6 +24,7 @@ PACKED = np.dtype([("threshold", "f8"), ("test", "u4"), ("first_child", "u4")])
 _LANES = 128  # rows in flight: enough to hide cache misses, few enough to stay in cache
 _NARROW = 256  # bytes
 _STEPS = 4  # taken between two looks at which rows have arrived
+_ROUNDS = 64  # of those, between two looks at the clock
 
 
 @kernel
@@ -63,17 +69,24 @@ def _refill(rows: Pointer, places: Pointer, n: int, next_row: int, n_rows: int) 
     return n_new
 
 
+@inline
+def _is_late(n_rounds: int, deadline: int) -> bool:
+    return n_rounds % _ROUNDS == 0 and nanoseconds() > deadline
+
+
 @kernel
-def _walk_matrix(packed: Array, cells: Array, lanes: Array, leaves: Array) -> None:
+def _walk_matrix(packed: Array, cells: Array, lanes: Array, leaves: Array) -> int:
     address, row_bytes = np.int64(cells.ctypes.data), cells.strides[0]
     rows, places = at(lanes, 0), at(lanes, _LANES)
-    n, next_row = 0, 0
-    while n or next_row < len(leaves):
-        n_new = _refill(rows, places, n, next_row, len(leaves))
-        n, next_row = n + n_new, next_row + n_new
+    n, next_row, n_rows, n_rounds, deadline = 0, 0, len(leaves), 0, end_of_slice()
+    while n or next_row < n_rows:
+        n_new = _refill(rows, places, n, next_row, n_rows)
+        n, next_row, n_rounds = n + n_new, next_row + n_new, n_rounds + 1
+        if _is_late(n_rounds, deadline):
+            n_rows = next_row
         # Narrow rows are read almost whole, so stream the next ones in meanwhile.
         ahead = address + next_row * row_bytes
-        end = ahead + lesser(n_new, len(leaves) - next_row) * row_bytes * (row_bytes <= _NARROW)
+        end = ahead + lesser(n_new, n_rows - next_row) * row_bytes * (row_bytes <= _NARROW)
         for _ in range(_STEPS):
             for lane in range(n):
                 if ahead < end:
@@ -82,23 +95,27 @@ def _walk_matrix(packed: Array, cells: Array, lanes: Array, leaves: Array) -> No
                 node = packed[np.uint64(places[lane])]
                 places[lane] = _step(node, cells[np.uint64(rows[lane]), np.uint64(node.test >> 1)])
         n = _retire(packed, rows, places, n, at(leaves, 0))
+    return n_rows
 
 
 @kernel
 def _walk_columns(
     packed: Array, columns: Array, first_row: int, lanes: Array, leaves: Array
-) -> None:
+) -> int:
     rows, places = at(lanes, 0), at(lanes, _LANES)
-    n, next_row = 0, 0
-    while n or next_row < len(leaves):
-        n_new = _refill(rows, places, n, next_row, len(leaves))
-        n, next_row = n + n_new, next_row + n_new
+    n, next_row, n_rows, n_rounds, deadline = 0, 0, len(leaves), 0, end_of_slice()
+    while n or next_row < n_rows:
+        n_new = _refill(rows, places, n, next_row, n_rows)
+        n, next_row, n_rounds = n + n_new, next_row + n_new, n_rounds + 1
+        if _is_late(n_rounds, deadline):
+            n_rows = next_row
         for _ in range(_STEPS):
             for lane in range(n):
                 node = packed[np.uint64(places[lane])]
                 column = columns[np.uint64(node.test >> 1)]
                 places[lane] = _step(node, value_at(column, first_row + rows[lane]))
         n = _retire(packed, rows, places, n, at(leaves, 0))
+    return n_rows
 
 
 class PackedTree:
@@ -109,10 +126,11 @@ class PackedTree:
         def pack(start: int, end: int) -> None:
             parts.append(_pack(nodes, start, end, self._nodes))
 
-        share_ranges(pack, len(nodes), n_threads, 5 * len(nodes))
+        team = Team(n_threads)
+        team.each_range(len(nodes), team.job_size(len(nodes), 10_000, 2**20), pack)
         self.is_complete = all(parts)
 
-    def leaf_finder(self, table: Table) -> Callable[[int, Array], None]:
+    def leaf_finder(self, table: Table) -> LeafFinder:
         cells = table.cells
         if not isinstance(cells, tuple) and cells.dtype.kind == "f" and cells.flags.c_contiguous:
             cells = cells.view()

@@ -6,6 +6,7 @@ import numpy as np
 
 from jtree_kernels.contract import LEAF, Array
 from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.trees.structure import read_only
 
 ROUNDING = 1e-12  # sums of risk or loss that are this close, relatively, are equal
 
@@ -28,7 +29,7 @@ def _note_parents(nodes: Array, parents: Array) -> None:
 def find_parents(nodes: Array) -> Array:
     """Each node's parent; -1 for the root."""
     parents = np.full(len(nodes), -1, np.int32)
-    _note_parents(nodes, parents)
+    _note_parents(read_only(nodes), parents)
     return parents
 
 
