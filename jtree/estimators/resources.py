@@ -6,29 +6,32 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import joblib
 
+from jtree_kernels.runtime.team import usable_cores
+
 _QUIET_SECONDS = 2
-
-
-@cache
-def _usable_cores(process: int) -> int:
-    return joblib.cpu_count()  # honours affinity and container quotas, at the cost of file reads
+# Empty in a thread that never configured joblib. To ask properly costs as much as 300 predictions.
+_JOBLIB_STATE = getattr(joblib.parallel, "_backend", None)
 
 
 def count_threads(n_jobs: int | None) -> int:
+    """For None, the cores that joblib's context or else the environment leaves to this call."""
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning: use None for all cores, or 1 for one.")
-    if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
-    cores = _usable_cores(os.getpid())
     if n_jobs is not None:
-        return max(1, cores + 1 + int(n_jobs))
-    # joblib tells each worker process its share of the cores through this variable.
-    limit = os.environ.get("NUMBA_NUM_THREADS", "")
-    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+        return int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+    may_be_configured = _JOBLIB_STATE is None or vars(_JOBLIB_STATE)
+    configured = joblib.parallel.get_active_backend()[1] if may_be_configured else None
+    if configured not in (None, -1):  # joblib itself sets -1, which says nothing of the user's wish
+        return min(usable_cores(), count_threads(configured))
+    # Through these, joblib and Dask also tell each worker process its part of the cores.
+    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        limit = os.environ.get(variable, "").partition(",")[0].strip()
+        if limit.isdecimal():
+            return max(1, min(usable_cores(), int(limit)))
+    return usable_cores()
 
 
 def _is_watched() -> bool:
