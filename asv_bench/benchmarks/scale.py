@@ -1,14 +1,10 @@
-"""Ten million rows: how time grows, what memory is taken, and what more cores could not shorten."""
+"""Ten million rows: how time grows, what memory is taken, and a model of more cores."""
 
-import sys
 import threading
-import time
-from contextlib import ExitStack
-from unittest import mock
 
 import psutil
 
-from jtree_kernels.runtime import threads
+from jtree_kernels.runtime.recording import recording
 
 from .contest import best_seconds
 from .tables import classes, regression
@@ -32,22 +28,15 @@ def peak_beyond(call):
     return max(sizes) - sizes[0], result
 
 
-def serial_share(case, depth):
-    """Of a fit on one thread, the share of the time spent outside work that threads divide."""
-    share, shared = threads.share, []
+def modelled_speed_up(case, depth, n_threads):
+    """A model, not a measurement: one thread's time over the longest path of a larger team's plan.
 
-    def timed(worker, n_threads, work):
-        start = time.perf_counter()
-        share(worker, 1, work)
-        if work >= 2 * threads._WORK_PER_THREAD:
-            shared.append(time.perf_counter() - start)
-
-    with ExitStack() as patches:
-        for name, module in list(sys.modules.items()):
-            if name.startswith("jtree_kernels") and getattr(module, "share", None) is share:
-                patches.enter_context(mock.patch.object(module, "share", timed))
-        seconds = best_seconds(lambda: fit(case, depth), repeats=1)[0]
-    return 1 - sum(shared) / seconds
+    Every job and serial stretch is timed on one thread. Contention for memory is left out.
+    """
+    alone = best_seconds(lambda: fit(case, depth, n_jobs=1), repeats=1)[0]
+    with recording() as record:
+        fit(case, depth, n_jobs=n_threads)
+    return alone / record.modelled_seconds
 
 
 class TenMillionRows:
@@ -68,5 +57,8 @@ class TenMillionRows:
         peak, model = peak_beyond(lambda: fit(self.case, depth))
         return (peak - sum(array.nbytes for array in model.tree_.arrays)) / self.case.X.nbytes
 
-    def track_serial_share(self, table, depth):
-        return serial_share(self.case, depth)
+    def track_modelled_speed_up_on_16_threads(self, table, depth):
+        return modelled_speed_up(self.case, depth, 16)
+
+    def track_modelled_speed_up_on_64_threads(self, table, depth):
+        return modelled_speed_up(self.case, depth, 64)

@@ -8,8 +8,8 @@ from .tables import TABLES
 DEPTHS = [8, None]
 
 
-def fit(case, depth):
-    model = getattr(jtree, "DecisionTree" + case.kind)(max_depth=depth, **case.options)
+def fit(case, depth, **options):
+    model = getattr(jtree, "DecisionTree" + case.kind)(max_depth=depth, **case.options, **options)
     return model.fit(case.X, case.y, case.weights)
 
 
