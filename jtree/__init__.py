@@ -15,6 +15,7 @@ from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.pruned import *  # noqa: F403
 from jtree.export import *  # noqa: F403
 from jtree.io.files import load, save
+from jtree.precompiling import precompile
 
 __all__ = [
     "C45Classifier",
@@ -29,6 +30,7 @@ __all__ = [
     "RandomForestRegressor",
     "histogram",
     "load",
+    "precompile",
     "save",
     "split_scores",
 ]
