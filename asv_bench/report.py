@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks import options, scale, tables
+from benchmarks import accuracy, options, scale, tables
 from benchmarks.contest import contest, leads
 
 import jtree
@@ -69,6 +69,17 @@ def forests():
     race(["binary", "flights", "fashion"], [None], 20, ["jtree", "sklearnex"])
 
 
+def losses():
+    for name in accuracy.TABLES:
+        X, y = accuracy.load(name)
+        most_levels = max(X.select_dtypes(exclude=["number", "bool"]).nunique())
+        cells = [name, f"{len(X):,}", f"{most_levels:,}"]
+        for family in accuracy.FAMILIES:
+            ours, peers = accuracy.our_loss(family, X, y), accuracy.peers_losses(family, X, y)
+            cells += [*(f"{loss:.3f}" for loss in (ours, *peers)), f"**{ours / min(peers):.2f}**"]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
 RPART = """
 d <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 cat(system.time(rpart::rpart(y ~ ., d, cp = 0, xval = 0, maxcompete = 0))[["elapsed"]])
@@ -119,7 +130,9 @@ def hundred_million():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (headline, shapes, forests, classics, hundred_million)}
+    sections = {
+        f.__name__: f for f in (headline, shapes, forests, losses, classics, hundred_million)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=sections)
     for section in parser.parse_args().sections:

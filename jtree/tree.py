@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from jtree.level_orders import LevelOrder, LevelOrders, input_positions
 from jtree_kernels.contract import (
     LEAF,
     THRESHOLD,
@@ -20,6 +21,7 @@ from jtree_kernels.contract import (
 from jtree_kernels.cpu.backend import CPU, CpuRouter
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees import routing, structure
+from jtree_kernels.trees.pruning.sweeps import find_parents
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf
 TREE_UNDEFINED = -2  # scikit-learn's feature and threshold of a leaf
@@ -34,17 +36,21 @@ class Tree:
     """A fitted tree. It never changes: pruning returns a new one.
 
     `arrays` is laid out as `jtree_kernels.contract` describes. `n_classes` has an element per
-    output, which is 1 for regression.
+    output, which is 1 for regression. A node's `feature` is an input: one of the `n_features`
+    columns, or one of the `orders`.
     """
 
-    def __init__(self, arrays: TreeArrays, n_features: int, n_classes: Array) -> None:
+    def __init__(
+        self, arrays: TreeArrays, n_features: int, n_classes: Any, orders: LevelOrders = ()
+    ) -> None:
         self.arrays = TreeArrays(*map(_read_only, arrays))
         self.n_features = n_features
         self.n_classes = np.asarray(n_classes, np.intp)
+        self.orders = orders
         self._routers: dict[str, Router] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self.arrays, self.n_features, self.n_classes)
+        return Tree, (self.arrays, self.n_features, self.n_classes, self.orders)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tree:
         return self
@@ -62,6 +68,11 @@ class Tree:
         return _read_only(structure.node_depths(self.nodes))
 
     @cached_property
+    def parents(self) -> Array:
+        """-1 at the root."""
+        return find_parents(self.nodes)
+
+    @cached_property
     def shares_rows(self) -> bool:
         """Whether a row that lacks a value goes down several branches."""
         return bool(routing.shares_rows(self.nodes))
@@ -71,11 +82,26 @@ class Tree:
         """(nodes, outputs): the number of the heaviest class, the first of equals."""
         return _read_only(self.value.argmax(axis=2))
 
+    @cached_property
+    def order_of_input(self) -> dict[int, LevelOrder]:
+        return dict(zip(input_positions(self.orders, self.n_features), self.orders, strict=True))
+
+    @cached_property
+    def column_of_input(self) -> Array:
+        further = [each.column for i, each in self.order_of_input.items() if i >= self.n_features]
+        return _read_only(np.array([*range(self.n_features), *further], np.intp))
+
+    def _tested_columns(self) -> Array:
+        inputs = self.nodes["feature"]
+        return self.column_of_input.take(inputs) if self.orders else inputs.astype(np.intp)
+
+    def with_arrays(self, arrays: TreeArrays) -> Tree:
+        """Another tree on the same inputs and classes."""
+        return Tree(arrays, self.n_features, self.n_classes, self.orders)
+
     def cut_back(self, keeps_split: Array) -> Tree:
         """A compact copy in which every node that is not marked is a leaf."""
-        return Tree(
-            structure.cut_back(self.arrays, keeps_split)[0], self.n_features, self.n_classes
-        )
+        return self.with_arrays(structure.cut_back(self.arrays, keeps_split)[0])
 
     def router(self, backend: Backend, n_threads: int = 1) -> Router:
         if backend.name not in self._routers:
@@ -83,7 +109,7 @@ class Tree:
         return self._routers[backend.name]
 
     def paths(self, table: Table, n_threads: int = 1) -> sparse.csr_matrix:
-        """(rows, nodes): the share of each row of a host table that reaches each node."""
+        """(rows, nodes): the share of each row of host inputs that reaches each node."""
         visits = cast(CpuRouter, self.router(CPU, n_threads)).visits(table, n_threads)
         shape = (table.n_rows, self.node_count)
         paths = sparse.csr_matrix((visits.shares, visits.nodes, visits.starts), shape)
@@ -129,14 +155,20 @@ class Tree:
 
     @cached_property
     def feature(self) -> Array:
-        feature = self.nodes["feature"].astype(np.intp)
-        return _read_only(np.where(self.is_leaf, TREE_UNDEFINED, feature))
+        return _read_only(np.where(self.is_leaf, TREE_UNDEFINED, self._tested_columns()))
 
     @cached_property
     def threshold(self) -> Array:
         """NaN at a split on levels."""
-        threshold = np.where(self.nodes["kind"] == THRESHOLD, self.nodes["threshold"], np.nan)
+        threshold = np.where(self.split_kind == 0, self.nodes["threshold"], np.nan)
         return _read_only(np.where(self.is_leaf, TREE_UNDEFINED, threshold))
+
+    @property
+    def split_kind(self) -> Array:
+        """scikit-learn's codes: -1 at a leaf, 0 at a threshold, 1 at a split on levels."""
+        is_ordered = np.isin(self.nodes["feature"], list(self.order_of_input))
+        on_levels = (self.nodes["kind"] != THRESHOLD) | is_ordered
+        return _read_only(np.where(self.is_leaf, -1, on_levels).astype(np.int8))
 
     @cached_property
     def missing_go_to_left(self) -> Array:
@@ -166,7 +198,7 @@ class Tree:
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
         falls = structure.impurity_falls(self.nodes)
-        importances = np.bincount(self.nodes["feature"], falls, self.n_features)
+        importances = np.bincount(self._tested_columns(), falls, self.n_features)
         total = importances.sum() if normalize else self.nodes[0]["weight"]
         return importances / total if total > 0 else importances
 
@@ -185,7 +217,7 @@ class Tree:
         X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} features, but the tree has {self.n_features}.")
-        if (self.nodes["kind"] > THRESHOLD).any() or len(self.arrays.levels):
+        if (self.nodes["kind"] > THRESHOLD).any() or len(self.arrays.levels) or self.orders:
             raise ValueError(
                 "This tree splits on categories, whose levels only its estimator knows: "
                 "call the estimator's method of the same name."

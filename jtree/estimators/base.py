@@ -15,21 +15,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.estimators.devices import (
-    host_table,
-    on_host,
-    prediction_table,
-    take_labels,
-)
-from jtree.estimators.predicting import find_leaves, find_values, look_up
+from jtree.devices import on_host, prediction_table, take_labels
+from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
-from jtree.estimators.training import TrainingSet
-from jtree.growth.grower import grow
-from jtree.table import Schema
+from jtree.growth.fitting import fit_tree
+from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
+from jtree.growth.training import TrainingSet
+from jtree.growth.weights import check_sizes
+from jtree.prediction import inputs_for, look_up
+from jtree.table import Schema, read_weights
+from jtree.table.labels import conform_labels
 from jtree.tree import Tree
-from jtree_kernels.contract import MAX_ROWS, Array, Sample, SplitRule, Table
-from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
+from jtree_kernels.contract import Array, Sample, SplitRule, Table
 
 
 class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
@@ -66,13 +64,20 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
+    @property
+    def is_categorical_(self) -> Array | None:
+        """Which columns hold levels, ordered or not; as in scikit-learn, None if none does."""
+        self._check_fitted()
+        mask = np.array([each.kind in ("category", "ordinal") for each in self.schema_.features])
+        return mask if mask.any() else None
+
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         self._validate_params()
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        return TrainingSet.read(
+        data = TrainingSet.read(
             X,
             y,
             sample_weight,
@@ -80,6 +85,35 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             categorical_features=self.categorical_features,
             device=self.device,
         )
+        if getattr(self, "regularize_levels", False):
+            return mark_many_levels(data)
+        refuse_too_many_levels(data)
+        return data
+
+    @property
+    @abstractmethod
+    def _ensemble(self) -> Ensemble:
+        """The fitted trees."""
+
+    def _threads_for(self, table: Table) -> int:
+        return count_threads(self.n_jobs) if table.n_rows > 1 else 1
+
+    def _values(self, table: Table) -> Array:
+        return self._ensemble.values(table, self._threads_for(table))
+
+    def _leaves(self, X: Any) -> list[Array]:
+        table = self._read_table(X)
+        return self._ensemble.leaves(table, self._threads_for(table))
+
+    def _paths(self, X: Any) -> list[sparse.csr_matrix]:
+        table = self._read_table(X)
+        return self._ensemble.paths(table, self._threads_for(table))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of a tree's total fall in impurity, averaged over the trees."""
+        self._check_fitted()
+        return self._ensemble.importances()
 
     def _read_table(self, X: Any) -> Table:
         self._check_fitted()
@@ -91,7 +125,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             delattr(self, name)
         fitted.update(
             schema_=data.schema,
-            n_features_in_=data.table.n_features,
+            n_features_in_=len(data.schema.features),
             n_outputs_=data.targets.shape[1],
             device_=data.backend.name,
         )
@@ -111,16 +145,22 @@ class BaseTree(TableEstimator):
     tree_: Tree
     n_outputs_: int
 
+    @property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble([self.tree_])
+
     @abstractmethod
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
         """The parameters as a rule for these rows."""
 
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
-        """The fitted attributes that follow from a grown tree: at least `tree_`."""
+        """The fitted attributes that follow from a tree grown on `data`: at least `tree_`."""
         return Bunch(tree_=tree)
 
     def _weights(self, data: TrainingSet) -> Array | None:
-        return data.weigh_classes(getattr(self, "class_weight", None), data.weights)
+        weights = data.weigh_classes(getattr(self, "class_weight", None), data.weights)
+        data.check_sizes(weights)
+        return weights
 
     def _grow(
         self,
@@ -130,16 +170,8 @@ class BaseTree(TableEstimator):
     ) -> Tree:
         """An unpruned tree on the rows of positive weight."""
         sample = data.sample(weights)
-        rule = self._split_rule(data, sample)
-        n_threads = count_threads(self.n_jobs)
-        max_leaves = getattr(self, "max_leaf_nodes", None)
-        # A tree that tells its classes apart has a leaf for each.
-        n_leaves = min(sample.n_classes, max_leaves or MAX_ROWS, 2 ** min(rule.max_depth, 30))
-        n_leaves = min(n_leaves, len(sample.targets) // max(int(rule.min_rows_leaf), 1))
-        work = f"A tree of {sample.n_classes:,} classes"
-        require_memory(16 * n_leaves * sample.n_classes, work, SMALLER_TREE)
-        arrays = grow(data.trainer, sample, rule, n_threads, max_leaves, advance)
-        return Tree(arrays, data.table.n_features, data.n_classes)
+        rule, max_leaves = self._split_rule(data, sample), getattr(self, "max_leaf_nodes", None)
+        return fit_tree(data, sample, rule, count_threads(self.n_jobs), max_leaves, advance)
 
     def _fit(self, data: TrainingSet, weights: Array | None) -> Self:
         n_rows = data.table.n_rows if weights is None else int(np.count_nonzero(weights))
@@ -155,7 +187,8 @@ class BaseTree(TableEstimator):
         The checks that keep kernels inside their arrays are cheap, so they run either way.
         """
         data = self._read_training_set(X, y, sample_weight)
-        return self._fit(data, self._weights(data))
+        weights = self._weights(data)
+        return self._fit(regularize(data, weights), weights)
 
     def _with_tree(self, tree: Tree) -> Self:
         """A copy of this model around another tree."""
@@ -163,18 +196,13 @@ class BaseTree(TableEstimator):
         model.tree_ = tree
         return model
 
-    def _values(self, table: Table) -> Array:
-        return find_values(self.tree_, table, self.n_jobs)
-
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Each row's leaf. A row shared between branches follows the heaviest at each split."""
-        table = self._read_table(X)
-        return find_leaves(self.tree_, table, self.n_jobs)
+        return self._leaves(X)[0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes, or with fractional rows the share that does."""
-        table = host_table(self._read_table(X))
-        return self.tree_.paths(table, count_threads(self.n_jobs))
+        return self._paths(X)[0]
 
     def get_depth(self) -> int:
         self._check_fitted()
@@ -184,11 +212,11 @@ class BaseTree(TableEstimator):
         self._check_fitted()
         return self.tree_.n_leaves
 
-    @property
-    def feature_importances_(self) -> Array:
-        """Each feature's share of the total fall in impurity."""
-        self._check_fitted()
-        return self.tree_.compute_feature_importances()
+
+def accuracy(truth: Array, guess: Array, weights: Array | None = None) -> float:
+    """Of class numbers, since scikit-learn's metrics refuse some labels that `fit` takes."""
+    check_sizes(None, weights)
+    return float(np.average((truth == guess).all(axis=1), weights=weights))
 
 
 class Classifier(MultiOutputMixin, ClassifierMixin):
@@ -226,12 +254,13 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
         return self._vote(self._read_table(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy."""
-        from sklearn.metrics import accuracy_score
-
-        return accuracy_score(
-            on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)
+        """The share of the rows, by weight, that have every output right."""
+        predicted = on_host(self.predict(X))
+        classes = self.classes_ if self.n_outputs_ > 1 else [self.classes_]
+        truth, guess = (
+            conform_labels(labels, len(predicted), classes) for labels in (on_host(y), predicted)
         )
+        return accuracy(truth, guess, read_weights(on_host(sample_weight), len(truth)))
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes) probabilities, or a list of them for several outputs."""
@@ -250,9 +279,11 @@ class TreeClassifier(Classifier, BaseTree):
         table = self._read_table(X)
         if self.tree_.shares_rows:
             return self._vote(table)
-        if table.n_rows < self.tree_.node_count:
-            return self._labels(look_up(self.tree_, table, self.tree_.votes, self.n_jobs))
-        return look_up(self.tree_, table, self._labels(self.tree_.votes), self.n_jobs)
+        tree, n_threads = self.tree_, self._threads_for(table)
+        inputs = inputs_for(tree.orders, table)
+        if table.n_rows < tree.node_count:
+            return self._labels(look_up(tree, inputs, tree.votes, n_threads))
+        return look_up(tree, inputs, self._labels(tree.votes), n_threads)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """(rows, classes) shares of the leaf's weight, or a list of them for several outputs."""

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier, TreeRegressor
 from jtree.estimators.cost_complexity import CostComplexityTree
-from jtree.estimators.training import TrainingSet
+from jtree.growth.training import TrainingSet
 from jtree_kernels.contract import Array, Sample, SplitRule
 
 
@@ -30,7 +30,9 @@ class BaseCart(CostComplexityTree):
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
         self._check_criterion(data)
         n_rows, weight = len(sample.targets), limits.total_weight(sample)
-        n_drawn = limits.count_features(self.max_features, data.table.n_features)
+        n_drawn = limits.count_inputs(
+            self.max_features, len(data.schema.features), data.table.n_features
+        )
         draws_features = n_drawn < data.table.n_features
         is_random = draws_features or self.splitter == "random"
         return SplitRule(
@@ -76,24 +78,25 @@ class BaseCart(CostComplexityTree):
             raise ValueError(
                 "Monotonicity constraints are not supported with multiclass classification."
             )
-        if trends.shape != (data.table.n_features,):
+        features = data.schema.features
+        if trends.shape != (len(features),):
             raise ValueError(
                 f"monotonic_cst has shape {len(trends)} but the input data X has "
-                f"{data.table.n_features} features."
+                f"{len(features)} features."
             )
         if not np.isin(trends, (-1, 0, 1)).all():
             raise ValueError(
                 "monotonic_cst must be None or an array-like of -1, 0 or 1, but got "
                 f"{np.unique(trends)}"
             )
-        if trends[data.table.n_levels > 0].any():
+        if trends[[feature.kind == "category" for feature in features]].any():
             raise ValueError("monotonic_cst must be 0 for unordered categorical features.")
         if self.missing != "learned":
             raise ValueError(
                 "monotonic_cst needs missing='learned': under the other policies a child's "
                 "prediction is not known when its split is chosen."
             )
-        return trends.astype(np.int8)
+        return np.pad(trends.astype(np.int8), (0, data.table.n_features - len(features)))
 
 
 class DecisionTreeClassifier(TreeClassifier, BaseCart):
@@ -126,6 +129,7 @@ class DecisionTreeClassifier(TreeClassifier, BaseCart):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        regularize_levels: bool = True,
         missing: str = "learned",
         max_surrogates: int = 5,
         ccp_risk: str = "impurity",
@@ -166,6 +170,7 @@ class DecisionTreeRegressor(TreeRegressor, BaseCart):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        regularize_levels: bool = True,
         missing: str = "learned",
         max_surrogates: int = 5,
         ccp_risk: str = "impurity",

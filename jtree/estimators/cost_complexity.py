@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,11 +12,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
+from jtree.devices import host_table
 from jtree.estimators import cross_validation
 from jtree.estimators.base import BaseTree
-from jtree.estimators.devices import host_table
 from jtree.estimators.resources import count_threads, progress_bar
-from jtree.estimators.training import TrainingSet
+from jtree.growth.regularizing import regularize
+from jtree.growth.training import TrainingSet
+from jtree.prediction import inputs_for
 from jtree.pruning import risks
 from jtree.pruning.cost_complexity import WeakestLinks
 from jtree.pruning.holdout import Holdout, Rows, routed_as_in_training
@@ -73,6 +76,7 @@ class CostComplexityTree(BaseTree):
         """
         data = self._read_training_set(X, y, sample_weight)
         weights = self._weights(data)
+        data = regularize(data, weights)
         # A clone, so that drawing a seed does not advance this model's random state.
         links = self._links(clone(self)._grow(data, weights), data, weights)
         path = links.every_step if self.ccp_risk == "impurity" else links.path
@@ -106,18 +110,24 @@ class CostComplexityTree(BaseTree):
         self, links: WeakestLinks, data: TrainingSet, weights: Array | None
     ) -> dict[str, Array]:
         alphas = cross_validation.typical_alphas(links.path)
+        # Each fold orders levels by its own rows, or the held-out targets would leak in.
+        data = data.plain or data
         folds = cross_validation.Folds(self.cv, data, weights)
         rows, n_threads = self._rows(links.tree, data, weights), count_threads(self.n_jobs)
+        if self.ccp_risk == "impurity":  # its trees are to rank rows, also where no vote changes
+            rows = rows.by_probabilities()
 
-        def grow(fold_weights: Array) -> Tree:
-            tree = self._grow(data, fold_weights)
+        def grow(fold_weights: Array) -> tuple[Tree, Callable[[Rows], Array]]:
+            fold = regularize(data, fold_weights)
+            tree = self._grow(fold, fold_weights)
             advance(1)
-            return tree
+            return tree, partial(score, tree, fold, fold_weights)
 
-        def score(tree: Tree, fold_weights: Array, held: Rows) -> Array:
-            lifetimes = self._links(tree, data, fold_weights).lifetimes(alphas)
+        def score(tree: Tree, fold: TrainingSet, fold_weights: Array, held: Rows) -> Array:
+            lifetimes = self._links(tree, fold, fold_weights).lifetimes(alphas)
+            held = held._replace(table=inputs_for(tree.orders, held.table))
             return self._send_down(tree, held).sequence_moments(lifetimes, len(alphas))
 
         with progress_bar(self.verbose, len(folds), "fold") as advance:
-            scores = cross_validation.score_folds(rows, folds, grow, score, n_threads)
+            scores = cross_validation.score_folds(rows, folds, grow, n_threads)
         return cross_validation.tabulate(links.path, rows, *scores)

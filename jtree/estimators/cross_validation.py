@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from jtree.estimators.training import TrainingSet
+from jtree.growth.training import TrainingSet
 from jtree.pruning.cost_complexity import Path
 from jtree.pruning.holdout import Rows
 from jtree.tree import Tree
@@ -36,6 +36,8 @@ class Folds:
         y = targets[:, 0] if targets.shape[1] == 1 else targets
         self._arguments = np.broadcast_to(0.0, (len(y), 1)), y
         self._splitter = check_cv(cv, y, classifier=data.classes is not None)
+        if isinstance(cv, Integral):  # the rows may be sorted, by a feature or by y
+            self._splitter = type(self._splitter)(cv, shuffle=True, random_state=0)
         if hasattr(cv, "split") and get_routing_for_object(cv).consumes("split", ["groups"]):
             raise ValueError(
                 f"{type(cv).__name__} needs groups, which fit does not take. Pass its folds "
@@ -70,21 +72,22 @@ def typical_alphas(path: Path) -> Array:
 def score_folds(
     rows: Rows,
     folds: Folds,
-    grow: Callable[[Array], Tree],
-    score: Callable[[Tree, Array, Rows], Array],
+    grow: Callable[[Array], tuple[Tree, Callable[[Rows], Array]]],
     n_threads: int,
 ) -> tuple[Array, Array]:
-    """The sum of `score(tree, training weights, held-out rows)`, and how often each row was held.
+    """The sum of the folds' scores, and how often each row was held out.
 
+    `grow(training weights)` gives a tree and the function that scores it on held-out rows.
     A growth uses all threads, but scoring only one, so several folds are scored side by side.
     """
 
     def score_group(group: list[tuple[Array, Array]]) -> list[Array]:
-        trees, scores = [grow(weights) for weights, _ in group], {}
+        trees, scorers = zip(*(grow(weights) for weights, _ in group), strict=True)
+        scores = {}
 
         def score_some(start: int, end: int) -> None:
-            for i, (weights, held) in enumerate(group[start:end], start):
-                scores[i] = score(trees[i], weights, rows.take(held))
+            for i, (_, held) in enumerate(group[start:end], start):
+                scores[i] = scorers[i](rows.take(held))
 
         size = sum(tree.node_count for tree in trees) + sum(len(held) for _, held in group)
         share_ranges(score_some, len(group), n_threads if size > _FEW else 1, size * _WORK_PER_ITEM)
@@ -107,10 +110,20 @@ def tabulate(path: Path, rows: Rows, moments: Array, times_held: Array) -> dict[
             "cv holds out no row of positive weight. If it is a generator, it may be used up: "
             "pass a list."
         )
-    losses, weighted_losses, weighted_squares = np.transpose(moments)
+    losses, weighted_losses, squares, products = np.transpose(moments)
     errors = np.maximum(losses / total, 0)
     square_total = (times_held * weights**2).sum()
-    spread = weighted_squares - errors * (2 * weighted_losses - errors * square_total)
+
+    def spread_of(mean: Array, weighted_sum: Array, weighted_squares: Array) -> Array:
+        return weighted_squares - mean * (2 * weighted_sum - mean * square_total)
+
+    spread = spread_of(errors, weighted_losses, squares)
+    if rows.truth.n_classes and not rows.truth.by_vote and path.n_leaves[-1] == 1:
+        # A rare class makes every tree's Brier loss vary alike, by more than a good tree gains.
+        # That part drops out of the differences from the last tree, which is the root.
+        falls = errors - errors[-1], weighted_losses - weighted_losses[-1]
+        spread = np.minimum(spread, spread_of(*falls, squares - 2 * products + squares[-1]))
+        spread[-1] = 0.0
     n_repeats = total / weights.sum(where=times_held > 0)  # a row held out twice is not two rows
     return {
         "alpha": path.alphas,

@@ -9,23 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.estimators.base import Classifier, Regressor
+from jtree.estimators.base import Classifier, Regressor, accuracy
+from jtree.estimators.base_forest import BaseForest
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from jtree.estimators.ensemble import BaseForest
-from jtree.estimators.training import TrainingSet
+from jtree.growth.training import TrainingSet
 from jtree_kernels.contract import Array
 
 
-def _score(oob_score: Any, default: Callable[..., float], truth: Array, guess: Array) -> float:
+def _score(metric: Callable[..., float], truth: Array, guess: Array) -> float:
     if not len(truth):
         return np.nan
-    if truth.shape[1] == 1:
-        truth, guess = truth[:, 0], guess[:, 0]
-    return (oob_score if callable(oob_score) else default)(truth, guess)
-
-
-def _all_right(truth: Array, guess: Array) -> float:
-    return float((truth == guess).reshape(len(truth), -1).all(axis=1).mean())
+    return metric(truth[:, 0], guess[:, 0]) if truth.shape[1] == 1 else metric(truth, guess)
 
 
 class ForestClassifier(Classifier, BaseForest):
@@ -40,12 +34,17 @@ class ForestClassifier(Classifier, BaseForest):
         self, data: TrainingSet, values: Array, is_scored: Array
     ) -> dict[str, Any]:
         shares = values.reshape(len(values), len(data.n_classes), -1)
-        truth, guess = (
-            np.stack(list(map(np.take, data.classes or (), numbers[is_scored].T)), axis=1)
-            for numbers in (data.targets, shares.argmax(axis=2))
-        )
+        truth, guess = data.targets[is_scored], shares.argmax(axis=2)[is_scored]
+        if callable(self.oob_score):
+            labels = (
+                np.stack(list(map(np.take, data.classes or (), numbers.T)), axis=1)
+                for numbers in (truth, guess)
+            )
+            score = _score(self.oob_score, *labels)
+        else:
+            score = accuracy(truth, guess) if len(truth) else np.nan
         return {
-            "oob_score_": _score(self.oob_score, _all_right, truth, guess),
+            "oob_score_": score,
             "oob_decision_function_": values if shares.shape[1] == 1 else shares.swapaxes(1, 2),
         }
 
@@ -62,10 +61,9 @@ class ForestRegressor(Regressor, BaseForest):
     ) -> dict[str, Any]:
         from sklearn.metrics import r2_score
 
+        metric = self.oob_score if callable(self.oob_score) else r2_score
         return {
-            "oob_score_": _score(
-                self.oob_score, r2_score, data.targets[is_scored], values[is_scored]
-            ),
+            "oob_score_": _score(metric, data.targets[is_scored], values[is_scored]),
             "oob_prediction_": values[:, 0] if values.shape[1] == 1 else values,
         }
 
@@ -99,6 +97,7 @@ class RandomForestClassifier(ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        regularize_levels: bool = True,
         missing: str = "learned",
         max_surrogates: int = 5,
         device: str = "auto",
@@ -134,6 +133,7 @@ class RandomForestRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        regularize_levels: bool = True,
         missing: str = "learned",
         max_surrogates: int = 5,
         device: str = "auto",

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from jtree.estimators.devices import host_table, on_host
+from jtree.devices import host_table, on_host
 from jtree.estimators.resources import count_threads
-from jtree.estimators.training import TrainingSet
+from jtree.growth.regularizing import refuse_too_many_levels
+from jtree.growth.training import TrainingSet
 from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.runtime.memory import require_memory
@@ -19,6 +20,11 @@ from jtree_kernels.table.columns import column_values
 
 def _is_real_valued(y: Any) -> bool:
     return np.asarray(y[:1]).dtype.kind == "f"
+
+
+def _check(data: TrainingSet) -> None:
+    refuse_too_many_levels(data)
+    data.check_sizes(data.weights)
 
 
 def _read_node_ids(node: Any, n_rows: int) -> Array:
@@ -61,6 +67,7 @@ def histogram(
     data = TrainingSet.read(X, y, sample_weight, labelled=not _is_real_valued(y), **options)
     if len(data.n_classes) > 1:
         raise ValueError(f"histogram takes one column of y, not {len(data.n_classes)}.")
+    _check(data)
     ids, sample = _read_node_ids(node, data.table.n_rows), data.sample(data.weights)
     n_nodes, n_bins = int(ids.max()) + 1, max(256, int(data.table.n_levels.max()) + 1)
     require_memory(
@@ -122,6 +129,7 @@ def split_scores(
     data = TrainingSet.read(X, y, sample_weight, labelled=True, **options)
     if len(data.n_classes) > 1:
         raise ValueError(f"split_scores takes one column of labels, not {len(data.n_classes)}.")
+    _check(data)
     sample, n_threads = data.sample(data.weights), count_threads(n_jobs)
     # At the root, setting the missing rows aside is all that the fractional policy does.
     rule = SplitRule("entropy", missing="surrogate", multiway=True)

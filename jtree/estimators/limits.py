@@ -34,6 +34,7 @@ GROWTH_CONSTRAINTS: dict[str, Any] = {
     "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
     "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
     "monotonic_cst": ["array-like", None],
+    "regularize_levels": ["boolean"],
     "missing": [StrOptions({"learned", "surrogate", "fractional"})],
     "max_surrogates": [Interval(Integral, 0, 255, closed="both")],
 }
@@ -63,3 +64,9 @@ def count_features(max_features: Any, n_features: int) -> int:
     if isinstance(max_features, str):
         return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_features)))
     return max(1, int(max_features * n_features))
+
+
+def count_inputs(max_features: Any, n_features: int, n_inputs: int) -> int:
+    """How many inputs a node draws, where each further order of a column's levels is one."""
+    takes_all = count_features(max_features, n_features) == n_features
+    return n_inputs if takes_all else count_features(max_features, n_inputs)

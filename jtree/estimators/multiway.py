@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -10,12 +11,15 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from jtree.devices import host_table
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier
 from jtree.estimators.cost_complexity import CostComplexityTree
-from jtree.estimators.devices import host_table
-from jtree.estimators.training import TrainingSet
+from jtree.growth.regularizing import find_identifiers
+from jtree.growth.training import TrainingSet
+from jtree.growth.weights import as_counts
 from jtree.pruning import error_based
+from jtree.table.names import select_columns
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Sample, SplitRule
 
@@ -82,6 +86,19 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
     ) -> None:
         self._keep_parameters(locals())
 
+    def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        data = super()._read_training_set(X, y, sample_weight)
+        schema, identifiers = data.schema, find_identifiers(data)
+        if identifiers:
+            listed = select_columns(self.categorical_features, len(schema.features), schema.names)
+            if cited := [schema.cite_column(each) for each in identifiers if each not in listed]:
+                raise ValueError(
+                    f"Column {', '.join(cited)} of X has a different level in most rows. ID3 would "
+                    "split on it first, and learn nothing about new rows. Drop it, use "
+                    "DecisionTreeClassifier, or list it in categorical_features to keep it."
+                )
+        return data
+
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
         return SplitRule(
             criterion="gini" if self.criterion == "gini" else "entropy",
@@ -128,6 +145,10 @@ class C45Classifier(MultiwayClassifier):
         verbose: bool | str = "auto",
     ) -> None:
         self._keep_parameters(locals())
+
+    def _weights(self, data: TrainingSet) -> Array | None:
+        """`min_leaf_weight` and the confidence limits count rows."""
+        return as_counts(super()._weights(replace(data, weights=as_counts(data.weights))))
 
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
         return SplitRule(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Integral
 from typing import Any, TypeVar
 
-import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
+from jtree.devices import host_table, on_host
 from jtree.estimators.base import BaseTree
 from jtree.estimators.cost_complexity import (
     ALPHA,
@@ -19,15 +18,15 @@ from jtree.estimators.cost_complexity import (
     is_clipped,
     recorded_risks,
 )
-from jtree.estimators.devices import host_table, on_host
 from jtree.estimators.resources import count_threads
+from jtree.prediction import inputs_for
 from jtree.pruning.cost_complexity import WeakestLinks
 from jtree.pruning.holdout import Holdout, Rows
 from jtree.pruning.merging import merge_agreeing_leaves
 from jtree.pruning.risks import squares_between_leaves
-from jtree.table import read_labels, read_targets, read_weights
+from jtree.table import read_targets, read_weights
+from jtree.table.labels import conform_labels
 from jtree.tree import Tree
-from jtree_kernels.contract import Array
 
 __all__ = ["merge_leaves", "prune_cost_complexity", "prune_early", "prune_reduced_error"]
 
@@ -134,37 +133,18 @@ def _links(model: BaseTree, risk: str) -> WeakestLinks:
 
 
 def _send_down(model: BaseTree, X: Any, y: Any, sample_weight: Any) -> Holdout:
-    table = host_table(model._read_table(X))
-    labelled = is_classifier(model)
-    if labelled:
-        targets, classes = read_labels(on_host(y), table.n_rows)
+    table = inputs_for(model.tree_.orders, host_table(model._read_table(X)))
+    if labelled := is_classifier(model):
+        classes = model.classes_ if model.n_outputs_ > 1 else [model.classes_]
+        targets = conform_labels(on_host(y), table.n_rows, classes)
     else:
         targets = read_targets(on_host(y), table.n_rows)
     if targets.shape[1] != model.n_outputs_:
         raise ValueError(
             f"y has {targets.shape[1]} outputs, but the model was fitted on {model.n_outputs_}."
         )
-    if labelled:
-        targets = _as_fitted_classes(model, targets, classes)
     weights = read_weights(on_host(sample_weight), table.n_rows)
     if not table.n_rows or (weights is not None and not weights.any()):
         raise ValueError("The validation set is empty: it has no row of positive weight.")
     rows = Rows.of(table, targets, weights, model.tree_, labelled)
     return Holdout(model.tree_, rows, count_threads(model.n_jobs))
-
-
-def _as_fitted_classes(model: BaseTree, targets: Array, classes: list[Array]) -> Array:
-    """Renumber labels as the model does, by value; -1 for those that it never saw."""
-    fitted_classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
-    outputs = []
-    for labels, found, fitted in zip(targets.T, classes, fitted_classes, strict=True):
-        numbers = {label: number for number, label in enumerate(fitted)}
-        renumbered = np.array([numbers.get(label, -1) for label in found])
-        if (renumbered < 0).all():
-            warnings.warn(
-                f"No label of y, such as {found[:3].tolist()}, is among the model's classes, such "
-                f"as {fitted[:3].tolist()}: every row counts as an error.",
-                stacklevel=4,
-            )
-        outputs.append(renumbered[labels])
-    return np.stack(outputs, axis=1)

@@ -14,13 +14,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jtree.level_orders import LevelOrder, LevelOrders
 from jtree.table import Feature, Schema
 from jtree.tree import Tree
 from jtree_kernels.contract import LEVEL, NODE, SURROGATE, Array, TreeArrays
 
 State = dict[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORED_RECORDS = {
     "node": np.dtype(
         [
@@ -66,7 +67,7 @@ class StatefulEstimator(BaseEstimator):
 
     def __setstate__(self, state: State) -> None:
         check_version(state["version"], "This pickle")
-        self.__dict__.update(_attributes_from(type(self), state))
+        self.__dict__.update(_attributes_from(type(self), migrated(state, state["version"])))
 
     # Copies stay in this process, so they need no conversion and can share the immutable tree.
 
@@ -95,7 +96,28 @@ def default_parameters(estimator: type) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
+def migrated(state: State, version: int) -> State:
+    """The state of an earlier version as today's would hold the same model."""
+    if version == 1:
+        state["level_orders"] = [[]]
+        for model in state, *state.get("trees", ()):
+            if "schema" in state and "missing" in model["parameters"]:  # a fitted CART or forest
+                model["parameters"]["regularize_levels"] = False
+            if "tree" in model:
+                model["tree"]["orders"] = 0
+        if "trees" in state:
+            state["attributes"]["_digest"] = None
+    return state
+
+
 def state_of(model: Any) -> State:
+    orders: dict[int, tuple[int, LevelOrders]] = {}  # by identity: each with its number
+    state = _own_state(model, orders)
+    listed = [[order._asdict() for order in each] for _, each in orders.values()]
+    return {**state, "level_orders": listed}
+
+
+def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
     attributes = dict(vars(model))
     names = [name for name in default_parameters(model.__class__) if name in attributes]
     state: State = {
@@ -105,42 +127,63 @@ def state_of(model: Any) -> State:
     if "schema_" in attributes:
         state["schema"] = _schema_state(attributes.pop("schema_"))
     if "tree_" in attributes:
-        state["tree"] = _tree_state(attributes.pop("tree_"))
+        state["tree"] = _tree_state(attributes.pop("tree_"), orders)
     if "estimators_" in attributes:
-        state["trees"] = [_member_state(tree, model) for tree in attributes.pop("estimators_")]
+        members = [_without_shared(tree, model) for tree in attributes.pop("estimators_")]
+        state["trees"] = [{**_own_state(tree, orders), "shared": names} for tree, names in members]
     return {**state, "attributes": attributes}
 
 
-def model_from(state: State, forest: dict[str, Any] | None = None) -> Any:
+def model_from(state: State) -> Any:
     """The inverse of `state_of`. It trusts the state: `jtree.load` checks the result."""
-    model = object.__new__(state["estimator"])
-    vars(model).update(_attributes_from(state["estimator"], state))
-    if forest is not None:
-        vars(model).update((name, forest[name]) for name in state["shared"])
+    return _model(state["estimator"], _attributes_from(state["estimator"], state))
+
+
+def _model(estimator: type, attributes: dict[str, Any]) -> Any:
+    model: Any = object.__new__(estimator)
+    vars(model).update(attributes)
     return model
 
 
 def _attributes_from(estimator: type, state: State) -> dict[str, Any]:
+    orders = {
+        number: tuple(LevelOrder(**order) for order in each)
+        for number, each in enumerate(state["level_orders"])
+    }
+    attributes = _own_attributes(estimator, state, orders)
+    if "trees" in state:
+        attributes["estimators_"] = [
+            _model(
+                tree["estimator"],
+                _own_attributes(tree["estimator"], tree, orders)
+                | {name: attributes[name] for name in tree["shared"]},
+            )
+            for tree in state["trees"]
+        ]
+    return attributes
+
+
+def _own_attributes(
+    estimator: type, state: State, orders: dict[int, LevelOrders]
+) -> dict[str, Any]:
     # A parameter that is newer than the state takes its default.
     attributes = {**default_parameters(estimator), **state["parameters"], **state["attributes"]}
     if "schema" in state:
         attributes["schema_"] = _schema_from(state["schema"])
     if "tree" in state:
-        attributes["tree_"] = _tree_from(state["tree"])
-    if "trees" in state:
-        attributes["estimators_"] = [model_from(tree, attributes) for tree in state["trees"]]
+        attributes["tree_"] = _tree_from(state["tree"], orders)
     return attributes
 
 
-def _member_state(tree: StatefulEstimator, forest: StatefulEstimator) -> State:
-    """A tree's state without what its forest already holds."""
+def _without_shared(tree: Any, forest: StatefulEstimator) -> tuple[Any, list[str]]:
+    """A copy of a tree without what its forest already holds, and the names of that."""
     tree, common = copy.copy(tree), vars(forest)
     own = tree.__dict__
     shared = [name for name in _SHARED_WITH_TREES if name in own and name in common]
     shared = [name for name in shared if _is_same(own[name], common[name])]
     for name in shared:
         del own[name]
-    return {**state_of(tree), "shared": shared}
+    return tree, shared
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -160,6 +203,7 @@ def _schema_state(schema: Schema) -> State:
             "unit": feature.unit,
             "time_zone": feature.time_zone,
             "is_empty": feature.is_empty,
+            "is_regularized": feature.is_regularized,
         }
         for feature in schema.features
     ]
@@ -169,10 +213,7 @@ def _schema_state(schema: Schema) -> State:
 
 def _schema_from(state: State) -> Schema:
     features = tuple(
-        Feature(
-            each["kind"], tuple(each["levels"]), each["unit"], each["time_zone"], each["is_empty"]
-        )
-        for each in state["features"]
+        Feature(**{**each, "levels": tuple(each["levels"])}) for each in state["features"]
     )
     names, headings = (
         None if state[key] is None else tuple(state[key]) for key in ("names", "headings")
@@ -194,11 +235,12 @@ def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:
     return relaid
 
 
-def _tree_state(tree: Tree) -> State:
+def _tree_state(tree: Tree, orders: dict[int, tuple[int, LevelOrders]]) -> State:
     nodes, values, levels, surrogates = tree.arrays
     return {
         "n_features": int(tree.n_features),
         "n_classes": tree.n_classes.tolist(),
+        "orders": orders.setdefault(id(tree.orders), (len(orders), tree.orders))[0],
         "nodes": _relaid(nodes, NODE, STORED_RECORDS["node"]),
         "values": values,
         "levels": _relaid(levels, LEVEL, STORED_RECORDS["level"]),
@@ -206,11 +248,11 @@ def _tree_state(tree: Tree) -> State:
     }
 
 
-def _tree_from(state: State) -> Tree:
+def _tree_from(state: State, orders: dict[int, LevelOrders]) -> Tree:
     arrays = TreeArrays(
         _relaid(state["nodes"], STORED_RECORDS["node"], NODE),
         np.ascontiguousarray(state["values"], np.float64),
         _relaid(state["levels"], STORED_RECORDS["level"], LEVEL),
         _relaid(state["surrogates"], STORED_RECORDS["surrogate"], SURROGATE),
     )
-    return Tree(arrays, state["n_features"], state["n_classes"])
+    return Tree(arrays, state["n_features"], state["n_classes"], orders[state["orders"]])

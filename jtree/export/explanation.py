@@ -11,10 +11,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from jtree.estimators.devices import host_table, prediction_table
+from jtree.devices import host_table, prediction_table
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
 from jtree.export.wording import Wording, percent
+from jtree.prediction import inputs_for
 from jtree.table.names import in_column_order
 from jtree_kernels.contract import Array, Table
 from jtree_kernels.trees.explanation import NO_TEST, OWN_TEST, trace_row
@@ -63,7 +64,12 @@ def explain(
     """
     words = Wording(model, "explain", feature_names, class_names, _DECIMALS)
     tree = words.tree
-    cells, visits, deciders = trace_row(tree.arrays, _read_row(model, row))
+    table = _read_row(model, row)
+    cells, visits, deciders = trace_row(tree.arrays, inputs_for(tree.orders, table))
+    cells = cells[: table.n_features]
+    for order in tree.orders:  # the level, in place of its score
+        code = table.cells[order.column][0]
+        cells[order.column] = code if code >= 0 else np.nan
     value = np.zeros_like(tree.value[0])
     moves = np.zeros((len(cells), *value.shape))
     steps, lines = [], []
@@ -122,16 +128,18 @@ def _step(
     child = node - split.children.start
     test = (split.tests if decider < 0 else split.surrogates[decider])[child]
     cell = float(cells[test.feature])
+    is_new = _is_new_level(words, test.feature, cell)
     # Rounding must not make the printed value seem to fail the printed test.
     bounds = [words.number(bound) for bound in (test.above, test.at_most) if bound is not None]
     if words.number(cell) in bounds:
         words = copy.copy(words)
         words.decimals = None
     condition = words.condition(test)
-    names_value = len(test.levels or ()) == 1 or words.features[test.feature].kind == "boolean"
+    is_boolean = words.features[test.feature].kind == "boolean"
+    names_value = is_boolean or (len(test.levels or ()) == 1 and not test.negated)
     passed = condition
     if decider != NO_TEST and not names_value:
-        passed += f" (it is {words.value(test.feature, cell)})"
+        passed += f" (it is {'new' if is_new else words.value(test.feature, cell)})"
     how: Any
     if decider == OWN_TEST:
         how, text = "test", passed
@@ -146,16 +154,23 @@ def _step(
     else:
         how, text = "missing", _why_unplaced(words, cells, split)
         text += "" if test.admits_no_value else f"; such rows go with {condition}"
-    value = None if math.isnan(cell) else users_value(words.features[test.feature], cell)
+    value = None if is_new or math.isnan(cell) else users_value(words.features[test.feature], cell)
     return test.feature, Step(parent, node, how, words.names[test.feature], value, share, text)
+
+
+def _is_new_level(words: Wording, feature: int, cell: float) -> bool:
+    return words.features[feature].is_regularized and cell == len(words.features[feature].levels)
 
 
 def _why_unplaced(words: Wording, cells: Array, split: Split) -> str:
     name, cell = words.name(split.feature), cells[split.feature]
+    if _is_new_level(words, split.feature, cell):
+        return f"{name} is new"
     if not math.isnan(cell):
         return f"{name} is {words.value(split.feature, cell)}, which no training row here had"
-    has_levels = bool(words.features[split.feature].levels)
-    return f"{name} is missing or new" if has_levels else f"{name} is missing"
+    feature = words.features[split.feature]
+    may_be_new = feature.levels and not feature.is_regularized
+    return f"{name} is missing or new" if may_be_new else f"{name} is missing"
 
 
 def _shaped(words: Wording, values: Array) -> Any:

@@ -104,7 +104,7 @@ def _refuse_inexpressible(model: Any, complete_rows: bool, place: str) -> None:
     remedy = "For use on rows without missing values, pass complete_rows=True."
     obstacles = [
         (
-            (nodes["kind"] > THRESHOLD) | ~is_number[nodes["feature"]],
+            (nodes["kind"] > THRESHOLD) | ~is_number[tree.column_of_input[nodes["feature"]]],
             "only splits on numbers convert, and this is a {kind} column. Encode the column as "
             "numbers and fit again.",
         ),

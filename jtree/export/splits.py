@@ -6,9 +6,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from jtree.estimators.base import BaseTree, TableEstimator
 from jtree.tree import Tree
-from jtree_kernels.contract import EVERY_CHILD, LEAF, MULTIWAY, THRESHOLD, Record
+from jtree_kernels.contract import EVERY_CHILD, LEAF, MULTIWAY, THRESHOLD, Array, Record
 
 # Whether a row that lacks the value meets a condition. Two conditions together give the earlier.
 Missing = Literal["no", "surrogate", "fraction", "yes"]
@@ -23,7 +25,7 @@ class Condition:
     above: float | None = None
     at_most: float | None = None
     levels: frozenset[int] | None = None  # None for a feature that is split by order
-    negated: bool = False  # every level but those
+    negated: bool = False  # every level but those, new ones too
     missing: Missing = "no"
 
     @property
@@ -64,7 +66,8 @@ class Split(NamedTuple):
         if test.levels is None:
             return replace(test, missing="yes")
         # Levels that no training row brought here go with the missing values.
-        return replace(self.tests[1 - child], negated=True, missing="yes")
+        other = self.tests[1 - child]
+        return replace(other, negated=not other.negated, missing="yes")
 
 
 def single_tree(model: Any, caller: str) -> Tree:
@@ -98,14 +101,14 @@ def count_descendants(tree: Tree, index: int) -> int:
 def split_at(tree: Tree, index: int) -> Split:
     """The split of an inner node."""
     node, children = tree.nodes[index], children_of(tree, index)
-    feature, missing_child = int(node["feature"]), int(node["missing_child"])
+    feature, missing_child = int(tree.column_of_input[node["feature"]]), int(node["missing_child"])
     if node["kind"] == MULTIWAY:
         tests = tuple(Condition(feature, levels=frozenset([k])) for k in range(len(children)))
     else:
-        tests = _two_sides(tree, node)
+        tests = _two_sides(tree, index, node)
     start = int(node["surrogates_start"])
     surrogates = tuple(
-        _two_sides(tree, surrogate)[:: -1 if surrogate["flipped"] else 1]
+        _two_sides(tree, index, surrogate)[:: -1 if surrogate["flipped"] else 1]
         for surrogate in tree.arrays.surrogates[start : start + int(node["n_surrogates"])]
     )
     if missing_child != EVERY_CHILD:
@@ -114,8 +117,40 @@ def split_at(tree: Tree, index: int) -> Split:
     return Split(feature, children, tests, surrogates, None, shares.tolist())
 
 
-def _two_sides(tree: Tree, test: Record) -> tuple[Condition, ...]:
+def _levels_reaching(tree: Tree, index: int, column: int, n_levels: int) -> Array:
+    """Which levels of a regularised column, and last a new one, no test above a node turns away."""
+    reaches = np.ones(n_levels + 1, np.bool_)
+    while index:
+        child, index = index, tree.parents[index]
+        node = tree.nodes[index]
+        order = tree.order_of_input.get(int(node["feature"]))
+        if order is not None and order.column == column:
+            reaches &= ~order.sides(node["threshold"])[int(child == node["first_child"])]
+    return reaches
+
+
+def _sides_of_order(tree: Tree, index: int, test: Record) -> tuple[Condition, ...]:
+    """A threshold on scores as sets of levels. Only levels that can reach the node are listed."""
+    order = tree.order_of_input[int(test["feature"])]
+    sides = order.sides(test["threshold"])
+    sides &= _levels_reaching(tree, index, order.column, len(order.scores) - 2)
+
+    def listing(child: int) -> Condition:
+        return Condition(order.column, levels=frozenset(sides[child].nonzero()[0].tolist()))
+
+    if math.isnan(order.of_new_level):  # it counts as missing, as in a subset
+        return listing(0), listing(1)
+    # No list can hold a new level, so its side is "not in" the other's. Else list the fewer.
+    listed = int(sides[:, -1].argmin() if sides[:, -1].any() else sides.sum(axis=1).argmin())
+    named = listing(listed)
+    return (named, replace(named, negated=True))[:: -1 if listed else 1]
+
+
+def _two_sides(tree: Tree, index: int, test: Record) -> tuple[Condition, ...]:
+    """Of a node's own test or one of its surrogates."""
     feature = int(test["feature"])
+    if feature in tree.order_of_input:
+        return _sides_of_order(tree, index, test)
     if test["kind"] == THRESHOLD:
         threshold = float(test["threshold"])
         at_most = None if threshold == math.inf else threshold

@@ -86,7 +86,8 @@ class _Writer:
     def __init__(self, model: Any, sql: Dialect, names: list[str]) -> None:
         self.tree, self.sql, features = model.tree_, sql, model.schema_.features
         nodes, surrogates = self.tree.nodes, self.tree.arrays.surrogates
-        used = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"]).tolist()
+        inputs = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"])
+        used = np.unique(self.tree.column_of_input[inputs]).tolist()
         self.columns = {k: sql_column(sql, names[k], features[k]) for k in used}
         identities = Counter(map(sql.identity, names))
         for feature in used:
@@ -103,6 +104,8 @@ class _Writer:
         """True where the split's own test picks a child."""
         if split.tests[0].levels is None:
             return self._test(Condition(split.feature))
+        if any(test.negated for test in split.tests):
+            return self._test(Condition(split.feature, levels=frozenset(), negated=True))
         levels = frozenset().union(*(test.levels or () for test in split.tests))
         return self._test(Condition(split.feature, levels=levels))
 

@@ -124,9 +124,13 @@ class _Levels(SqlColumn):
     def _test(self, side: Condition) -> str:
         positions = self._positions(side)
         tests = [test for test in self._by_value(positions) + self._by_time(positions) if test]
-        if len(tests) > 1:
-            return f"({' OR '.join(tests)})"
-        return tests[0] if tests else self.sql.false
+        is_listed = f"({' OR '.join(tests)})" if len(tests) > 1 else "".join(tests)
+        if not side.negated:
+            return is_listed or self.sql.false
+        is_known = f"{self.name} IS NOT NULL"
+        if not self._has_text and self.sql.has_types:  # a column of floats may hold NaN
+            is_known = f"lower(CAST({self.name} AS text)) NOT IN ('nan', '-nan')"
+        return f"{is_known} AND ({is_listed}) IS NOT {self.sql.true}" if tests else is_known
 
     def _by_value(self, positions: list[int]) -> list[str]:
         sql, name = self.sql, self.name

@@ -121,15 +121,18 @@ class Wording:
     def levels_of(self, condition: Condition) -> tuple[list[int], bool]:
         """The shorter of the levels that meet a condition and those that don't (then True)."""
         levels = condition.levels or frozenset()
-        n_levels = len(self.features[condition.feature].levels)
-        if condition.negated and n_levels <= 2 * len(levels):
+        feature = self.features[condition.feature]
+        n_levels = len(feature.levels)
+        # Where a new level is not a missing one, only "not in" can include it.
+        if condition.negated and n_levels <= 2 * len(levels) and not feature.is_regularized:
             return [level for level in range(n_levels) if level not in levels], False
         return sorted(levels), condition.negated
 
     def condition(self, condition: Condition) -> str:
         name, test = self.name(condition.feature), self._test(condition)
-        if test is None:
-            return f"{name} is missing"
+        if test is None:  # scores from all rows may leave no level where training rows went
+            is_closed = condition.levels is not None and condition.missing == "no"
+            return f"{name} in {{}}" if is_closed else f"{name} is missing"
         return f"{test} or missing" if condition.missing == "yes" else test
 
     def _test(self, condition: Condition) -> str | None:
@@ -171,6 +174,7 @@ class Wording:
         has_others = len(split.tests) == 2 and 0 < n_placed < len(
             self.features[split.feature].levels
         )
+        has_others &= not any(test.negated for test in split.tests[:2])
         missing = "missing or other" if has_others else "missing"
         if condition.missing == "fraction":
             share = split.shares[child]

@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from jtree.estimators.base import BaseTree
+from jtree.level_orders import LevelOrder
 from jtree.table.schema import Feature, Kind, Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import MAX_LEVELS, MAX_ROWS, Array
+from jtree_kernels.contract import MAX_LEVELS, MAX_ROWS, MULTIWAY, Array
 from jtree_kernels.trees.verification import find_fault
 
 
@@ -53,9 +54,12 @@ def _check_draws(forest: Any) -> None:
     """What `estimators_samples_` draws the bootstraps from again."""
     n_rows, n_draws, weights = forest._n_rows, forest._n_draws, forest._draw_weights
     require(
-        all(isinstance(count, int | np.integer) for count in (n_rows, n_draws))
+        isinstance(n_rows, int | np.integer)
         and 0 < n_rows <= MAX_ROWS
-        and 0 <= n_draws <= MAX_ROWS
+        and (
+            n_draws is None or (isinstance(n_draws, int | np.integer) and 0 <= n_draws <= MAX_ROWS)
+        )
+        and isinstance(forest._digest, int | None)
         and (weights is None or (weights.dtype == np.float64 and weights.shape == (n_rows,))),
         "the forest's record of its bootstrap does not fit together",
     )
@@ -77,7 +81,8 @@ def _check_schema(schema: Schema) -> None:
 
 def _is_valid(feature: Feature) -> bool:
     units = ("s", "ms", "us", "ns") if feature.kind in ("datetime", "duration") else (None,)
-    most_levels = {"category": MAX_LEVELS, "ordinal": math.inf}.get(feature.kind, 0)
+    most_listed = math.inf if feature.is_regularized else MAX_LEVELS
+    most_levels = {"category": most_listed, "ordinal": math.inf}.get(feature.kind, 0)
     return (
         feature.kind in get_args(Kind)
         and feature.unit in units
@@ -85,7 +90,9 @@ def _is_valid(feature: Feature) -> bool:
         and isinstance(feature.is_empty, bool)
         and all(isinstance(level, str | int | float) and level == level for level in feature.levels)
         and len(set(feature.levels)) == len(feature.levels) <= most_levels
-        and (bool(feature.levels) or feature.kind != "category")
+        and (bool(feature.levels) or feature.is_empty or feature.kind != "category")
+        and isinstance(feature.is_regularized, bool)
+        and (not feature.is_regularized or (feature.kind == "category" and not feature.is_empty))
     )
 
 
@@ -123,6 +130,17 @@ def _check_attributes(model: Any) -> list[int]:
     return n_classes
 
 
+def _suits(order: LevelOrder, features: tuple[Feature, ...]) -> bool:
+    column, scores = order
+    return (
+        type(column) is int
+        and 0 <= column < len(features)
+        and features[column].is_regularized
+        and (scores.dtype, scores.shape) == (np.float32, (len(features[column].levels) + 2,))
+        and bool(np.isnan(scores[-1]))
+    )
+
+
 def _check_tree(model: BaseTree, n_levels: Array, n_classes: list[int], name: str) -> None:
     tree = model.tree_
     require(isinstance(tree, Tree) and tree.node_count, f"{name} has no nodes")
@@ -135,6 +153,20 @@ def _check_tree(model: BaseTree, n_levels: Array, n_classes: list[int], name: st
         and tree.n_features == len(n_levels)
         and tree.n_classes.tolist() == (n_classes or [1] * model.n_outputs_),
         f"{name} does not have the model's features and classes",
+    )
+    features = model.schema_.features
+    require(
+        all(_suits(order, features) for order in tree.orders),
+        f"{name} has an order of levels that does not suit its column",
+    )
+    n_levels = n_levels.take(tree.column_of_input)
+    n_levels[list(tree.order_of_input)] = 0
+    # A branch per level has none for a new one, which a regularised column tells apart.
+    multiway = tree.nodes["feature"][tree.nodes["kind"] == MULTIWAY]
+    is_regularized = [feature.is_regularized for feature in features]
+    require(
+        not np.isin(multiway, np.flatnonzero(is_regularized)).any(),
+        f"{name} has a branch per level of a regularised column",
     )
     fault = find_fault(tree.arrays, n_levels, np.array(n_classes, np.intp))
     require(fault is None, f"in {name}, {fault}")

@@ -29,6 +29,7 @@ from jtree.estimators.state import (
     State,
     check_version,
     default_parameters,
+    migrated,
     model_from,
     state_of,
 )
@@ -75,7 +76,7 @@ def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked."""
-    text, data = _read_parts(path)
+    version, text, data = _read_parts(path)
     decoder = Decoder(data)
     try:
         state = json.loads(text.decode(), object_hook=decoder.decode)
@@ -83,7 +84,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         for each in [state, *state.get("trees", ())]:
             _resolve_estimator(each)
             require(each is state or "trees" not in each, "a tree holds other trees")
-        model = model_from(state)
+        model = model_from(migrated(state, version))
         check_model(model)
     except ValueError as error:
         raise ValueError(f"{path} is inconsistent: {error}") from error
@@ -103,6 +104,16 @@ def _name_of(estimator: type) -> str:
     return estimator.__name__
 
 
+def _leave_out(attributes: dict[str, Any]) -> None:
+    # Requests for metadata routing configure a pipeline; they are no part of the model.
+    attributes.pop("_metadata_request", None)
+    # A file is made to be handed on, and what is known of each training row can reveal its label.
+    attributes.pop("oob_prediction_", None)
+    attributes.pop("oob_decision_function_", None)
+    if attributes.get("_draw_weights") is not None:
+        attributes.update(_draw_weights=None, _n_draws=None)
+
+
 def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
     def encode(name: str, value: Any, remedy: str) -> Any:
         try:
@@ -113,8 +124,7 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
                 "model."
             ) from None
 
-    # Requests for metadata routing configure a pipeline; they are no part of the model.
-    state["attributes"].pop("_metadata_request", None)
+    _leave_out(state["attributes"])
     document: dict[str, Any] = {"estimator": _name_of(state.pop("estimator"))}
     for part, content in state.items():
         if part == "trees":
@@ -165,8 +175,8 @@ def _replace_file(path: str | os.PathLike[str], chunks: Iterable[Any]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read_parts(path: str | os.PathLike[str]) -> tuple[bytes, Array]:
-    """The JSON and the arrays' bytes. No size is believed beyond the file's own."""
+def _read_parts(path: str | os.PathLike[str]) -> tuple[int, bytes, Array]:
+    """The version, the JSON and the arrays' bytes. No size is believed beyond the file's own."""
     with open(path, "rb") as file:
         header = file.read(_HEADER.size)
         if not _MAGIC.startswith(header[: len(_MAGIC)]):
@@ -184,4 +194,4 @@ def _read_parts(path: str | os.PathLike[str]) -> tuple[bytes, Array]:
         checksum = zlib.crc32(data.data, zlib.crc32(header + text))
         if version == 0 or file.read() != _CHECKSUM.pack(checksum):
             raise ValueError(f"{path} is corrupt: its checksum or version is wrong.")
-    return text, data
+    return version, text, data

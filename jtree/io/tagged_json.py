@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from jtree.estimators.state import STORED_RECORDS
+from jtree.table.times import zone_name
 from jtree_kernels.contract import Array
 
 TAG = "$"
@@ -82,6 +83,18 @@ def _splitter_parts(splitter: Any) -> list[Any]:
     return [type(splitter).__name__, arguments]
 
 
+def _pandas() -> Any:
+    import pandas
+
+    return pandas
+
+
+def _timestamp_from(parts: list[Any]) -> Any:
+    moment, zone = parts
+    stamp = _pandas().Timestamp(moment)
+    return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
+
+
 def _objects_from(items: list[Any]) -> Array:
     return np.fromiter(items, object, len(items))
 
@@ -104,8 +117,23 @@ _TYPES: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     ),
     np.random.RandomState: ("random_state", _random_state_parts, _random_state_from),
 }
+# Labels that a categorical y holds, as `pd.cut` makes. By name, since pandas is optional.
+_PANDAS_TYPES: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "Interval": (
+        "interval",
+        lambda i: [i.left, i.right, i.closed],
+        lambda p: _pandas().Interval(*p),
+    ),
+    "Timestamp": ("timestamp", lambda t: [t.asm8, zone_name(t.tz)], _timestamp_from),
+    "Timedelta": ("span", lambda span: span.asm8, lambda span: _pandas().Timedelta(span)),
+    "Period": (
+        "period",
+        lambda period: [period.ordinal, period.freqstr],
+        lambda parts: _pandas().Period(ordinal=parts[0], freq=parts[1]),
+    ),
+}
 _READERS: dict[str, Callable[[Any], Any]] = {
-    **{tag: read for tag, _, read in _TYPES.values()},
+    **{tag: read for tag, _, read in (*_TYPES.values(), *_PANDAS_TYPES.values())},
     "dict": dict,
     "objects": _objects_from,
     "strings": lambda items: _objects_from(items).astype(np.dtypes.StringDType()),
@@ -128,8 +156,9 @@ class Encoder:
             return value
         if kind in (list, range):
             return [self.encode(item) for item in value]
-        if kind in _TYPES:
-            tag, simplify, _ = _TYPES[kind]
+        is_pandas = kind.__module__.partition(".")[0] == "pandas"
+        if known := _PANDAS_TYPES.get(kind.__name__) if is_pandas else _TYPES.get(kind):
+            tag, simplify, _ = known
             return self._tagged(tag, simplify(value))
         if isinstance(value, Mapping):
             if all(type(key) is str and key != TAG for key in value):

@@ -42,4 +42,4 @@ def replace_and_raise(tree: Tree, confidence: float, table: Table, sample: Sampl
     shares /= np.where(is_empty, 1, nodes["weight"])[:, None]
     nodes["impurity"] = entr(shares).sum(axis=1) / np.log(2)
     shares[is_empty] = shares[find_parents(nodes)[is_empty]]
-    return Tree(pruned, tree.n_features, tree.n_classes)
+    return tree.with_arrays(pruned)

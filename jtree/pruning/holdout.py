@@ -15,7 +15,6 @@ from jtree_kernels.runtime.threads import share_ranges
 from jtree_kernels.table.columns import locate_columns
 from jtree_kernels.trees.pruning import losses
 from jtree_kernels.trees.pruning.losses import N_MOMENTS, SHARED, Truth
-from jtree_kernels.trees.pruning.sweeps import find_parents
 from jtree_kernels.trees.pruning.validation import SharedRows, judge_splits
 from jtree_kernels.trees.routing import STEP
 
@@ -44,12 +43,18 @@ class Rows(NamedTuple):
             residuals = np.abs(targets - tree.arrays.values[0])
             scale /= _power_of_two_near(residuals.max(where=weights[:, None] > 0, initial=0.0))
         n_classes = tree.max_n_classes if labelled else 0
-        truth = Truth(targets.astype(np.float64, "C"), weights / weight_unit, n_classes, scale)
+        truth = Truth(
+            targets.astype(np.float64, "C"), weights / weight_unit, n_classes, scale, True
+        )
         return cls(table, truth, weight_unit)
 
     @property
     def loss_unit(self) -> float:
         return self.truth.scale**-2
+
+    def by_probabilities(self) -> Rows:
+        """The same rows under the Brier loss, in place of misclassification."""
+        return self._replace(truth=self.truth._replace(by_vote=False))
 
     def take(self, rows: Array) -> Rows:
         cells = self.table.cells
@@ -68,7 +73,7 @@ class Holdout:
         is_weighty = rows.truth.weights > 0
         self._tree, self._n_threads = tree, n_threads
         self._rows = rows if is_weighty.all() else rows.take(np.flatnonzero(is_weighty))
-        self._parents = find_parents(tree.nodes)
+        self._parents = tree.parents
         self._leaves = self._find_leaves(self._rows.table)
         self._shared = self._rows.take(np.flatnonzero(self._leaves == SHARED))
 
@@ -90,9 +95,15 @@ class Holdout:
         # In order of leaf, one row's way up is still in the cache for the next.
         keys = np.sort(self._leaves << 32 | np.arange(len(self._leaves)))
         truth = _take(self._rows.truth, keys & 0xFFFFFFFF)
-        answers = tree.votes.astype(np.float64) if truth.n_classes else tree.arrays.values.copy()
+        answers = tree.arrays.values.copy()
+        if truth.n_classes:
+            answers = (
+                tree.votes.astype(np.float64) if truth.by_vote else (tree.value**2).sum(axis=2)
+            )
         moments = np.zeros((tree.node_count, N_MOMENTS))
-        losses.sum_node_losses(truth, keys >> 32, self._parents, answers, moments)
+        losses.sum_node_losses(
+            truth, keys >> 32, self._parents, tree.arrays.values, answers, moments
+        )
         return moments
 
     def node_losses(self) -> Array:
@@ -169,4 +180,4 @@ def routed_as_in_training(tree: Tree) -> Tree:
     """
     nodes = tree.nodes.copy()
     nodes["missing_child"] = nodes["known_majority"]
-    return Tree(tree.arrays._replace(nodes=nodes), tree.n_features, tree.n_classes)
+    return tree.with_arrays(tree.arrays._replace(nodes=nodes))

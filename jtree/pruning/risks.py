@@ -6,7 +6,7 @@ import numpy as np
 
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.trees.pruning.sweeps import find_parents, subtree_totals
+from jtree_kernels.trees.pruning.sweeps import subtree_totals
 
 
 def impurities(tree: Tree) -> Array:
@@ -23,6 +23,6 @@ def misclassified(tree: Tree) -> Array:
 
 def squares_between_leaves(tree: Tree) -> Array:
     """For a tree of means: the squared error, less the part within leaves, which no cut changes."""
-    parents, means = find_parents(tree.nodes)[1:], tree.arrays.values
+    parents, means = tree.parents[1:], tree.arrays.values
     squares = tree.weighted_n_node_samples[1:] * ((means[1:] - means[parents]) ** 2).mean(axis=1)
     return subtree_totals(tree.nodes, np.bincount(parents, squares, tree.node_count))

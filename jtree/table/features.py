@@ -78,12 +78,7 @@ def _is_ready(column: Column) -> bool:
     return is_plain and column.values.dtype in NATIVE_DTYPES
 
 
-def _read_column(column: Column, is_listed: bool, selection: Any) -> tuple[Cells, Feature]:
-    allows_levels = selection is not None
-    if column.declared and not is_listed and not isinstance(selection, str):
-        by_value = typed(column)  # as in scikit-learn, a list or None overrules a dtype of numbers
-        if by_value.dictionary is None and by_value.values.dtype.kind in "biuf":
-            column = by_value
+def _read_column(column: Column, is_listed: bool, allows_levels: bool) -> tuple[Cells, Feature]:
     if not is_listed and _is_ready(column):
         return (column.values, False), _EMPTY if _is_empty(column) else _NUMBER
     if column.declared == "ordinal" and not is_listed:
@@ -116,16 +111,15 @@ def _grid_features(grid: Array) -> tuple[Feature, ...]:
 
 def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     """A training table and its schema."""
-    source = _open(X, keep_types=not isinstance(categorical_features, str | None))
+    allows_levels = categorical_features is not None
+    source = _open(X, keep_types=allows_levels and not isinstance(categorical_features, str))
     names = read_names(source.headings)
     listed = select_columns(categorical_features, source.shape[1], source.headings)
     if source.grid is not None and not listed:
         table, features = Table.of_numbers(readable(source.grid)), _grid_features(source.grid)
     else:
         columns, features = zip(
-            *source.read(
-                "X", lambda column, i: _read_column(column, i in listed, categorical_features)
-            ),
+            *source.read("X", lambda column, i: _read_column(column, i in listed, allows_levels)),
             strict=True,
         )
         table = _table(list(columns), features)

@@ -20,7 +20,7 @@ from jtree import (
     explain,
     prune_reduced_error,
 )
-from jtree.estimators.devices import on_host
+from jtree.devices import on_host
 from jtree_kernels.contract import Sample, SplitRule, Table
 from jtree_kernels.cuda import columns, device, growth
 from jtree_kernels.cuda.backend import CudaBackend
@@ -131,6 +131,23 @@ def test_dlpack_is_used_on_the_current_stream(cupy):  # noqa: F811
         predicted = model.predict(tensor)
     assert tensor.streams == [stream.ptr] * 2
     np.testing.assert_array_equal(predicted.get(), fit().predict(X))
+
+
+@pytest.mark.parametrize("refusal", [BufferError, ValueError])  # JAX's, now and formerly
+def test_an_array_sharded_over_several_devices_is_gathered(refusal):
+    class Sharded:
+        def __init__(self, array):
+            self._array, self.shape = array, array.shape
+
+        def __dlpack_device__(self):
+            raise refusal("__dlpack__ only supported for unsharded arrays.")
+
+        def __array__(self, dtype=None, copy=None):
+            return self._array
+
+    model = fit(Sharded(X), Sharded(Y), Sharded(np.ones(len(Y))))
+    assert model.device_ == "cpu"
+    np.testing.assert_array_equal(model.predict(Sharded(X)), fit().predict(X))
 
 
 def test_bad_device_arrays_get_the_hosts_errors(cupy):  # noqa: F811
@@ -331,12 +348,12 @@ def test_cupys_default_pool_is_told_from_a_users_allocator():
 
 
 @emulated
-@pytest.mark.parametrize("layout", ["by columns", "sliced", "reversed"])
+@pytest.mark.parametrize("layout", ["by columns", "sliced", "reversed", "float16", "uint64"])
 def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
     with emulated_gpus() as machine, mock.patch.object(columns, "_MOST_PACKED", 256):
         on_gpu = LAYOUTS[layout](load_cupy().asarray)
-        machine.memory = machine.in_use[0] + (layout != "by columns") * 256
-        assert_same_bits(fit(on_gpu, device="cpu"), fit())
+        machine.memory = machine.in_use[0] + (layout in ("sliced", "reversed")) * 256
+        assert_same_bits(fit(on_gpu, device="cpu"), fit(LAYOUTS[layout](np.asarray)))
 
 
 @emulated

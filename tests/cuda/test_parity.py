@@ -59,6 +59,7 @@ def random_problem(case, seed, n_rows, options):
     model = (DecisionTreeRegressor if is_regression else DecisionTreeClassifier)(
         criterion=criterion, missing=missing, categorical_features=categorical or None, **options
     )
+    model.set_params(regularize_levels=False)
     return model, X, y, random_weights(rng, n_rows) if weighted else None
 
 
@@ -233,6 +234,20 @@ def test_forests(cupy, kind):  # noqa: F811
     assert on_gpu.oob_score_ == on_cpu.oob_score_
     np.testing.assert_array_equal(on_gpu.predict(X_on_gpu).get(), on_cpu.predict(X))
     np.testing.assert_array_equal(on_gpu.apply(X_on_gpu).get(), on_cpu.apply(X))
+
+
+@pytest.mark.parametrize("effect", [0, 0.6, 9])  # passed over, scored, and split by subsets
+def test_regularised_levels(cupy, effect):  # noqa: F811
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 40, 500), rng.normal(size=500)]
+    y = effect * rng.normal(size=40)[X[:, 0].astype(int)] + X[:, 1] + rng.normal(size=500)
+    model = DecisionTreeRegressor(max_depth=3, categorical_features=[0], ccp_alpha="cv", cv=2)
+    on_cpu, on_gpu = clone(model).fit(X, y), model.fit(cupy.asarray(X), y)
+    assert on_gpu.device_.startswith("cuda")
+    assert bool(on_gpu.tree_.orders) == (effect == 0.6)
+    assert_same_bits(on_gpu, on_cpu)
+    X[:20, 0], X[20:40, 0] = 77, np.nan
+    np.testing.assert_array_equal(on_gpu.predict(cupy.asarray(X)).get(), on_cpu.predict(X))
 
 
 def check_predictions(cupy, model, X, y, weights=None):  # noqa: F811

@@ -160,3 +160,57 @@ def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
             )
             assert sum(fetched.values()) < 2 * X.nbytes
     assert_same_forest(forest, expected)
+
+
+def noise(n_rows=410):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(n_rows, 4)), rng.integers(0, 2, n_rows)
+
+
+@pytest.mark.parametrize(
+    "change", ["more rows", "order", "order within classes", "draws", "weights"]
+)
+def test_out_of_bag_scores_refuse_a_warm_start_that_would_draw_otherwise(change):
+    all_X, all_y = noise()
+    X, y = all_X[:400], all_y[:400]
+    forest = jtree.RandomForestClassifier(30, warm_start=True, random_state=0).fit(X, y)
+    forest.set_params(n_estimators=31, oob_score=True)
+    assert forest.fit(X.copy(), y.tolist()).oob_score_ == pytest.approx(0.5, abs=0.08)
+    swapped = X.copy()
+    swapped[y == 1] = X[y == 1][::-1]
+    arguments = {
+        "more rows": (all_X, all_y),
+        "order": (X[::-1], y[::-1]),
+        "order within classes": (swapped, y),
+        "weights": (X, y, 1.0 + y),
+    }.get(change, (X, y))
+    forest.set_params(n_estimators=32, max_samples=300 if change == "draws" else None)
+    with pytest.raises(ValueError, match="oob_score with warm_start"):
+        forest.fit(*arguments)
+    assert len(forest.set_params(oob_score=False).fit(*arguments)) == 32
+    assert not hasattr(forest, "estimators_samples_")
+    with pytest.raises(ValueError, match="oob_score with warm_start"):  # some trees are still old
+        forest.set_params(n_estimators=33, oob_score=True).fit(*arguments)
+
+
+@pytest.mark.parametrize("kind", [jtree.RandomForestClassifier, jtree.RandomForestRegressor])
+def test_rows_of_weight_zero_are_not_scored(kind):
+    x, is_clean = np.arange(80) % 2, np.arange(80) < 40
+    forest = kind(40, oob_score=True, random_state=0)
+    assert forest.fit(x[:, None], np.where(is_clean, x, 1 - x), is_clean).oob_score_ == 1
+
+
+@pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"oob_score": True}])
+def test_a_file_holds_nothing_per_row(options, tmp_path):
+    sizes = []
+    for n_rows in 1000, 9000:
+        X, y = table(n_rows)
+        forest = jtree.RandomForestClassifier(30, max_depth=1, random_state=0, **options)
+        jtree.save(forest.fit(X, y > 1), tmp_path / "forest")
+        sizes.append((tmp_path / "forest").stat().st_size)
+    assert sizes[1] < sizes[0] + 100
+    loaded = jtree.load(tmp_path / "forest")
+    np.testing.assert_array_equal(loaded.predict_proba(X), forest.predict_proba(X))
+    assert hasattr(loaded, "estimators_samples_") == ("oob_score" in options)
+    loaded.set_params(n_estimators=31, warm_start=True, oob_score=True).fit(X, y > 1)
+    np.testing.assert_array_equal(loaded.estimators_samples_[:30], forest.estimators_samples_)

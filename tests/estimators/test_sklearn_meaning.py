@@ -120,3 +120,14 @@ def test_random_thresholds_are_uniform_over_the_nodes_range():
     counts = np.histogram([s.fit(X, y).tree_.threshold[0] for s in stumps], 4, (0, 10))[0]
     assert counts.sum() == 400
     assert counts.min() > 70
+
+
+@pytest.mark.parametrize("kind", [jtree.DecisionTreeRegressor, jtree.RandomForestRegressor])
+def test_which_columns_and_splits_are_categorical(kind):
+    X, y = np.array([[0, 5], [0, 7], [1, 9], [0, 9]]), [0, 8, 1, 0]
+    assert kind().fit(X, y).is_categorical_ is None
+    model = kind(categorical_features=[1]).fit(X, y)
+    assert model.is_categorical_.tolist() == [False, True]
+    if hasattr(model, "tree_"):
+        assert model.tree_.split_kind[0] == 1
+        assert sorted(model.tree_.split_kind) == [-1, -1, -1, 0, 1]

@@ -27,6 +27,7 @@ from jtree import (
     plot_tree,
 )
 from jtree.export.layout import centres
+from tests.support import many_levels
 from tests.support.models import AWKWARD, MODELS, awkward_model, chain, fitted
 
 matplotlib.use("agg")
@@ -273,3 +274,10 @@ def test_a_deep_tree_continues_in_sections(page):
     assert len(targets) > 30
     assert all(targets)
     assert "cut to the top" in export_html(model)
+
+
+def test_regularised_levels_are_drawn_as_lists():
+    model = many_levels.fitted("classes", 0.1)
+    for text in export_graphviz(model), export_html(model):
+        assert re.search(r"shop\W+(not\W+)?in", text)
+    assert "more}" in export_graphviz(model)

@@ -18,6 +18,7 @@ from jtree import (
     ID3Classifier,
     to_sklearn,
 )
+from tests.support import many_levels
 from tests.support.models import SIZES, chain
 
 
@@ -200,3 +201,8 @@ def test_a_split_on_missing_alone_and_a_deep_tree():
     ]
     model, X = chain(1499)
     assert np.array_equal(to_sklearn(model).predict(X), model.predict(X))
+
+
+def test_a_threshold_on_the_scores_of_levels_is_refused():
+    with pytest.raises(ValueError, match=r"the split 'shop .*in \{.*category column"):
+        to_sklearn(many_levels.fitted("classes", 0))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, export_sql
 from jtree.export.sql_dialects import DIALECTS
+from tests.support import many_levels
 from tests.support.databases import DatabaseError, postgresql, run_duckdb, run_sqlite
 from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
 
@@ -42,6 +43,22 @@ def predict(request):
 def test_sql_equals_predict_with_nulls_and_new_levels(predict, name):
     X, _ = mixed_table(1, 200, gaps=0.2, new_levels=True)
     assert predict(fitted(name), X) == fitted(name).predict(X).tolist()
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("name", many_levels.MODELS)
+def test_regularised_levels(predict, name, gaps):
+    model, X = many_levels.fitted(name, gaps), many_levels.new_rows(200)
+    assert predict(model, X) == model.predict(X).tolist()
+
+
+def test_regularised_levels_that_are_numbers(predict):
+    def numbered(X):
+        return X.assign(shop=X["shop"].str[5:].astype(float))[["shop", "x"]]
+
+    (X, y), rows = many_levels.shops(gaps=0.1), numbered(many_levels.new_rows())
+    model = DecisionTreeRegressor(max_depth=5, categorical_features=["shop"]).fit(numbered(X), y)
+    assert predict(model, rows) == model.predict(rows).tolist()
 
 
 def test_a_tied_vote_goes_to_the_first_class(predict):

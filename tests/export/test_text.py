@@ -23,6 +23,7 @@ from jtree import (
     export_rules,
     export_text,
 )
+from tests.support import many_levels
 from tests.support.models import (
     AWKWARD,
     MODELS,
@@ -185,6 +186,25 @@ def meets(column, condition):
 def test_each_row_meets_the_rule_of_its_leaf_and_no_other(seed, name):
     model = fit(MODELS[name], *mixed_table(seed, 150))
     X, _ = mixed_table(seed + 1, 200, gaps=0 if model.tree_.shares_rows else 0.15)
+    check_rules(model, X)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("name", ["learned", "classes", "subsets"])
+def test_rules_on_regularised_levels_cover_new_ones_too(name, gaps):
+    check_rules(many_levels.fitted(name, gaps), many_levels.new_rows())
+
+
+def test_a_threshold_on_scores_reads_as_the_levels_that_reach_it():
+    X, y = many_levels.shops()
+    model = DecisionTreeRegressor(max_depth=4).fit(X[["shop"]], y)
+    text = export_text(model)
+    assert "shop not in {shop " in text
+    assert "<=" not in text
+    assert text.count("shop ") < 4 * 300  # half of the levels at most, twice, at each depth
+
+
+def check_rules(model, X):
     leaves, predicted = model.apply(X), model.predict(X)
     for rule in export_rules(model, format="records"):
         features = [condition["feature"] for condition in rule["conditions"]]
@@ -222,7 +242,21 @@ def test_rules_say_when_they_do_not_cover_missing_values():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_explanations_add_up_to_the_prediction_along_the_decision_path(name):
-    model, (X, _) = fitted(name), mixed_table(5, 25, gaps=0.25, new_levels=True)
+    check_explanations(fitted(name), mixed_table(5, 25, gaps=0.25, new_levels=True)[0])
+
+
+@pytest.mark.parametrize("name", many_levels.MODELS)
+def test_explanations_name_regularised_levels(name):
+    model = many_levels.fitted(name, 0.1)
+    check_explanations(model, many_levels.new_rows(40))
+    for shop, value, text in ("shop 7", "shop 7", "shop 7"), ("other", None, "is new"):
+        found = explain(model, {"name": "", "shop": shop, "x": 0.0})
+        assert {step.value for step in found.steps if step.feature == "shop"} <= {value}
+        assert text in found.text
+        assert list(found.contributions) == ["name", "shop", "x"]
+
+
+def check_explanations(model, X):
     values = model.predict_proba(X) if is_classifier(model) else model.predict(X)
     paths, predicted, kinds = model.decision_path(X).toarray(), model.predict(X), set()
     for row in range(len(X)):

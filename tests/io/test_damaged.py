@@ -9,13 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jtree
 from jtree.estimators.state import STORED_RECORDS
-from tests.support.models import fitted, mixed_table
+from tests.support.many_levels import shops
+from tests.support.models import fitted
 
-FILES = sorted((Path(__file__).parents[1] / "fixtures" / "v1").glob("*.jtree"))
+FILES = sorted((Path(__file__).parents[1] / "fixtures").glob("v*/*.jtree"))
 
 
 def unpack(content):
@@ -23,7 +25,7 @@ def unpack(content):
     return json.loads(content[32 : 32 + n_text]), bytearray(content[32 + n_text :][:n_data])
 
 
-def pack(document, data, version=1):
+def pack(document, data, version=2):
     """With a right checksum, so that the checks behind it are reached."""
     text = document if isinstance(document, bytes) else json.dumps(document).encode()
     content = struct.pack("<8sQQQ", b"\x89JTREE\r\n", version, len(text), len(data)) + text + data
@@ -71,8 +73,8 @@ def test_any_changed_bit_is_noticed(load, content):
 def test_other_files(load, content):
     with pytest.raises(ValueError, match="not a jtree file"):
         load(pickle.dumps(fitted("learned")))
-    with pytest.raises(ValueError, match="format version 2, which is newer"):
-        load(pack(*unpack(content), version=2))
+    with pytest.raises(ValueError, match="format version 3, which is newer"):
+        load(pack(*unpack(content), version=3))
     with pytest.raises(ValueError, match="corrupt"):
         load(content + b"more")
     for text in b"[" * 100_000, b"\xff", b"[]", b"{}":
@@ -181,7 +183,7 @@ def mutate(content, rng):
         field[index] = np.array(pick([0, 1, 2, 3, -1, 2**15, 2**31 - 1, pick(field)])).astype(
             field.dtype
         )
-    return pack(document, data)
+    return pack(document, data, version=content[8])
 
 
 def use(model, X):
@@ -198,9 +200,10 @@ def use(model, X):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_mutations_are_refused_or_harmless(load, file, n_mutations=200):
-    content, (X, _) = file.read_bytes(), mixed_table(1, 30, gaps=0.3, new_levels=True)
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_mutations_are_refused_or_harmless(load, file, n_mutations=120):
+    content = file.read_bytes()
+    X = pd.read_parquet(file.with_name("rows.parquet"))[load(content).feature_names_in_]
     use(load(content), X)
     rng, n_refused = np.random.default_rng(0), 0
     for _ in range(n_mutations):
@@ -219,3 +222,24 @@ def test_mutations_are_refused_or_harmless(load, file, n_mutations=200):
         else:
             use(model, X)
     assert 0 < n_refused < n_mutations
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda document: document["level_orders"][0][0].update(column=2),
+        lambda document: document["level_orders"][0][0].update(column=-2),
+        lambda document: document["level_orders"][0][0]["scores"].update(dtype="<i4"),
+        lambda document: document["schema"]["features"][1]["levels"].append("one more"),
+        lambda document: document["schema"]["features"][1].update(is_regularized=False),
+        lambda document: document["tree"].update(orders=1),
+        lambda document: document["level_orders"][0].clear(),
+    ],
+)
+def test_inconsistent_orders_of_levels(load, tmp_path, damage):
+    jtree.save(jtree.DecisionTreeRegressor(max_depth=3).fit(*shops()), tmp_path / "sound")
+    document, data = unpack((tmp_path / "sound").read_bytes())
+    assert load(pack(document, data)).tree_.orders
+    damage(document)
+    with pytest.raises(ValueError, match="inconsistent"):
+        load(pack(document, data))

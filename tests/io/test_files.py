@@ -90,6 +90,8 @@ def test_everything_comes_back(round_trip, name):
 def test_a_forest_comes_back_and_holds_its_schema_once(round_trip, path, forest):
     X, score = mixed_table()
     model = fit(forest(20, max_depth=2, bootstrap=True, oob_score=True, random_state=0), X, score)
+    for name in "oob_prediction_", "oob_decision_function_":  # which a file leaves out
+        vars(model).pop(name, None)
     loaded = round_trip(model)
     assert_same(loaded, model)
     assert_same(loaded.predict(X), model.predict(X))
@@ -256,8 +258,8 @@ def test_a_pickle_is_versioned_and_names_no_internal_class():
     model = fitted("surrogate")
     assert b"jtree.tree" not in (data := pickle.dumps(model))
     assert b"jtree.table" not in data
-    with pytest.raises(ValueError, match="pickle has format version 2, which is newer"):
-        DecisionTreeClassifier().__setstate__({**model.__getstate__(), "version": 2})
+    with pytest.raises(ValueError, match="pickle has format version 3, which is newer"):
+        DecisionTreeClassifier().__setstate__({**model.__getstate__(), "version": 3})
 
 
 def test_a_parameter_that_is_newer_than_the_state_takes_its_default():
@@ -289,3 +291,18 @@ def test_copies_share_the_tree_and_deep_ones_nothing_that_can_change():
     shallow, deep = copy.copy(model), copy.deepcopy(model)
     assert shallow.tree_ is deep.tree_ is model.tree_
     assert shallow.classes_ is model.classes_ is not deep.classes_
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut([1, 7], [0, 5.5, 10]),
+        pd.cut(pd.date_range("2024-01-01", periods=2, tz="Europe/Oslo"), 2),
+        pd.Categorical(pd.date_range("2024-01-01", periods=2, freq="ns")),
+        pd.Categorical(pd.to_timedelta([1, 2], "h")),
+        pd.Categorical(pd.period_range("2024-01", periods=2, freq="M")),
+    ],
+)
+def test_labels_of_pandas_types_come_back(round_trip, labels):
+    model = DecisionTreeClassifier(class_weight={labels[0]: 2}).fit(X2, labels)
+    assert_same(round_trip(model), model)

@@ -27,7 +27,7 @@ def test_old_files_and_pickles(file):
     for model in jtree.load(file), pickle.loads(file.with_suffix(".pickle").read_bytes()):
         assert type(model) is getattr(jtree, file.stem)
         for method, expected in json.loads(file.with_suffix(".json").read_text()).items():
-            found = getattr(model, method)(rows)
+            found = getattr(model, method)(rows[model.feature_names_in_])
             if found.dtype.kind == "f":  # a later release may sum a forest in another order
                 assert found == pytest.approx(np.array(expected), rel=1e-13, abs=0)
             else:

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -11,7 +12,8 @@ from sklearn.model_selection import (
 )
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, prune_cost_complexity
-from jtree.estimators import base, cost_complexity
+from jtree.estimators import cost_complexity
+from jtree.growth import fitting
 from jtree_kernels.cpu.backend import CpuBackend
 from tests.support.pruning import (
     MODELS,
@@ -42,18 +44,21 @@ def test_table_is_that_of_pruning_and_predicting_at_each_alpha(name, risk):
     assert list(table) == ["alpha", "n_leaves", "error", "standard_error"]
     assert (np.diff(alphas) > 0).all()
 
-    losses, held = [], []
+    losses, held, is_brier = [], [], risk == "impurity" and is_classifier(model)
     for train, test in cv.split(X):
         fold = clone(plain).fit(X, y, weights * np.isin(np.arange(len(y)), train))
         typical = [*np.sqrt(alphas[1:] * alphas[:-1]), 1e9]
         pruned = [prune_cost_complexity(fold, alpha, risk=risk) for alpha in typical]
-        losses.append([row_losses(each, X.iloc[test], y[test]) for each in pruned])
+        losses.append([row_losses(each, X.iloc[test], y[test], not is_brier) for each in pruned])
         held.append(weights[test])
     losses, held = np.hstack(losses), np.hstack(held)
     errors = losses @ held / held.sum()
     spreads = np.linalg.norm((losses - errors[:, None]) * held, axis=1) / held.sum()
+    if is_brier:
+        gains = losses - losses[-1] - (errors - errors[-1])[:, None]
+        spreads = np.minimum(spreads, np.linalg.norm(gains * held, axis=1) / held.sum())
     assert_allclose(table["error"], errors)
-    assert_allclose(table["standard_error"], spreads)
+    assert_allclose(table["standard_error"], spreads, atol=1e-8)
 
     best = np.flatnonzero(errors < errors.min() + 1e-12)[-1]
     assert model.ccp_alpha_ == alphas[errors <= errors[best] + spreads[best]].max()
@@ -95,19 +100,20 @@ def test_rparts_cross_validation(reference, name, monkeypatch):
 
 
 def test_one_binning_and_one_growth_per_fold(monkeypatch):
-    calls, trainer, grow = [], CpuBackend.trainer, base.grow
+    calls, trainer, grow = [], CpuBackend.trainer, fitting.grow
     monkeypatch.setattr(CpuBackend, "trainer", lambda *a: calls.append("bin") or trainer(*a))
-    monkeypatch.setattr(base, "grow", lambda *a: calls.append("grow") or grow(*a))
+    monkeypatch.setattr(fitting, "grow", lambda *a: calls.append("grow") or grow(*a))
     DecisionTreeClassifier(ccp_alpha="cv").fit(*awkward_table(0, 100))
     assert calls == ["bin"] + ["grow"] * 6
 
 
-def test_a_number_of_folds_means_what_it_does_in_scikit_learn():
+def test_a_number_of_folds_means_scikit_learns_splitter_shuffled():
     for kind, splitter in (DecisionTreeClassifier, StratifiedKFold), (DecisionTreeRegressor, KFold):
         X, y, _ = awkward_table(0, 100, kind is DecisionTreeClassifier)
         model = kind(ccp_alpha="cv").fit(X, y)
-        assert_same_table(model, kind(ccp_alpha="cv", cv=splitter(5)).fit(X, y))
-        assert_same_table(model, kind(ccp_alpha="cv", cv=list(splitter(5).split(X, y))).fit(X, y))
+        shuffled = splitter(5, shuffle=True, random_state=0)
+        assert_same_table(model, kind(ccp_alpha="cv", cv=shuffled).fit(X, y))
+        assert_same_table(model, kind(ccp_alpha="cv", cv=list(shuffled.split(X, y))).fit(X, y))
 
 
 def test_rows_of_weight_zero_are_absent_and_the_scale_of_weights_is_irrelevant():
@@ -177,3 +183,24 @@ def test_bad_folds_are_refused_and_the_earlier_fit_stays(cv, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(ccp_alpha="cv", cv=cv).fit(X, y, weights)
     assert model.tree_ is tree
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_gets_a_tree_that_ranks(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30_000, 5))
+    score = X[:, 0] + X[:, 1] / 2 + rng.logistic(size=len(X))
+    y = score > np.quantile(score, 0.95)
+    model = DecisionTreeClassifier(ccp_alpha="cv").fit(X[:10_000], y[:10_000])
+    assert roc_auc_score(y[10_000:], model.predict_proba(X[10_000:])[:, 1]) > 0.62
+    assert model.set_params(ccp_risk="error").fit(X[:10_000], y[:10_000]).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize("key", ["feature", "y"])
+def test_sorted_rows_are_pruned_as_shuffled_ones(key):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2000, 1))
+    y = X[:, 0] // 0.1 + rng.normal(size=len(X)) / 4
+    order = np.argsort(y if key == "y" else X[:, 0])
+    for rows in order, slice(None):
+        assert 10 <= DecisionTreeRegressor(ccp_alpha="cv").fit(X[rows], y[rows]).get_n_leaves() < 14

@@ -56,7 +56,13 @@ def all_subtrees(tree, node=0):
     return [[node]] + ([sum(parts, []) for parts in product(*below)] if below else [])  # noqa: RUF017
 
 
-def row_losses(model, X, y):
+def row_losses(model, X, y, by_vote=True):
+    if is_classifier(model) and not by_vote:
+        shares, classes, y = model.predict_proba(X), model.classes_, np.reshape(y, (len(y), -1))
+        if model.n_outputs_ == 1:
+            shares, classes = [shares], [classes]
+        outputs = zip(shares, classes, y.T, strict=True)
+        return np.mean([((p - (t[:, None] == c)) ** 2).sum(axis=1) for p, c, t in outputs], axis=0)
     predicted, y = model.predict(X).reshape(len(y), -1), np.reshape(y, (len(y), -1))
     return (predicted != y if is_classifier(model) else (predicted - y) ** 2).mean(axis=1)
 

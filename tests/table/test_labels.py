@@ -82,3 +82,15 @@ def test_viewers_print_every_label(y, texts):
     why = jtree.explain(model, [1])
     assert why.text.startswith(f"prediction: {texts[1]} (")
     assert why.prediction == model.predict([[1]])[0]
+
+
+@pytest.mark.parametrize(("y", "texts"), LABELS.values(), ids=LABELS)
+def test_any_labels_can_be_scored_weighed_and_pruned_by(y, texts):
+    X, y = np.arange(40)[:, None] % 2, pd.Series(y).take([0, 1] * 20)
+    options = {"class_weight": {y.iloc[1]: 3}, "random_state": 0}
+    model = jtree.DecisionTreeClassifier(**options).fit(X, y)
+    assert model.tree_.value[0].tolist() == [[0.25, 0.75]]
+    assert model.score(X, y) == model.score(X, texts * 20) == 1
+    assert model.score(X * 0, y, [3, 1] * 20) == 0.75
+    assert jtree.prune_reduced_error(model, X, y).get_n_leaves() == 2
+    assert jtree.RandomForestClassifier(40, oob_score=True, **options).fit(X, y).oob_score_ == 1

@@ -413,17 +413,6 @@ def test_categorical_features():
         read(np.eye(2), ["a"])
 
 
-def test_a_selection_overrules_categorical_dtypes_of_numbers():
-    ordered = pd.Categorical([3, 2, 1], [3, 1, 2], ordered=True)
-    X = pd.DataFrame({"a": pd.Categorical([1, 2, None]), "b": ordered, "c": [1, 2, 3]})
-    for choice, last in (["c"], "category"), ([False, False, True], "category"), (None, "number"):
-        numbers, features = read(X, choice)
-        assert [feature.kind for feature in features] == ["number", "number", last]
-        assert_array_equal(numbers[:, :2], [[1, 3], [2, 2], [NAN, 1]])
-        assert_array_equal(conform(X, X, choice), numbers)
-    assert read(X.assign(a=pd.Categorical(["1", "2", "3"])), ["c"])[1][0].kind == "category"
-
-
 @pytest.mark.parametrize("fit_unit", ["s", "ms", "us", "ns"])
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
 def test_times_in_other_units_and_zones_are_converted(fit_unit, unit):

@@ -17,7 +17,9 @@ from jtree_kernels.trees.pruning.sweeps import ROUNDING
 from jtree_kernels.trees.routing import next_child, route
 
 SHARED = -1  # the leaf of a row that goes down several branches
-N_MOMENTS = 3  # sums of w x loss, w² x loss and w² x loss²: a mean and its standard error
+# Sums of w x loss, w² x loss, w² x loss² and w² x loss x the row's loss at the root. They give a
+# mean, its standard error, and that of its fall from the root's.
+N_MOMENTS = 4
 
 
 class Truth(NamedTuple):
@@ -27,13 +29,18 @@ class Truth(NamedTuple):
     weights: Array
     n_classes: int  # 0 for regression
     scale: float  # multiplies residuals, to keep their fourth powers in range
+    by_vote: bool  # for classes: misclassification, not the Brier loss, which needs known classes
 
 
 @inline
-def _output_loss(truth: Truth, row: int, output: int, answer: float) -> float:
-    if truth.n_classes:
-        return np.float64(answer != truth.targets[row, output])
-    return ((answer - truth.targets[row, output]) * truth.scale) ** 2
+def _output_loss(truth: Truth, row: int, output: int, values: Array, answer: float) -> float:
+    """`answer` sums up an output's `values`: a prediction, a vote, or their sum of squares."""
+    target = truth.targets[row, output]
+    if not truth.n_classes:
+        return ((answer - target) * truth.scale) ** 2
+    if truth.by_vote:
+        return np.float64(answer != target)
+    return answer - 2 * values[output * truth.n_classes + np.int64(target)] + 1
 
 
 @subroutine
@@ -41,20 +48,23 @@ def blend_loss(truth: Truth, row: int, blend: Array) -> float:
     """The loss of a prediction that is laid out like a node's values."""
     n_outputs, loss = truth.targets.shape[1], 0.0
     for output in range(n_outputs):
-        first, vote = output * truth.n_classes, 0
-        for other in range(1, truth.n_classes):
-            if blend[first + other] > blend[first + vote] + ROUNDING:
-                vote = other
-        loss += _output_loss(truth, row, output, vote if truth.n_classes else blend[output])
+        first, vote, squares = output * truth.n_classes, 0, 0.0
+        for label in range(truth.n_classes):
+            squares += blend[first + label] ** 2
+            if blend[first + label] > blend[first + vote] + ROUNDING:
+                vote = label
+        answer = (vote if truth.by_vote else squares) if truth.n_classes else blend[output]
+        loss += _output_loss(truth, row, output, blend, answer)
     return loss / n_outputs
 
 
 @inline
-def _add_moments(moments: Array, index: int, weight: float, loss: float, before: float) -> None:
+def _add_moments(moments: Array, weight: float, loss: float, before: float, at_root: float) -> None:
     """Count `loss` in the place of `before`."""
-    moments[index, 0] += weight * (loss - before)
-    moments[index, 1] += weight * weight * (loss - before)
-    moments[index, 2] += weight * weight * (loss * loss - before * before)
+    moments[0] += weight * (loss - before)
+    moments[1] += weight * weight * (loss - before)
+    moments[2] += weight * weight * (loss * loss - before * before)
+    moments[3] += weight * weight * (loss - before) * at_root
 
 
 @kernel
@@ -70,18 +80,18 @@ def find_own_leaves(tree: TreeArrays, columns: Array, first_row: int, leaves: Ar
 
 @kernel
 def sum_node_losses(
-    truth: Truth, leaves: Array, parents: Array, answers: Array, moments: Array
+    truth: Truth, leaves: Array, parents: Array, values: Array, answers: Array, moments: Array
 ) -> None:
     """Add what each row would lose at every node from its leaf up to the root."""
     n_outputs = truth.targets.shape[1]
     per_output = 1 / n_outputs
     for row in range(len(leaves)):
-        index = leaves[row]
+        index, at_root = leaves[row], blend_loss(truth, row, values[0])
         while index >= 0:
             loss = 0.0
             for output in range(n_outputs):
-                loss += _output_loss(truth, row, output, answers[index, output])
-            _add_moments(moments, index, truth.weights[row], loss * per_output, 0.0)
+                loss += _output_loss(truth, row, output, values[index], answers[index, output])
+            _add_moments(moments[index], truth.weights[row], loss * per_output, 0.0, at_root)
             index = parents[index]
 
 
@@ -151,7 +161,7 @@ def sum_shared_changes(
             _sift_down(events, n_events, position)
         for slot in range(len(blend)):
             blend[slot] = 0.0
-        before = 0.0
+        before, at_root = 0.0, blend_loss(truth, row, tree.values[0])
         while n_events:
             event, n_events = events[0], n_events - 1
             events[0] = events[n_events]
@@ -162,5 +172,5 @@ def sum_shared_changes(
                 blend[slot] += share * tree.values[visit.node, slot]
             if n_events and events[0] >> 32 != time:
                 loss = blend_loss(truth, row, blend)
-                _add_moments(changes, time, truth.weights[row], loss, before)
+                _add_moments(changes[time], truth.weights[row], loss, before, at_root)
                 before = loss

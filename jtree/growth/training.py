@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 
-from jtree.estimators.devices import choose_backend, on_host, training_table
+from jtree.devices import choose_backend, on_host, training_table
+from jtree.growth.weights import check_sizes
+from jtree.level_orders import LevelOrders
 from jtree.table import Schema, read_labels, read_targets, read_weights
-from jtree_kernels.contract import MAX_LEVELS, Array, Backend, Sample, Table, Trainer
+from jtree.table.labels import class_factors
+from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
 from jtree_kernels.runtime.forks import cached_property
+
+_DIGESTED_ROWS = 256
 
 
 @dataclass(eq=False)
 class TrainingSet:
-    table: Table
+    table: Table  # the inputs of a tree: the columns, but see `orders`
     schema: Schema
     targets: Array  # (rows, outputs): class numbers or values
     classes: list[Array] | None  # per output; None for regression
     weights: Array | None
     device: str
+    orders: LevelOrders = ()  # of the columns that `table` holds as cross-fitted scores
+    plain: TrainingSet | None = None  # the same rows before any column was regularised
+    gap_scores: Array | None = None  # per input: what a gap counts as in prediction, or NaN
 
     @classmethod
     def read(
@@ -34,13 +42,7 @@ class TrainingSet:
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> TrainingSet:
-        table, schema = training_table(X, categorical_features)
-        if (n_levels := int(table.n_levels.max())) > MAX_LEVELS:
-            raise ValueError(
-                f"Column {schema.cite_column(int(table.n_levels.argmax()))} of X has {n_levels:,} "
-                f"levels, and the limit is {MAX_LEVELS:,}. Drop it if it is an identifier; "
-                "otherwise group its rare levels, or convert it to numbers or dates."
-            )
+        table, schema = training_table(on_host(X) if device == "cpu" else X, categorical_features)
         if labelled:
             targets, classes = read_labels(on_host(y), table.n_rows)
         else:
@@ -50,8 +52,7 @@ class TrainingSet:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the trainer: another process bins the table for itself."""
-        fields = (self.table, self.schema, self.targets, self.classes, self.weights, self.device)
-        return TrainingSet, fields
+        return TrainingSet, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def backend(self) -> Backend:
@@ -68,6 +69,24 @@ class TrainingSet:
             return [1] * self.targets.shape[1]
         return [len(classes) for classes in self.classes]
 
+    @property
+    def n_present(self) -> int:
+        """How many rows have a positive weight."""
+        return self.table.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def digest(self, weights: Array | None) -> int:
+        """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
+        cells, step = self.table.cells, -(-self.table.n_rows // _DIGESTED_ROWS)
+        blocks = cells if isinstance(cells, tuple) else [cells]
+        some_rows = np.column_stack([on_host(block[::step]) for block in blocks])
+        digest = 0
+        for part in some_rows.astype(np.float64, "C"), self.targets, weights:
+            digest = digest if part is None else zlib.crc32(part.data, digest)
+        return digest
+
+    def check_sizes(self, weights: Array | None) -> None:
+        check_sizes(self.targets if self.classes is None else None, weights)
+
     def weigh_classes(self, class_weight: Any, weights: Array | None, counts: Any = None) -> Any:
         """`weights` times each row's class weight. "balanced" counts each row `counts` times."""
         if class_weight is None or self.classes is None:
@@ -83,25 +102,21 @@ class TrainingSet:
         for choice, classes, labels in zip(per_output, self.classes, self.targets.T, strict=True):
             if choice == "balanced":
                 sizes = np.bincount(labels, counts, len(classes))
-                factors = sizes.sum() / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
+                factors = sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
             else:
-                factors = compute_class_weight(choice, classes=classes, y=classes)
+                factors = class_factors(choice, classes)
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(f"class_weight must be finite and not negative, but is {choice}.")
             weights = factors[labels] if weights is None else weights * factors[labels]
         return weights
 
     def sample(self, weights: Array | None) -> Sample:
-        """The rows that have a positive weight."""
+        """The rows that have a positive weight. The weights have passed `check_sizes`."""
         n_classes = 0 if self.classes is None else max(self.n_classes)
         if weights is None:
             return Sample(None, self.targets, n_classes, None)
         rows, targets = None, self.targets
         lightest, heaviest = weights.min(), weights.max()
-        if heaviest == 0:
-            raise ValueError("Sample weights must contain at least one non-zero number.")
-        if not np.isfinite(float(heaviest) * len(weights)):
-            raise ValueError(f"Weights as large as {heaviest:g} overflow when they are summed.")
         if lightest == 0:
             rows = np.flatnonzero(weights > 0).astype(np.int32)
             targets, weights = targets.take(rows, axis=0), weights.take(rows)

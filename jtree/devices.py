@@ -11,8 +11,8 @@ import numpy as np
 
 from jtree.table import Schema, conform_table, read_table
 from jtree.table.names import select_columns
-from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
-from jtree_kernels.cpu.backend import CPU, CpuBackend
+from jtree_kernels.contract import Array, Backend, Table
+from jtree_kernels.cpu.backend import CPU
 
 _GPU_NAME = re.compile(r"cuda(?::([0-9]+))?")
 _DLPACK_GPUS = (2, 13)  # DLPack's numbers for CUDA memory and for managed memory
@@ -23,7 +23,9 @@ def _is_on_gpu(data: Any) -> bool:
         return False
     try:
         return data.__dlpack_device__()[0] in _DLPACK_GPUS
-    except TypeError:  # an Arrow array of text, or with nulls
+    except (BufferError, TypeError, ValueError):
+        # An Arrow array of text or with nulls, or a JAX array sharded over several devices, which
+        # NumPy gathers.
         return False
 
 
@@ -38,24 +40,12 @@ def _cuda_backend(index: int | None) -> Backend:
     return CudaBackend(index)
 
 
-class _CpuAfterDownload(CpuBackend):
-    """For `device="cpu"` and a table on a GPU."""
-
-    def trainer(self, table: Table) -> Trainer:
-        return CPU.trainer(host_table(table))
-
-    def histogram(  # type: ignore[override]
-        self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
-    ) -> tuple[Array, Array]:
-        return CPU.histogram(host_table(table), sample, node_ids, n_nodes, n_threads)
-
-
 def choose_backend(device: str, table: Table) -> Backend:
     """Where to train. A GPU that was asked for and cannot be used is an error."""
     if device == "auto":
         return prediction_backend(table)
     if device == "cpu":
-        return CPU if _gpu_of(table) is None else _CpuAfterDownload()
+        return CPU
     name = _GPU_NAME.fullmatch(device) if isinstance(device, str) else None
     if name is None:
         raise ValueError(
@@ -125,7 +115,7 @@ def prediction_table(X: Any, schema: Schema, model_name: str) -> Table:
 
 
 def on_host(data: Any) -> Any:
-    """y or weights where the table readers can check them."""
+    """An array where the table readers can check it."""
     if not _is_on_gpu(data):
         return data
     from jtree_kernels.cuda.columns import adopt, to_host
@@ -140,6 +130,19 @@ def host_table(table: Table) -> Table:
     cells = table.cells
     on_the_host = tuple(map(on_host, cells)) if isinstance(cells, tuple) else on_host(cells)
     return dataclasses.replace(table, cells=on_the_host)
+
+
+def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:
+    """A table of columns, with host arrays of numbers at these positions, old or further ones."""
+    columns, n_inputs = dict(enumerate(table.cells)), max(table.n_features, max(inputs) + 1)
+    if _gpu_of(table) is not None:
+        from jtree_kernels.cuda.columns import upload_beside
+
+        inputs = {place: upload_beside(columns[0], cells) for place, cells in inputs.items()}
+    n_levels, nullable = np.resize(table.n_levels, n_inputs), np.resize(table.nullable, n_inputs)
+    n_levels[list(inputs)] = nullable[list(inputs)] = 0
+    columns.update(inputs)
+    return Table(tuple(columns[place] for place in range(n_inputs)), n_levels, nullable)
 
 
 def take_labels(classes: Array, votes: Array) -> Array:

@@ -16,15 +16,18 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt
 
 from jtree.ensembles.bootstrap import Bootstrap
+from jtree.ensembles.ensemble import Ensemble
+from jtree.ensembles.out_of_bag import predict_out_of_bag
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
-from jtree.estimators.devices import host_table, on_host
-from jtree.estimators.predicting import find_leaves, mean_values
 from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.spreading import spread
-from jtree.estimators.training import TrainingSet
-from jtree_kernels.contract import Array, Table
+from jtree.growth.regularizing import regularize
+from jtree.growth.training import TrainingSet
+from jtree.growth.weights import as_counts
+from jtree.level_orders import are_equal
+from jtree_kernels.contract import Array
 from jtree_kernels.runtime.memory import require_memory
 
 _PACKED_NODE_BYTES = 16  # what prediction adds to each node
@@ -38,6 +41,13 @@ class _Planting:
     weights: Array | None
     bootstrap: Bootstrap | None
     balances_draws: bool
+
+    @property
+    def digest(self) -> int:
+        """Equal only if a seed draws the same rows of the same table."""
+        if not self.bootstrap:
+            return self.data.digest(self.weights)
+        return self.data.digest(self.bootstrap.weights) ^ self.bootstrap.n_draws
 
 
 def _grow_tree(planting: _Planting, tree: BaseCart, n_threads: int | None) -> BaseCart:
@@ -71,6 +81,11 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     _splitter: ClassVar[str] = "best"
     estimators_: list[BaseCart]
     n_outputs_: int
+    # What draws the trees' samples again.
+    _n_rows: int
+    _n_draws: int | None  # 0 without a bootstrap; None if they cannot be drawn again
+    _draw_weights: Array | None
+    _digest: int | None  # of the planting; None if it is unknown, or there were several
 
     @property
     def estimator_(self) -> BaseCart:
@@ -99,11 +114,15 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         balances_draws = class_weight == "balanced_subsample" and self.bootstrap
         if class_weight == "balanced_subsample":
             class_weight = None if self.bootstrap else "balanced"
-        weights = data.weigh_classes(class_weight, data.weights, data.weights)
-        data.sample(weights)  # refuses weights that leave no row
+        data.check_sizes(data.weights)
+        weights = as_counts(data.weights) if self.bootstrap else data.weights
+        weights = data.weigh_classes(class_weight, weights, weights)
+        if class_weight is not None:
+            data.check_sizes(weights)
+        data = regularize(data, weights)
         if not self.bootstrap:
             return _Planting(data, weights, None, False)
-        bootstrap = Bootstrap.of(data.table.n_rows, self.max_samples, weights)
+        bootstrap = Bootstrap.of(data.table.n_rows, self.max_samples, as_counts(weights))
         return _Planting(data, None, bootstrap, balances_draws)
 
     def _kept_trees(self, data: TrainingSet) -> list[BaseCart]:
@@ -135,22 +154,37 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
-        data = self._read_training_set(X, y, sample_weight)
-        planting, trees = self._planting(data), self._kept_trees(data)
+        planting = self._planting(self._read_training_set(X, y, sample_weight))
+        data, bootstrap, digest = planting.data, planting.bootstrap, planting.digest
+        trees = self._kept_trees(data)
+        draws_alike = not trees or digest == self._digest
+        if self.oob_score and not draws_alike:
+            raise ValueError(
+                "oob_score with warm_start needs the rows, weights and max_samples of the earlier "
+                "fits: it is not known which of these rows their trees left out. Set "
+                "oob_score=False, or warm_start=False to grow all trees anew."
+            )
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         waiting = [self._new_tree(seed, data.table.n_rows) for seed in seeds[len(trees) :].tolist()]
+        # One object, also for trees from other processes and from fits on the same rows.
+        orders = trees[-1].tree_.orders if trees else data.orders
+        orders = orders if are_equal(orders, data.orders) else data.orders
         with progress_bar(self.verbose, len(waiting), "tree") as advance:
             for tree in self._grow_trees(planting, waiting):
-                tree.schema_ = data.schema  # one object, also for trees from other processes
+                tree.tree_.orders = orders
                 trees.append(tree)
                 advance(1)
-        bootstrap = planting.bootstrap
-        scores = (
-            self._score_out_of_bag(data, trees, bootstrap) if bootstrap and self.oob_score else {}
-        )
+        scores = {}
+        if bootstrap and self.oob_score:
+            seeded = ((tree.random_state, tree.tree_) for tree in trees)
+            predicted = predict_out_of_bag(data, bootstrap, seeded, count_threads(self.n_jobs))
+            scores = self._out_of_bag_attributes(data, *predicted)
         self._adopt(data, estimators_=trees, **scores)
-        self._n_rows, self._n_draws = data.table.n_rows, bootstrap.n_draws if bootstrap else 0
-        self._draw_weights = bootstrap.weights if bootstrap else None
+        for tree in trees:
+            tree.schema_ = data.schema
+        self._n_rows, self._digest = data.table.n_rows, digest if draws_alike else None
+        self._n_draws = (bootstrap.n_draws if bootstrap else 0) if draws_alike else None
+        self._draw_weights = bootstrap.weights if bootstrap and draws_alike else None
         return self
 
     def _grow_trees(self, planting: _Planting, waiting: list[BaseCart]) -> Iterator[BaseCart]:
@@ -169,55 +203,34 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         if len(waiting) > 1:
             yield from spread(_grow_tree, planting, waiting[1:], self.n_jobs)
 
-    def _score_out_of_bag(
-        self, data: TrainingSet, trees: list[BaseCart], bootstrap: Bootstrap
-    ) -> dict[str, Any]:
-        total = np.zeros((bootstrap.n_rows, trees[0].tree_.arrays.values.shape[1]))
-        n_trees = np.zeros((bootstrap.n_rows, 1))
-        for tree in trees:
-            is_out = bootstrap.counts(tree.random_state)[:, None] == 0
-            np.add(total, on_host(tree._values(data.table)), out=total, where=is_out)
-            n_trees += is_out
-        is_scored = n_trees[:, 0] > 0
-        if not is_scored.all():
-            warnings.warn(
-                "Some inputs do not have OOB scores. This probably means too few trees were used "
-                "to compute any reliable OOB estimates.",
-                stacklevel=3,
-            )
-        return self._out_of_bag_attributes(data, total / np.maximum(n_trees, 1), is_scored)
-
     @abstractmethod
     def _out_of_bag_attributes(
         self, data: TrainingSet, values: Array, is_scored: Array
     ) -> dict[str, Any]:
         """`oob_score_`, over the rows that some tree left out, and the predictions behind it."""
 
-    def _values(self, table: Table) -> Array:
-        return mean_values([tree.tree_ for tree in self], table, self.n_jobs)
+    @property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble([tree.tree_ for tree in self.estimators_])
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree."""
-        table = self._read_table(X)
-        return np.stack([find_leaves(tree.tree_, table, self.n_jobs) for tree in self], axis=1)
+        return np.stack(self._leaves(X), axis=1)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, Array]:
         """The trees' decision paths side by side, and the column at which each starts."""
-        table, n_threads = host_table(self._read_table(X)), count_threads(self.n_jobs)
-        paths = [tree.tree_.paths(table, n_threads) for tree in self.estimators_]
+        paths = self._paths(X)
         return sparse.hstack(paths, "csr"), np.cumsum([0] + [path.shape[1] for path in paths])
-
-    @property
-    def feature_importances_(self) -> Array:
-        """The mean of the trees' importances."""
-        self._check_fitted()
-        total = sum(tree.feature_importances_ for tree in self.estimators_)
-        return total / (np.sum(total) or 1.0)
 
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, in ascending order, with repeats."""
         self._check_fitted()
+        if self._n_draws is None:
+            raise AttributeError(
+                "This forest cannot draw its samples again: either warm_start added trees on other "
+                "rows, or it was loaded from a file, which holds no weights."
+            )
         rows = np.arange(self._n_rows, dtype=np.int32)
         if not self._n_draws:
             return [rows] * len(self.estimators_)

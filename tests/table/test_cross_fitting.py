@@ -1,0 +1,60 @@
+"""The scores of levels, against plain loops."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jtree.table.cross_fitting import Targets, order_levels
+
+N_LEVELS = 400
+
+
+def column(seed, n_rows=2000, effect=0.6):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(0, N_LEVELS, n_rows).astype(np.int16)
+    y = effect * rng.normal(size=N_LEVELS)[codes] + rng.normal(size=n_rows)
+    codes[rng.random(n_rows) < 0.1] = -(2**15)
+    return codes, y, rng.uniform(0.5, 2, n_rows)
+
+
+@given(st.integers(0, 2**32), st.booleans())
+def test_a_row_gets_the_shrunken_mean_of_its_levels_other_folds(seed, is_weighted):
+    codes, y, weights = column(seed)
+    weights = weights if is_weighted else np.ones(len(y))
+    targets = Targets(y[:, None], None, weights if is_weighted else None)
+    (order,) = order_levels(codes, N_LEVELS, targets)
+    known = codes >= 0
+    centred = y - np.average(y[known], weights=weights[known])
+    same = (codes[:, None] == codes) & known
+    others = same & (targets.folds[:, None] != targets.folds)
+    # score x (weight + prior) = sum x unit, for one prior and one unit.
+    scores = np.concatenate([order.of_rows[known], order.scores[codes[known]]])
+    rows = np.vstack([others[known], same[known]])
+    sums, sizes = rows @ (centred * weights), rows @ weights
+    terms = np.c_[sums, -scores]
+    unit, prior = np.linalg.lstsq(terms, scores * sizes)[0]
+    np.testing.assert_allclose(scores, unit * sums / (sizes + prior), atol=1e-5)
+    assert prior / weights.mean() == pytest.approx(1 / 0.6**2, rel=0.6)
+    assert np.isnan(order.of_rows[~known]).all()
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 5, 80])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_noise_is_seldom_taken_for_signal(n_classes, is_weighted):
+    n_found = 0
+    for seed in range(100):
+        codes, y, weights = column(seed, effect=0)
+        if n_classes:
+            y = (y * 1e6).astype(int) % n_classes
+        targets = Targets(
+            y[:, None], n_classes and [n_classes], weights**3 if is_weighted else None
+        )
+        n_found += order_levels(codes, N_LEVELS, targets) != []
+    assert n_found <= 3
+
+
+@pytest.mark.parametrize("period", [1, 2, 5, 55, 64, 1000])
+def test_folds_do_not_follow_the_order_of_the_rows(period):
+    folds = Targets(np.zeros((1000 * period, 1)), None, None).folds
+    assert np.bincount(folds[::period]).tolist() == pytest.approx([200] * 5, abs=45)
