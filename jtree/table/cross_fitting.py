@@ -169,10 +169,14 @@ class _Levels:
         prior = max(likeness.variance / likeness.between - 1, 1e-12) * typical
         totals, spread = sums.sum(axis=1), np.sqrt(likeness.variance)
         other_sizes = self._sizes[:, None] - self._fold_sizes
-        of_cells = (totals[:, None] - sums) / (other_sizes + prior) / spread
-        of_cells = np.append(of_cells, np.full(_N_FOLDS, np.nan)).astype(np.float32)
-        scores = np.append(totals / (self._sizes + prior) / spread, [0.0, np.nan])
-        return Order(scores.astype(np.float32), of_cells.take(self._cells))
+        of_cells = (totals[:, None] - sums) / (other_sizes + prior)
+        means = totals / (self._sizes + prior)
+        if likeness.is_exact:  # any other row of a level gives its mean, in whichever fold
+            means = totals * self._inverse_sizes
+            of_cells[:] = np.where(self._sizes > self._typical * (1 + 1e-9), means, 0)[:, None]
+        of_cells = np.append(of_cells / spread, np.full(_N_FOLDS, np.nan)).astype(np.float32)
+        scores = np.append(means / spread, [0.0, np.nan]).astype(np.float32)
+        return Order(scores, of_cells.take(self._cells))
 
     def order_by_value(self) -> Order:
         """The levels as they are sorted. One that no row has is as a new one: missing."""

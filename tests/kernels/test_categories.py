@@ -11,7 +11,9 @@ from jtree_kernels.cpu.large import nodes as large_nodes
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_most_levels_that_a_column_may_have(n_classes):
     levels = np.arange(65_535).repeat(2)
-    model = jtree.DecisionTreeClassifier(criterion="entropy", categorical_features=[0])
+    model = jtree.DecisionTreeClassifier(
+        criterion="entropy", categorical_features=[0], regularize_levels=False
+    )
     model.fit(levels[:, None], levels % n_classes)
     assert model.get_n_leaves() == n_classes
     np.testing.assert_array_equal(model.predict(levels[:, None]), levels % n_classes)

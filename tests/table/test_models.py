@@ -170,7 +170,8 @@ def test_a_refused_table_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match=r"'kg'.*'\?'.*convert.*categorical_features"):
         model.fit(X, range(31))
     assert model.predict(levels("b")) == 5
-    assert model.set_params(categorical_features=["kg"]).fit(X, range(31)).predict(X)[-1] == 30
+    model.set_params(categorical_features=["kg"], regularize_levels=False)
+    assert model.fit(X, range(31)).predict(X)[-1] == 30
 
 
 def test_c45_blends_the_branches_for_a_missing_value():
