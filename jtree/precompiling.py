@@ -88,6 +88,8 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False)
     for n_rows, has_gaps in itertools.product((200, 12_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
+    if has_categories:  # a column of identifiers, which is regularised
+        model.fit(np.arange(40)[:, None], np.arange(40) % 2)
 
 
 def _use(model: Any, X: Array) -> None:

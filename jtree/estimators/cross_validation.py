@@ -16,11 +16,10 @@ from jtree.pruning.cost_complexity import Path
 from jtree.pruning.holdout import Rows
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.team import Team
 from jtree_kernels.trees.pruning.sweeps import ROUNDING
 
 _MOST_TREES = 5  # that wait to be scored, which bounds their memory
-_WORK_PER_ITEM = 60  # nanoseconds to score a node or a held-out row
 _FEW = 10_000  # nodes and rows; below this the time goes to Python, which threads cannot share
 
 
@@ -85,12 +84,11 @@ def score_folds(
         trees, scorers = zip(*(grow(weights) for weights, _ in group), strict=True)
         scores = {}
 
-        def score_some(start: int, end: int) -> None:
-            for i, (_, held) in enumerate(group[start:end], start):
-                scores[i] = scorers[i](rows.take(held))
+        def score(job: int, thread: int) -> None:
+            scores[job] = scorers[job](rows.take(group[job][1]))
 
         size = sum(tree.node_count for tree in trees) + sum(len(held) for _, held in group)
-        share_ranges(score_some, len(group), n_threads if size > _FEW else 1, size * _WORK_PER_ITEM)
+        Team(n_threads if size > _FEW else 1).each(len(group), score)
         return [scores[i] for i in range(len(group))]
 
     moments, times_held = 0.0, np.zeros(rows.table.n_rows)

@@ -6,8 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jtree.table.cross_fitting import Targets, order_levels
+from jtree_kernels.rule.folds import group_rows
 
 N_LEVELS = 400
+
+
+def folds_of(n_rows):
+    return group_rows(np.zeros(n_rows, np.int8), 1)
 
 
 def column(seed, n_rows=2000, effect=0.6):
@@ -27,7 +32,7 @@ def test_a_row_gets_the_shrunken_mean_of_its_levels_other_folds(seed, is_weighte
     known = codes >= 0
     centred = y - np.average(y[known], weights=weights[known])
     same = (codes[:, None] == codes) & known
-    others = same & (targets.folds[:, None] != targets.folds)
+    others = same & (folds_of(len(y))[:, None] != folds_of(len(y)))
     # score x (weight + prior) = sum x unit, for one prior and one unit.
     scores = np.concatenate([order.of_rows[known], order.scores[codes[known]]])
     rows = np.vstack([others[known], same[known]])
@@ -35,7 +40,7 @@ def test_a_row_gets_the_shrunken_mean_of_its_levels_other_folds(seed, is_weighte
     terms = np.c_[sums, -scores]
     unit, prior = np.linalg.lstsq(terms, scores * sizes)[0]
     np.testing.assert_allclose(scores, unit * sums / (sizes + prior), atol=1e-5)
-    assert prior / weights.mean() == pytest.approx(1 / 0.6**2, rel=0.6)
+    assert 0.5 < prior / weights.mean() * 0.6**2 < 2  # an estimate of the ratio of the variances
     assert np.isnan(order.of_rows[~known]).all()
 
 
@@ -56,5 +61,5 @@ def test_noise_is_seldom_taken_for_signal(n_classes, is_weighted):
 
 @pytest.mark.parametrize("period", [1, 2, 5, 55, 64, 1000])
 def test_folds_do_not_follow_the_order_of_the_rows(period):
-    folds = Targets(np.zeros((1000 * period, 1)), None, None).folds
+    folds = folds_of(1000 * period)
     assert np.bincount(folds[::period]).tolist() == pytest.approx([200] * 5, abs=45)

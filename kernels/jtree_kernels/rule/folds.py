@@ -1,0 +1,58 @@
+"""Sums by level and fold, from which a column of many levels is ordered on the host."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array
+from jtree_kernels.rule.draws import draw
+from jtree_kernels.runtime.intrinsics import select, shift_right
+from jtree_kernels.runtime.jit import kernel
+
+N_FOLDS = 5
+
+
+class Powers(NamedTuple):
+    """Sums over each level's rows, with w a row's weight and v its value."""
+
+    by_fold: Array  # (levels, folds) of w v
+    wvv: Array
+    wwv: Array
+    wwvv: Array
+
+
+@kernel
+def _add_folds(codes: Array, n_levels: int) -> None:
+    for row in range(len(codes)):
+        fold = shift_right(draw(0, 0, row), 32) * N_FOLDS >> 32
+        codes[row] = select(codes[row] < 0, n_levels, codes[row] + 0) * N_FOLDS + fold
+
+
+def group_rows(codes: Array, n_levels: int) -> Array:
+    """Each row's level x N_FOLDS + its fold. Gaps count as the level after the last.
+
+    The fold is a hash of the row's number, so that no order or period of the rows lines up with it.
+    """
+    groups = codes.astype(np.int64)
+    _add_folds(groups, n_levels)
+    return groups
+
+
+@kernel
+def _add_powers(groups: Array, values: Array, weights: Array, by_fold: Array, rest: Array) -> None:
+    for row in range(len(groups)):
+        group, value = np.uint64(groups[row]), values[row if len(values) > 1 else 0]
+        weight, level = weights[row] if len(weights) else 1.0, group // np.uint64(N_FOLDS)
+        by_fold[group] += weight * value
+        rest[level, 0] += weight * value * value
+        rest[level, 1] += weight * weight * value
+        rest[level, 2] += weight * weight * value * value
+
+
+def sum_powers(groups: Array, n_levels: int, values: Array, weights: Array | None) -> Powers:
+    """`values` has one element for each row, or one for all. Gaps are left out."""
+    by_fold, rest = np.zeros((n_levels + 1) * N_FOLDS), np.zeros((n_levels + 1, 3))
+    _add_powers(groups, values, np.empty(0) if weights is None else weights, by_fold, rest)
+    return Powers(by_fold.reshape(-1, N_FOLDS)[:-1], *rest[:-1].T)
