@@ -1,5 +1,6 @@
 """The thread team and the workspace, by themselves."""
 
+import gc
 import os
 import signal
 import threading
@@ -31,6 +32,7 @@ class Scratch(NamedTuple):
 @pytest.fixture(autouse=True)
 def many_cores(monkeypatch):
     """More threads than cores, so that they are interrupted at every possible point."""
+    gc.collect()  # an earlier test's traceback may hold a team
     teams.dismiss_idle_helpers()
     monkeypatch.setattr(teams, "usable_cores", lambda: 16)
     yield
