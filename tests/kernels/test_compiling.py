@@ -71,6 +71,14 @@ def test_an_unwritable_cache_never_gives_stale_code(numba, package, tmp_path):
     assert call(numba, package, tmp_path / "file" / "cache") == ["2", "compiled"]
 
 
+@both_ways
+def test_a_kernel_can_call_one_that_was_loaded_from_the_cache(numba, package, tmp_path):
+    assert call(numba, package, tmp_path) == ["1", "compiled"]
+    script = "from jtree_kernels.runtime.jit import kernel; print(kernel(lambda: answer() + 1)())"
+    environment = {"folder": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_script(numba, CALL, script, **environment) == ["1", "loaded", "2"]
+
+
 def test_sources_in_a_zip_file_key_the_cache_too(package, tmp_path):
     for expected in "12":
         archive = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path, package.name)

@@ -20,6 +20,7 @@ from types import CodeType
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba import types
 from numba.core import compiler, serialize
 from numba.core.caching import NullCache
@@ -130,10 +131,18 @@ class _KernelCache(NullCache):
             return None
         if numba.config.BOUNDSCHECK:  # then kernels count references
             context.refresh()
-        return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
+        bitcode, parts = pickle.loads(content[32:])
+        result = compiler.CompileResult._rebuild(context, *parts)
+        result.library._get_module_for_linking = lambda: binding.parse_bitcode(bitcode)
+        return result
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        content = serialize.dumps(result._reduce())
+        (name, kind, (machine_code, bitcode)), *parts = result._reduce()
+        # Numba reads all the IR of a cached kernel, only to learn the names that it defines.
+        names = result.fndesc.llvm_func_name, result.fndesc.llvm_cpython_wrapper_name
+        stubs = binding.parse_assembly("".join(f'define void @"{n}"() {{ret void}}' for n in names))
+        library = name, kind, (machine_code, stubs.as_bitcode())
+        content = serialize.dumps((bitcode, (library, *parts)))
         with suppress(OSError):  # a full or read-only disk costs a later compilation, not this fit
             self._folder.mkdir(parents=True, exist_ok=True)
             file = self._file(signature, result.codegen)

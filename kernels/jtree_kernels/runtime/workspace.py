@@ -45,9 +45,10 @@ class Workspace:
         with suppress(IndexError):
             self._idle = _left_over.pop()
 
-    def __del__(self, leave: Callable[[Any], None] = _left_over.append) -> None:
+    # The defaults outlive this module's globals when the interpreter exits.
+    def __del__(self, leave: Callable[[Any], None] = _left_over.append, kept: int = _KEPT) -> None:
         if self._idle:
-            self.release()
+            self._trim(kept)
             leave(self._idle)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
