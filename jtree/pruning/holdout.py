@@ -11,14 +11,13 @@ from jtree.tree import Tree
 from jtree_kernels.contract import LEAF, Array, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.runtime.forks import cached_property
-from jtree_kernels.runtime.threads import share_ranges
 from jtree_kernels.table.columns import locate_columns
 from jtree_kernels.trees.pruning import losses
 from jtree_kernels.trees.pruning.losses import N_MOMENTS, SHARED, Truth
 from jtree_kernels.trees.pruning.validation import SharedRows, judge_splits
 from jtree_kernels.trees.routing import STEP
 
-_WORK_PER_ROW = 100  # nanoseconds
+_STEPS_PER_CALL = 2**24  # from a node to its parent; Ctrl-C is seen between two calls
 
 
 def _power_of_two_near(number: float) -> float:
@@ -78,14 +77,10 @@ class Holdout:
         self._shared = self._rows.take(np.flatnonzero(self._leaves == SHARED))
 
     def _find_leaves(self, table: Table) -> Array:
-        if not self._tree.shares_rows:
-            return CPU.router(self._tree.arrays, self._n_threads).leaves(table, self._n_threads)
-        columns, leaves = locate_columns(table), np.empty(table.n_rows, np.intp)
-
-        def find(start: int, end: int) -> None:
-            losses.find_own_leaves(self._tree.arrays, columns, start, leaves[start:end])
-
-        share_ranges(find, table.n_rows, self._n_threads, table.n_rows * _WORK_PER_ROW)
+        router = CPU.router(self._tree.arrays, self._n_threads)
+        leaves = router.leaves(table, self._n_threads, stops=True)
+        if self._tree.shares_rows:
+            leaves[~self._tree.is_leaf[leaves]] = SHARED
         return leaves
 
     @cached_property
@@ -94,16 +89,16 @@ class Holdout:
         tree = self._tree
         # In order of leaf, one row's way up is still in the cache for the next.
         keys = np.sort(self._leaves << 32 | np.arange(len(self._leaves)))
-        truth = _take(self._rows.truth, keys & 0xFFFFFFFF)
+        truth, n_at_once = self._rows.truth, 1 + _STEPS_PER_CALL // (tree.max_depth + 1)
         answers = tree.arrays.values.copy()
         if truth.n_classes:
             answers = (
                 tree.votes.astype(np.float64) if truth.by_vote else (tree.value**2).sum(axis=2)
             )
         moments = np.zeros((tree.node_count, N_MOMENTS))
-        losses.sum_node_losses(
-            truth, keys >> 32, self._parents, tree.arrays.values, answers, moments
-        )
+        for part in np.split(keys, range(n_at_once, len(keys), n_at_once)):
+            truths, values = _take(truth, part & 0xFFFFFFFF), tree.arrays.values
+            losses.sum_node_losses(truths, part >> 32, self._parents, values, answers, moments)
         return moments
 
     def node_losses(self) -> Array:

@@ -15,7 +15,7 @@ from jtree_kernels.contract import Array
 from jtree_kernels.cuda import sources
 from jtree_kernels.cuda.records import MAX_THREADS, TEAM_WORDS
 from jtree_kernels.cuda.sources import Buffer, Group
-from jtree_kernels.runtime.threads import share_ranges
+from jtree_kernels.runtime.team import Team
 
 PINNED_CHUNK = 2**25  # bytes; two are filled and sent in turn
 THREADS_PER_ITEM_BLOCK = 128  # of kernels that give each thread one item
@@ -267,4 +267,6 @@ def _copy_on_threads(target: Array, source: Array, n_threads: int) -> None:
     def copy(start: int, end: int) -> None:
         target[start:end] = source[start:end]
 
-    share_ranges(copy, len(source), n_threads, source.nbytes / 8)
+    team, row_bytes = Team(n_threads), max(1, source[:1].nbytes)
+    size = team.job_size(len(source), 2**19 // row_bytes, 2**25 // row_bytes)
+    team.each_range(len(source), size, copy)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import EVERY_CHILD, LEAF, Array, TreeArrays
+from jtree_kernels.contract import Array, TreeArrays
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.trees.pruning.sweeps import ROUNDING
-from jtree_kernels.trees.routing import next_child, route
+from jtree_kernels.trees.routing import route
 
 SHARED = -1  # the leaf of a row that goes down several branches
 # Sums of w x loss, w² x loss, w² x loss² and w² x loss x the row's loss at the root. They give a
@@ -65,17 +65,6 @@ def _add_moments(moments: Array, weight: float, loss: float, before: float, at_r
     moments[1] += weight * weight * (loss - before)
     moments[2] += weight * weight * (loss * loss - before * before)
     moments[3] += weight * weight * (loss - before) * at_root
-
-
-@kernel
-def find_own_leaves(tree: TreeArrays, columns: Array, first_row: int, leaves: Array) -> None:
-    """Each row's only leaf, or SHARED."""
-    for i in range(len(leaves)):
-        index = 0
-        while index != SHARED and tree.nodes[index].kind != LEAF:
-            child = next_child(tree, tree.nodes[index], columns, first_row + i)
-            index = SHARED if child == EVERY_CHILD else tree.nodes[index].first_child + child
-        leaves[i] = index
 
 
 @kernel
