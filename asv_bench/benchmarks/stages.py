@@ -1,50 +1,33 @@
 """Where a fit's time goes."""
 
-import time
-from collections import Counter
-from contextlib import ExitStack
-from unittest import mock
-
-from jtree.growth import grower
-from jtree_kernels.cpu import growth
-from jtree_kernels.cpu.large import nodes as large_nodes
-from jtree_kernels.cpu.large import passes
-from jtree_kernels.cpu.subtrees import nodes as small_nodes
+from jtree_kernels.runtime.recording import recording
 
 from .tables import HEADLINE
 from .trees import DEPTHS, fit
 
+# The job functions of each stage.
 STAGES = {
-    "binning": (growth.CpuTrainer, "binned"),
-    "summaries": (large_nodes, "describe_batch"),
-    "histograms": (passes.Passes, "histograms"),
-    "bounds and refinement": (passes.Passes, "findings"),
-    "placing": (large_nodes, "place_entries"),
-    "moving": (large_nodes, "move_entries"),
-    "small nodes": (small_nodes.SmallNodes, "finish"),
-    "assembly": (grower, "assemble"),
+    "binning": ["choose", "_code_block"],
+    "totals": ["_measure_block", "_add_up_block"],
+    "histograms": ["_sum_pieces", "_add_extras", "_derive"],
+    "bounds": ["_bound_some"],
+    "gathering": ["_gather_block"],
+    "refinement": ["_refine_one"],
+    "placing": ["_place_block"],
+    "moving": ["_move_block"],
+    "subtrees": ["_finish_node"],
+    "the rest": [],
 }
 
 
 def stage_seconds(case, depth):
-    seconds = Counter()
-
-    def timed(stage, function):
-        def call(*arguments, **keywords):
-            start = time.perf_counter()
-            result = function(*arguments, **keywords)
-            seconds[stage] += time.perf_counter() - start
-            return result
-
-        return call
-
-    with ExitStack() as patches:
-        for stage, (owner, name) in STAGES.items():
-            patches.enter_context(
-                mock.patch.object(owner, name, timed(stage, getattr(owner, name)))
-            )
-        fit(case, depth)
-    return seconds
+    """On one thread. The rest is what lies between the stages: Python, decisions and assembly."""
+    with recording() as record:
+        fit(case, depth, n_jobs=1)
+    seconds = {
+        stage: sum(record.stages[job].work for job in jobs) for stage, jobs in STAGES.items()
+    }
+    return seconds | {"the rest": record.seconds - sum(seconds.values())}
 
 
 class Stages:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jtree.growth.best_first import LeafBudget
+from jtree.growth.room import TreeRoom
 from jtree_kernels.contract import (
     LEAF,
     NO_CHILD,
@@ -32,14 +33,14 @@ def grow(
     advance: Callable[[float], None],
 ) -> TreeArrays:
     """Grow a tree, telling `advance` how many rows have reached their leaves."""
-    budget = LeafBudget(max_leaves, rule)
+    budget, room = LeafBudget(max_leaves, rule), TreeRoom(sample, rule)
     growth = trainer.start(sample, budget.limit_depth(rule), n_threads)
     split_nodes: list[tuple[Array, TreeArrays]] = []
     subtrees: list[Subtrees] = []
     n_numbered, waiting = 1, _Waiting(growth)
     for batch, is_small in waiting:
         if is_small:
-            subtrees += growth.finish(batch, budget.min_gain)
+            subtrees += map(room.admit, growth.finish(batch, budget.min_gain))
             advance(_n_entries(batch))
             continue
         splits = growth.split(batch, budget.min_gain)
@@ -50,6 +51,7 @@ def grow(
         n_numbered += int(n_children.sum())
         below = first_child[splits.descendants["parent"]] + splits.descendants["child"]
         split_nodes.append((np.concatenate([batch.open["id"], below]), splits.tree))
+        room.add(len(nodes))
         budget.note(batch.open["id"], splits, n_children)
         advance(nodes["n_rows"][is_leaf].sum())
         waiting.add(_numbered(splits.children, first_child))

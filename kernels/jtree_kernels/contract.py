@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -251,7 +251,8 @@ class Growth(Protocol):
     def n_at_once(self, batch: Batch, small: bool) -> int:
         """How many of the leading nodes one call should take, to bound its memory and time."""
 
-    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]: ...
+    def finish(self, batch: Batch, min_gain: float) -> Iterable[Subtrees]:
+        """The work may be done only as the result is gone through."""
 
     def finish_rest(self) -> list[Subtrees]:
         """The subtrees that `finish` held back, to grow those of many batches together."""

@@ -14,7 +14,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import train_test_split
 
 import jtree
-from jtree_kernels.cpu import growth
+from jtree_kernels.cpu.storage import table as dense_table
 from jtree_kernels.runtime import memory
 from tests.support.tables import assert_same_tree
 
@@ -48,7 +48,7 @@ def test_as_accurate_as_scikit_learn(family, kind):
 def test_one_forest_for_any_workers_from_a_table_binned_once():
     X, y = table(20_000)
     forest = jtree.RandomForestClassifier(5, random_state=3)
-    with mock.patch.object(growth, "bin_table", wraps=growth.bin_table) as binning:
+    with mock.patch.object(dense_table, "bin_table", wraps=dense_table.bin_table) as binning:
         expected = pickle.loads(pickle.dumps(forest.set_params(n_jobs=1).fit(X, y > 0)))
     assert binning.call_count == 1
     assert_same_forest(forest.set_params(n_jobs=4).fit(X, y > 0), expected)

@@ -9,17 +9,16 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 
 from jtree_kernels.contract import NODE, Sample, SplitRule, Table
-from jtree_kernels.cpu.rows.partition import entries_of
 from jtree_kernels.cpu.rows.totals import add_up, measure
 from jtree_kernels.cpu.search.bounds import accumulate, find_reach, new_bins, read_cell
 from jtree_kernels.cpu.search.cuts import open_feature
 from jtree_kernels.cpu.search.description import choose_scales, describe
-from jtree_kernels.cpu.search.work import new_work
+from jtree_kernels.cpu.work import new_work
 from jtree_kernels.rule.criteria import CRITERIA
 from jtree_kernels.rule.criteria.hooks import add_step, in_own_terms, needs_runs, write_steps
 from jtree_kernels.rule.criteria.sums import cell_width
 from jtree_kernels.rule.problem import agreement_problem, pose_problem, root_batch
-from jtree_kernels.rule.records import Judge, Summary
+from jtree_kernels.rule.records import Entries, Judge, Summary
 from jtree_kernels.runtime.intrinsics import at, pointers
 from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.table.columns import locate_columns
@@ -34,7 +33,8 @@ def bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work):
     centres, extent, totals, values, step, records = pointers(arrays)
     entries, bins, work = pointers(entries), pointers(bins), pointers(work)
     criterion, summary = problem.criterion, Summary(node, centres, extent, totals)
-    choose_scales(criterion, summary, measure(criterion, summary, entries, (0, len(bin_of))))
+    measure(criterion, summary, entries, (0, len(bin_of)))
+    choose_scales(criterion, summary)
     add_up(criterion, summary, entries, (0, len(bin_of)))
     describe(problem, summary, records[0], values)
     for i in range(len(bin_of)):
@@ -58,10 +58,12 @@ def bounds_of(name, y, weights, bin_of):
     cell = np.int32 if sample.n_classes and weights is None else np.int64
     dtypes = float, float, np.int64, float, cell, NODE
     arrays = tuple(np.zeros(20, dtype) for dtype in dtypes)
-    bins, work = new_bins(criterion, N_BINS + 1, np.ones), new_work(problem, 0, np.zeros)
+    bins, work = new_bins(criterion, N_BINS + 1, np.ones), new_work(problem, 0, 0, np.zeros)
     node = root_batch(criterion, sample, rule, None).open[0]
     cells = np.zeros((N_BINS + 1) * cell_width(criterion), cell)
-    bound_each_bin(problem, node, arrays, entries_of(criterion, sample), bin_of, cells, bins, work)
+    unused = np.empty(0)
+    entries = Entries(unused, y.ravel(), unused if weights is None else weights, unused)
+    bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work)
     return bins.reach[:N_BINS]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jtree
-from jtree_kernels.cpu.large import nodes as large_nodes
+from jtree_kernels.cpu.rows import dense
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -34,15 +34,15 @@ def test_shared_rows_are_spread_in_bounded_groups(monkeypatch):
     X = rng.integers(0, 200, (30_000, 2)).astype(float)
     y = X[:, 0] % 2
     X[rng.random(len(X)) < 0.3, 0] = np.nan
-    sizes, spread = [], large_nodes.spread_entries
+    sizes, spread = [], dense._spread
 
     def watched(*arguments):
         for group in spread(*arguments):
-            sizes.append(len(group.entries.rows))
+            sizes.append(len(group.entries.entries.rows))
             yield group
 
-    monkeypatch.setattr(large_nodes, "MAX_BATCH_ENTRIES", 100_000)
-    monkeypatch.setattr(large_nodes, "spread_entries", watched)
+    monkeypatch.setattr(dense, "MAX_BATCH_ENTRIES", 100_000)
+    monkeypatch.setattr(dense, "_spread", watched)
     model = jtree.ID3Classifier(categorical_features=[0], max_depth=1).fit(X, y)
     assert sum(sizes) > 1_500_000
     assert max(sizes) <= 100_000

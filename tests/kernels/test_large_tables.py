@@ -8,10 +8,10 @@ from sklearn import clone
 from sklearn import tree as sklearn_tree
 
 import jtree
-from jtree_kernels.cpu import growth
-from jtree_kernels.cpu.large import lopsided as lopsided_nodes
-from jtree_kernels.cpu.large import nodes as large_nodes
-from jtree_kernels.runtime import threads
+from jtree_kernels.cpu import growth, stages
+from jtree_kernels.cpu.rows import dense
+from jtree_kernels.cpu.subtrees import chains, nodes
+from jtree_kernels.runtime import team
 from tests.support.tables import COLUMNS, assert_same_tree, random_target, random_weights
 
 
@@ -56,16 +56,18 @@ def test_one_tree_by_any_path_and_any_number_of_threads(name, seed):
         expected = MODELS[name]().set_params(n_jobs=1).fit(X, y, weights)
     assert_same_tree(model.set_params(n_jobs=1).fit(X, y, weights), expected)
     with (
-        mock.patch.object(threads, "_WORK_PER_THREAD", 1000),
+        mock.patch.object(team, "usable_cores", return_value=5),
         mock.patch.multiple(growth, SMALL_NODE=300, _HISTOGRAM_BYTES=2**17),
-        mock.patch.object(large_nodes, "MAX_BATCH_ENTRIES", 9000),
+        mock.patch.object(dense, "MAX_BATCH_ENTRIES", 9000),
+        mock.patch.object(stages, "_GATHERED_PER_THREAD", 50),
+        mock.patch.multiple(nodes, _OUTPUT_BYTES=0, _LEAST_BYTES_PER_THREAD=2**16),
     ):
         assert_same_tree(model.set_params(n_jobs=5).fit(X, y, weights), expected)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", ["gini", "weighted", "squared_error", "best first"])
-def test_runs_of_lopsided_splits_give_the_same_tree(name, seed):
+def test_chains_of_lopsided_splits_give_the_same_tree(name, seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(12_000, 6)) * (rng.random((12_000, 6)) < 0.1)
     X[:, 1], X[rng.random(len(X)) < 0.003, 2] = X[:, 1].round(), np.nan
@@ -75,7 +77,7 @@ def test_runs_of_lopsided_splits_give_the_same_tree(name, seed):
     weights = random_weights(rng, len(X)) if name == "weighted" else None
     with mock.patch.object(growth, "SMALL_TABLE", np.inf):
         expected = clone(model).fit(X, y, weights)
-    with mock.patch.object(lopsided_nodes, "peel", wraps=lopsided_nodes.peel) as peel:
+    with mock.patch.object(chains, "peel", wraps=chains.peel) as peel:
         assert_same_tree(model.fit(X, y, weights), expected)
     assert peel.called
 

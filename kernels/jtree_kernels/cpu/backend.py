@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from jtree_kernels.contract import Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
-from jtree_kernels.cpu.large.user_histogram import histogram
 from jtree_kernels.cpu.predict.router import CpuRouter, add_values
+from jtree_kernels.cpu.user_histogram import histogram
 
 
 class CpuBackend:

@@ -1,150 +1,127 @@
-"""Growth on the CPU: which nodes take the histogram path, and how many at once."""
+"""Growth on the CPU: which nodes go through the stages or to one thread, and how many at once."""
 
 from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Splits, Subtrees, Table
-from jtree_kernels.cpu.large.histogram import Codes, cell_layout
-from jtree_kernels.cpu.large.histogram_plan import MIN_BITS
-from jtree_kernels.cpu.large.nodes import MAX_BATCH_ENTRIES, LargeNodes
-from jtree_kernels.cpu.large.passes import Inheritance
-from jtree_kernels.cpu.large.setting import Setting
-from jtree_kernels.cpu.rows.partition import entries_of
-from jtree_kernels.cpu.storage.dense import UNBINNED, Binned, bin_table, transposed
+from jtree_kernels.cpu.batch import Inheritance, Local, cell_bytes
+from jtree_kernels.cpu.rows import dense as dense_rows
+from jtree_kernels.cpu.rows.dense import DenseStore, Tools
+from jtree_kernels.cpu.stages import Stages
+from jtree_kernels.cpu.storage.coding import MIN_BITS
+from jtree_kernels.cpu.storage.dense import UNBINNED
+from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
 from jtree_kernels.rule.criteria.hooks import needs_runs
+from jtree_kernels.rule.criteria.sums import cell_width
 from jtree_kernels.rule.problem import pose_problem, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
-from jtree_kernels.runtime.forks import Lock, cached_property
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.runtime.workspace import Workspace
-from jtree_kernels.table.bin_maps import choose_maps, sampled_rows
-from jtree_kernels.table.columns import any_missing, locate_columns
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
-_LONG_ROW = 64  # features
 _HISTOGRAM_BYTES = 2**24  # of one batch
 _SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns to the grower
 
 
 class CpuTrainer:
     def __init__(self, table: Table) -> None:
-        self.table, self.columns = table, locate_columns(table)
-        self.workspace = Workspace()
-        self._lock = Lock()  # a forest's trees start at the same time
-        self._binned: Binned | None = None
-        self._by_column: Codes | None = None
-        self._has_missing: bool | None = None
-
-    def binned(self, n_threads: int) -> Binned:
-        with self._lock:
-            if self._binned is None:
-                team, n_rows = Team(n_threads), self.table.n_rows
-                maps = choose_maps(self.columns, sampled_rows(n_rows), team)
-                self._binned = bin_table(self.columns, maps, n_rows, team, self.workspace)
-            return self._binned
-
-    def codes_by_column(self, n_threads: int) -> Codes:
-        binned = self.binned(n_threads)
-        with self._lock:
-            if self._by_column is None:
-                self._by_column = Codes(
-                    transposed(binned.codes, Team(n_threads)), binned.maps, 1, binned.n_rows
-                )
-            return self._by_column
-
-    def has_missing(self, n_threads: int) -> bool:
-        if self._has_missing is None:
-            self._has_missing = any_missing(self.columns, self.table.n_rows, Team(n_threads))
-        return self._has_missing
+        self.dense, self.n_started = DenseTable(table), itertools.count()
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:
-        return CpuGrowth(self, sample, rule, n_threads)
+        return CpuGrowth(self.dense, sample, rule, Team(n_threads), next(self.n_started) == 0)
 
 
 class CpuGrowth:
     def __init__(
-        self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, n_threads: int
+        self, dense: DenseTable, sample: Sample, rule: SplitRule, team: Team, is_first: bool
     ) -> None:
-        shares_rows = rule.missing == "fractional" and trainer.has_missing(n_threads)
-        table = trainer.table
-        self._trainer, self._sample, self._rule = trainer, sample, rule
-        problem = pose_problem(table, trainer.columns, sample, rule, shares_rows)
-        self._setting = Setting.of(problem, n_threads)
-        self._small_nodes = SmallNodes(problem, n_threads, len(sample.targets))
+        table, n_entries = dense.table, len(sample.targets)
+        shares_rows = rule.missing == "fractional" and dense.has_missing(team)
+        self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
+        self._sample, self._rule, self._table, self._is_first = sample, rule, table, is_first
         self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_runs(
             problem.criterion
         )
+        self._tools = Tools(problem, n_entries, dense, team)
+        # Without bins the root is small, and one thread grows the whole tree.
+        self._small_nodes = SmallNodes(
+            problem, n_entries, team if self._bins else Team(1), dense.workspace
+        )
 
     @cached_property
-    def _large_nodes(self) -> LargeNodes:
-        trainer, n_threads = self._trainer, self._setting.n_threads
-        # A few features of a long row are better read by column.
-        by_column = self._rule.max_features and trainer.table.n_features > _LONG_ROW
-        codes = trainer.codes_by_column(n_threads) if by_column else None
-        return LargeNodes(self._setting, trainer.binned(n_threads), codes)
+    def _stages(self) -> Stages:
+        tools = self._tools
+        return Stages(self._problem, tools.binned.coding, tools.team, tools.workspace)
 
     @cached_property
-    def _cells_per_feature(self) -> float:
+    def _bins_per_feature(self) -> float:
         """In a histogram of the lowest resolution."""
-        n_bins = np.maximum(self._trainer.table.n_levels, 1 << MIN_BITS).mean()
-        return n_bins * cell_layout(self._setting.criterion)[0]
+        return float(np.maximum(self._table.n_levels, 1 << MIN_BITS).mean())
 
     def root(self) -> Batch:
-        entries = entries_of(self._setting.criterion, self._sample)
-        return root_batch(self._setting.criterion, self._sample, self._rule, Inheritance(entries))
+        store = DenseStore.of_sample(self._tools, self._sample)
+        return root_batch(self._problem.criterion, self._sample, self._rule, Inheritance(store))
 
     def is_small(self, batch: Batch) -> Array:
         if not self._bins:
             return np.ones(len(batch.open), np.bool_)
-        limit = SMALL_NODE * max(1.0, self._cells_per_feature / 4096)
-        draws = self._rule.max_features and not self._rule.random_cuts
-        if draws and self._trainer.table.n_features <= _LONG_ROW:  # lists are not handed down
+        n_cells = self._bins_per_feature * cell_width(self._problem.criterion)
+        limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
+        draws = rule.max_features and not rule.random_cuts
+        if draws and self._table.n_features <= LONG_ROW:  # lists are not handed down
             limit /= 2
-        depth_left = self._rule.max_depth - batch.open[0]["depth"]
-        if 0 < depth_left <= 3:  # too few to repay the sorting
+        depth_left = rule.max_depth - batch.open["depth"][0]
+        if 0 < depth_left <= 3:  # too little to repay the sorting
             limit = limit * depth_left / 4
-        n_threads, n_searched = self._setting.n_threads, self._setting.problem.rule["n_drawn"]
+        n_threads, n_searched = (
+            self._tools.team.n_threads,
+            rule.max_features or self._table.n_features,
+        )
         if n_threads > 1:  # every thread needs subtrees to finish
             limit = min(limit, max(limit, len(self._sample.targets) / n_threads) / 4)
         limit = min(limit, MAX_CODED_RUN, max(128, _LISTED_CELLS // n_searched))
-        return batch.open["n_entries"] <= limit
+        return batch.open["n_entries"] <= int(limit)
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         if len(batch.open) == 1:
             return 1
-        sizes, setting = batch.open["n_entries"], self._setting
+        sizes, criterion = batch.open["n_entries"], self._problem.criterion
+        n_threads, most_entries = self._tools.team.n_threads, dense_rows.MAX_BATCH_ENTRIES
         if small:
-            loads = sizes * (
-                max(1, setting.criterion.n_values // 8) / _SMALL_BATCH_VALUES / setting.n_threads
-            )
+            loads = sizes * (max(1, criterion.n_values // 8) / _SMALL_BATCH_VALUES / n_threads)
         else:
-            cell_bytes = np.dtype(cell_layout(setting.criterion)[1]).itemsize
-            node_bytes = self._cells_per_feature * cell_bytes * setting.problem.rule["n_drawn"]
+            n_searched = self._rule.max_features or self._table.n_features
+            node_bytes = self._bins_per_feature * cell_bytes(criterion) * n_searched
             fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
-            loads = np.maximum(fineness * node_bytes / _HISTOGRAM_BYTES, sizes / MAX_BATCH_ENTRIES)
-            loads /= max(1, setting.n_threads / 4)
+            loads = np.maximum(fineness * (node_bytes / _HISTOGRAM_BYTES), sizes / most_entries)
+            loads /= max(1, n_threads / 4)
         n = max(1, int(loads.cumsum().searchsorted(1.0, "right")))
         # Keep two siblings together, so that one's histogram serves to derive the other's.
         parts_siblings = n < len(sizes) and batch.open[n]["parent"] == batch.open[n - 1]["parent"]
-        return n + 1 if parts_siblings and sizes[n - 1] + sizes[n] < 2 * MAX_BATCH_ENTRIES else n
+        return n + 1 if parts_siblings and sizes[n - 1] + sizes[n] < 2 * most_entries else n
 
-    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
-        self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
-        binned = self._trainer.binned(self._setting.n_threads) if self._bins else UNBINNED
-        self._small_nodes.finish(batch, batch.entries.entries, binned)
-        return []
+    def finish(self, batch: Batch, min_gain: float) -> Iterator[Subtrees]:
+        self._problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        store = batch.entries.store
+        local = store.export() if self._bins else Local(UNBINNED, store.entries)
+        return self._small_nodes.finish(batch, local)
 
     def finish_rest(self) -> list[Subtrees]:
-        return self._small_nodes.subtrees()
+        if self._is_first:  # a lone tree's assembly must not add to the peak
+            self._tools.workspace.release()
+        return self._small_nodes.take_output()
 
     def split(self, batch: Batch, min_gain: float) -> Splits:
-        self._setting.problem.rule["min_gain"] = min_gain / self._sample.common_weight
-        return self._large_nodes.split(batch, SMALL_NODE)
+        self._problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        return self._stages.split(batch, SMALL_NODE // 4)
 
     def cuts(self, batch: Batch) -> tuple[Array, Array]:
-        return self._large_nodes.cuts(batch), batch.open
+        return self._stages.cuts(batch), batch.open

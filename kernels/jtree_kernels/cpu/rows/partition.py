@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import MAX_LEVELS, NO_CHILD, Array, Record, Sample, TreeArrays
+from jtree_kernels.contract import MAX_LEVELS, NO_CHILD, Array, Record, TreeArrays
 from jtree_kernels.rule.constants import COUNT, LIGHTEST, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import weight_units
@@ -25,15 +25,6 @@ UNPLACED = MAX_LEVELS  # NO_CHILD as a uint16
 def tally_width(n_children: int) -> int:
     """A COUNT and a WEIGHT for each child, then for the unplaced."""
     return 2 * (n_children + 1)
-
-
-def entries_of(criterion: Criterion, sample: Sample) -> Entries:
-    n = len(sample.targets)
-    rows = np.arange(n, dtype=np.int32) if sample.rows is None else sample.rows
-    shares = np.ones(n if criterion.shares else 0)
-    return Entries(
-        rows, sample.targets.ravel(), shares if sample.weights is None else sample.weights, shares
-    )
 
 
 def blank_entries(like: Entries, n: int, allocate: Allocate) -> Entries:
@@ -84,14 +75,13 @@ def place_rest(
     columns: Array,
     rows: Pointer,
     span: Span,
-    fallback: int,
     places: Pointer,
 ) -> None:
-    """Place the unplaced by the node's surrogates, or else in `fallback`."""
+    """Place the unplaced by the node's surrogates, or else with the known majority."""
     for i in range(span[0], span[1]):
         if places[i] == UNPLACED:
             child = ask_surrogates(tree, record, columns, rows[i])[0]
-            places[i] = fallback if child == NO_CHILD else child
+            places[i] = record.known_majority if child == NO_CHILD else child
 
 
 @inline

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import Record
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.batch import NO_FEATURE, Nodes, count_jobs, figures_of, part_of
 from jtree_kernels.rule.constants import ROWS, THRESHOLDS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import (
-    Criterion,
-    has_one_sum,
-    one_sum_units,
-    rows_of,
-    set_one_sum,
-)
-from jtree_kernels.rule.criteria.sums import add_entry, sums_width, weight_of
+from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, one_sum_units, set_one_sum
+from jtree_kernels.rule.criteria.sums import add_entry, quantise, rows_of, sums_width, weight_of
 from jtree_kernels.rule.draws import draw_fraction
 from jtree_kernels.rule.problem import Problem
-from jtree_kernels.rule.records import Span, Work
-from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, select
-from jtree_kernels.runtime.jit import inline, subroutine
-from jtree_kernels.runtime.primitives import clear, from_ordered_bits, ordered_bits
+from jtree_kernels.rule.records import Entries, Span, Summary, Work
+from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, own, pointers, select
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.primitives import clear, copy, from_ordered_bits, ordered_bits
 from jtree_kernels.table.columns import read_rows
 
 
@@ -91,3 +88,41 @@ def draw_cut(
         if values[id] != values[id]:
             add_entry(criterion, work.missing, work.units, id)
     _sum_left(criterion, (first_id, first_id + n), cut.threshold, work)
+
+
+class Drawing(NamedTuple):
+    entries: Entries
+    features: Array  # (nodes, slots)
+    cuts: Array  # by pair
+    sums: Array  # (pairs, 2, sums)
+    work: Work
+
+
+@inline
+def _draw_some(
+    job: int, thread: int, n_jobs: int, problem: Problem, nodes: Nodes, shared: Drawing
+) -> None:
+    entries, features, cuts, sums, work = own(shared, thread)
+    (start, end), width, prepared = (
+        part_of(len(cuts), job, n_jobs),
+        sums_width(problem.criterion),
+        -1,
+    )
+    for pair in range(start, end):
+        index, feature = pair // shared.features.shape[1], features[pair]
+        if feature == NO_FEATURE or problem.columns[feature].n_levels:
+            continue
+        node, cut = nodes.open[index], cuts[pair]
+        summary = Summary(node, *figures_of(nodes, index))
+        for i in range(0 if index == prepared else node.n_entries):
+            quantise(problem.criterion, summary, entries, node.start + i, work.units, i)
+        cut.feature, prepared = feature, index
+        draw_cut(problem, node, at(entries.rows, node.start), 0, work, cut)
+        copy(at(sums, 2 * pair * width), work.left, width)
+        copy(at(sums, (2 * pair + 1) * width), work.missing, width)
+
+
+@kernel
+def draw_cuts(board: Board, problem: Problem, nodes: Nodes, n_steps: int, drawing: Drawing) -> None:
+    n_jobs = lesser(count_jobs(board, n_steps), len(drawing.cuts))
+    run_jobs(board, n_jobs, _draw_some, (n_jobs, pointers(problem), nodes, drawing))

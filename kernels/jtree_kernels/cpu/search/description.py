@@ -23,14 +23,14 @@ from jtree_kernels.runtime.jit import inline
 
 
 @inline
-def choose_scales(criterion: Criterion, summary: Summary, units: int) -> None:
+def choose_scales(criterion: Criterion, summary: Summary) -> None:
     """Keep the parent's scales, which lets histograms be subtracted, while they are fine enough.
 
-    `units` is the node's weight on the inherited scale.
+    The totals hold the node's WEIGHT on the inherited scale.
     """
     node, fill, weight = summary.node, 1.0, 0.0
     if given(criterion.weighted):
-        n = node.n_entries
+        n, units = node.n_entries, summary.totals[WEIGHT]
         weight = lesser((units + n) / node.weight_scale, n * summary.extent[HEAVIEST])
         fill = weight * node.weight_scale / CAPACITY
     node.rescaled = node.target_scale == 0 or not fill * target_fill(criterion, summary) >= STALE

@@ -5,8 +5,15 @@ from __future__ import annotations
 from jtree_kernels.contract import Record
 from jtree_kernels.cpu.search.cuts import grade_of, offer
 from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, bound_cuts, rows_of
-from jtree_kernels.rule.criteria.sums import add_entry, combine, may_cut, sums_width, weight_of
+from jtree_kernels.rule.criteria.hooks import Criterion, bound_cuts
+from jtree_kernels.rule.criteria.sums import (
+    add_entry,
+    combine,
+    may_cut,
+    rows_of,
+    sums_width,
+    weight_of,
+)
 from jtree_kernels.rule.records import Judge, Work
 from jtree_kernels.rule.runs import ID_MASK
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater

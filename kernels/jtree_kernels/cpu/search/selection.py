@@ -30,12 +30,16 @@ from jtree_kernels.rule.constants import (
     RATIO_GRID,
     WEIGHT,
 )
-from jtree_kernels.rule.criteria.hooks import in_own_terms
+from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms
 from jtree_kernels.rule.draws import draw
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Summary
-from jtree_kernels.runtime.intrinsics import Pointer, nearest
+from jtree_kernels.runtime.intrinsics import Pointer, given, nearest
 from jtree_kernels.runtime.jit import inline, subroutine
+
+CHANGED = (
+    "X, y or sample_weight changed during the fit. Pass a copy if another thread writes to it."
+)
 
 
 @subroutine
@@ -121,14 +125,15 @@ def accept(problem: Problem, summary: Summary, cut: Record, record: Record) -> b
 
 
 @inline
-def fallback_child(rule: Record, record: Record, tally: Pointer) -> int:
-    """Where training rows go that no test places. `tally` counts those that the split places."""
-    if rule.missing == FRACTIONAL:
-        return NO_CHILD
-    if rule.missing == LEARNED:
-        return record.missing_child
-    record.known_majority = tally[2 + WEIGHT] > tally[WEIGHT]
-    return record.known_majority
+def is_sound(criterion: Criterion, n_children: int, tally: Pointer) -> bool:
+    """Whether the entries went as the search foresaw, so that every child is smaller.
+
+    The cells are read again to place them, and another thread may have written to them since.
+    """
+    n_filled = 0
+    for child in range(n_children):
+        n_filled += tally[2 * child + COUNT] > 0
+    return n_filled >= 2 and (given(criterion.shares) or tally[2 * n_children + COUNT] == 0)
 
 
 @inline

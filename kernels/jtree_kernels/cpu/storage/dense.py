@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.storage.coding import Coding
 from jtree_kernels.runtime.board import Board, run_jobs
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
@@ -22,13 +23,11 @@ from jtree_kernels.runtime.intrinsics import (
     shift_right,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.primitives import from_ordered_bits, ordered_bits
+from jtree_kernels.runtime.primitives import ordered_bits
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import (
     BIN_MAP,
-    CATEGORICAL,
-    CODE_BITS,
     INTERPOLATED,
     LISTED,
     MAX_LISTED,
@@ -47,10 +46,12 @@ class Binned(NamedTuple):
     codes: Array  # (rows, features) uint16: a histogram reads whole rows
     coarse: Array  # (features, rows) uint8: finding a bin's rows reads one feature
     maps: Array
-    # (features, MAX_LISTED, 2), over all rows: the greatest `ordered_bits` in each listed bin,
-    # and the complement of the least.
     extremes: Array
     n_rows: int
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(self.maps, self.extremes)
 
 
 # For a table too small to repay binning. Kernels get the same types, so they compile only once.
@@ -67,29 +68,6 @@ class _Scratch(NamedTuple):
     values: Array
     codes: Array
     memos: Array  # per feature of a group: (a value's bits, its code), placed by a hash
-
-
-@inline
-def bin_shift(bin_map: Record, bits: int) -> int:
-    """From a code to its bin in a histogram with this resolution."""
-    return CODE_BITS - bits if bin_map.kind == INTERPOLATED else 0
-
-
-@inline
-def count_bins(bin_map: Record, bits: int) -> int:
-    return (bin_map.missing_code >> bin_shift(bin_map, bits)) + 1
-
-
-@inline
-def only_value(binned: Binned, feature: int, code: int) -> float:
-    """The one value that all rows with this code have, or NaN if they may differ."""
-    bin_map = binned.maps[feature]
-    if bin_map.kind == INTERPOLATED:
-        return bin_map.centre if code == bin_map.centre_code else np.nan
-    if bin_map.kind == CATEGORICAL:
-        return float(code)
-    extremes = at(binned.extremes, 2 * (feature * MAX_LISTED + code))
-    return from_ordered_bits(extremes[0]) if extremes[0] == ~extremes[1] else np.nan
 
 
 @subroutine

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from jtree_kernels.contract import TreeArrays
 from jtree_kernels.cpu.rows.partition import move, spread
 from jtree_kernels.cpu.search.description import make_leaf
 from jtree_kernels.cpu.search.selection import inherit
 from jtree_kernels.cpu.subtrees.lists import divide_lists
 from jtree_kernels.cpu.subtrees.splitting import keeps_lists
-from jtree_kernels.cpu.subtrees.stack import UNSORTED, Lists, Slots, Stack
+from jtree_kernels.cpu.subtrees.stack import UNSORTED, Lists, Output, Slots, Stack
 from jtree_kernels.rule.constants import COUNT, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.problem import Problem
@@ -52,11 +51,11 @@ def _hand_down_lists(
 
 @inline
 def divide(
-    problem: Problem, slots: Slots, n_waiting: int, stack: Stack, lists: Lists, out: TreeArrays
+    problem: Problem, slots: Slots, n_waiting: int, stack: Stack, lists: Lists, out: Output
 ) -> int:
     """Push the node's children, the first on top; return the new height, or NO_ROOM."""
     node, frame, arena, tally = stack.nodes[0], stack.frames[0], stack.arena, stack.tally
-    criterion, record, used = problem.criterion, out.nodes[node.id], stack.used[0]
+    criterion, record, used = problem.criterion, out.tree.nodes[node.id], out.used[0]
     n_children, n_outputs = record.n_children + 0, or_one(criterion.outputs)
     n_unplaced = tally[2 * n_children + COUNT]
     twin = node.start + (stack.half_size if node.start < stack.half_size else -stack.half_size)
@@ -80,7 +79,7 @@ def divide(
     for child in range(n_children - 1, -1, -1):
         start, index = end - tally[2 * child + COUNT], used.nodes + child
         if start == end:
-            make_leaf(out.nodes[index])
+            make_leaf(out.tree.nodes[index])
             continue
         n_waiting += 1
         stack.nodes[n_waiting] = node

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from jtree_kernels.contract import Record
-from jtree_kernels.cpu.storage.dense import Binned, only_value
+from jtree_kernels.cpu.storage.coding import Coding, only_value
+from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.subtrees.stack import UNSETTLED, Lists, Slots, list_at
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Span, Work
@@ -67,7 +68,9 @@ def _sort_with_codes(
         start, end = starts[group], starts[group] + 2
         while end < n and not keys_differ(run[start], run[end]):
             end += 1
-        if math.isnan(only_value(binned, feature, run[start] >> CODE_SHIFT)):
+        if math.isnan(
+            only_value(Coding(binned.maps, binned.extremes), feature, run[start] >> CODE_SHIFT)
+        ):
             for i in range(start, end):
                 id = run[i] & ID_MASK
                 work.values[id] = value_at(column, rows[id])

@@ -2,121 +2,111 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from jtree_kernels.contract import (
-    LEVEL,
-    NODE,
-    SUBTREE,
-    SURROGATE,
-    Array,
-    Batch,
-    Subtrees,
-    TreeArrays,
+from jtree_kernels.contract import LEVEL, NODE, SUBTREE, SURROGATE, Batch, Subtrees, TreeArrays
+from jtree_kernels.cpu.batch import Local
+from jtree_kernels.cpu.search.selection import CHANGED
+from jtree_kernels.cpu.subtrees.depth_first import Roots, finish_nodes
+from jtree_kernels.cpu.subtrees.stack import (
+    GROWN,
+    TOO_LARGE,
+    UNSOUND,
+    USED,
+    Output,
+    Scratch,
+    new_scratch,
 )
-from jtree_kernels.cpu.search.work import apart
-from jtree_kernels.cpu.storage.dense import Binned
-from jtree_kernels.cpu.subtrees.depth_first import ALL_DONE, finish_nodes
-from jtree_kernels.cpu.subtrees.stack import USED, Scratch, new_scratch
 from jtree_kernels.rule.problem import Problem
-from jtree_kernels.rule.records import Entries
 from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
-from jtree_kernels.runtime.recycling import recycled, reserved
-from jtree_kernels.runtime.threads import share
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Workspace
 
-_CHUNK_BYTES = 40 * 2**20  # large enough to go back to the system as soon as it has been copied
-
-
-class _Chunk(NamedTuple):
-    """Where one thread writes subtrees, over many batches."""
-
-    tree: TreeArrays
-    spans: Array
-    used: Array
-
-    def filled(self) -> Subtrees:
-        n_nodes, n_levels, n_surrogates, n_subtrees = self.used[0].tolist()
-        nodes, values, levels, surrogates = self.tree
-        tree = TreeArrays(
-            nodes[:n_nodes], values[:n_nodes], levels[:n_levels], surrogates[:n_surrogates]
-        )
-        return Subtrees(tree, self.spans[:n_subtrees])
+# Large enough to go back to the system as soon as it has been copied into the tree.
+_OUTPUT_BYTES, _LEAST_BYTES_PER_THREAD = 40 * 2**20, 4 * 2**20
 
 
 class SmallNodes:
-    def __init__(self, problem: Problem, n_threads: int, n_entries: int) -> None:
-        self._problem, self._n_threads = problem, n_threads
-        self._scratch: dict[int, tuple[int, int, Scratch]] = {}  # by thread, with its two sizes
-        self._chunks: dict[int, _Chunk] = {}
-        self._full: list[_Chunk] = []
-        node_bytes = NODE.itemsize + 8 * problem.criterion.n_values
-        self._node_bytes, self._n_entries = node_bytes, n_entries
+    def __init__(self, problem: Problem, n_entries: int, team: Team, workspace: Workspace) -> None:
+        self._problem, self._team = problem, team
+        self._allocate = partial(workspace.per_thread, team)
         self._most_nodes = min(2 * n_entries, 2 << min(int(problem.rule["max_depth"]), 40))
+        self._output: Output | None = None  # written to over many batches
+        self._scratch: Scratch | None = None
+        self._largest, self._room = 0, 1
 
-    def finish(self, batch: Batch, entries: Entries, binned: Binned) -> None:
-        rule = self._problem.rule
+    def finish(self, batch: Batch, local: Local) -> Iterator[Subtrees]:
+        """Grow the subtrees, and yield them whenever the output fills up."""
         sizes = batch.open["n_entries"]
         if len(sizes) > 1:  # largest first, so that the threads end together
-            batch = batch.take(np.argsort(-sizes, kind="stable"))
-        largest = int(sizes.max())
-        given = self._problem, binned, batch._replace(entries=entries)
-
-        def finish_some(thread: int, queue: Array) -> None:
-            job, room = ALL_DONE, 1
-            while True:
-                chunk = self._chunks.get(thread) or self._new_chunk(thread, largest, room)
-                scratch = self._scratch_for(thread, entries, largest, room)
-                scratch.stack.used[:] = chunk.used
-                unfinished = finish_nodes(
-                    *given, scratch, Subtrees(chunk.tree, chunk.spans), job, queue
+            batch = batch.take((-sizes).argsort(kind="stable"))
+        if (largest := int(batch.open["n_entries"][0])) > self._largest:
+            self._largest, self._scratch = largest, None
+        while True:
+            if self._scratch is None:
+                self._scratch = new_scratch(
+                    self._problem, local.entries, self._largest, self._room, self._allocate
                 )
-                chunk.used[:] = scratch.stack.used
-                if unfinished == ALL_DONE:
-                    return
-                del self._chunks[thread]
-                self._full += [chunk] if chunk.used[0]["subtrees"] else []
-                job, room = unfinished, 2 * room if unfinished == job else room
+            self._output = self._output or self._new_output()
+            roots = Roots(batch.open, batch.centres, np.empty(len(batch.open), np.uint8))
+            worst = finish_nodes(
+                self._team.board, self._problem, local, roots, self._scratch, self._output
+            )
+            if worst == GROWN:
+                return
+            if worst == UNSOUND:
+                raise RuntimeError(CHANGED)
+            if worst == TOO_LARGE:
+                self._room, self._scratch = 2 * self._room, None
+            yield from self.take_output()
+            batch = batch.take(np.flatnonzero(roots.outcomes != GROWN))
 
-        depth_left = min(rule["max_depth"] - int(batch.open["depth"].min()), 11)
-        work = int(sizes.sum()) * (20 + rule["n_drawn"] * 2) * (depth_left + 1)
-        n_full = len(self._full)
-        share(finish_some, min(self._n_threads, len(sizes)), work)
-        if len(self._full) > n_full:
-            self._check_room()
-
-    def _check_room(self) -> None:
-        """Refuse a tree that is clearly on its way to filling the memory."""
-        parts = self.subtrees()
-        n_done = sum(tree.nodes["n_rows"][spans["start"]].sum() for tree, spans in parts)
-        n_bytes = self._node_bytes * sum(int(spans["n_nodes"].sum()) for _, spans in parts)
-        # Half the rate so far, as the rows still to come may be easier.
-        to_come = n_bytes * (self._n_entries - n_done) / max(n_done, 1) / 2
-        require_memory(to_come, "At its present rate, the rest of the tree", SMALLER_TREE)
-
-    def subtrees(self) -> list[Subtrees]:
-        return [chunk.filled() for chunk in (*self._full, *self._chunks.values())]
-
-    def _new_chunk(self, thread: int, largest: int, room: int) -> _Chunk:
-        problem = self._problem
-        n_nodes = min(self._most_nodes, max(_CHUNK_BYTES // self._node_bytes, 2 * largest))
-        n_nodes = room * (n_nodes + 2 * problem.max_levels + 2)
-        require_memory(n_nodes * self._node_bytes, "Growing the tree", SMALLER_TREE)
-        n_tests = 1 + problem.rule["max_surrogates"]
-        tree = TreeArrays(
-            recycled((n_nodes,), NODE),
-            recycled((n_nodes, problem.criterion.n_values), np.float64),
-            np.empty(n_tests * (4 * n_nodes + largest) if problem.max_levels else 0, LEVEL),
-            np.empty((n_tests - 1) * (n_nodes // 2 + 1), SURROGATE),
+    def take_output(self) -> list[Subtrees]:
+        output, self._output, parts = self._output, None, []
+        if output is None:
+            return []
+        (nodes, values, levels, surrogates), n_values = (
+            output.tree,
+            self._problem.criterion.n_values,
         )
-        self._chunks[thread] = _Chunk(tree, reserved(n_nodes, SUBTREE), np.zeros(1, USED))
-        return self._chunks[thread]
+        for thread, used in enumerate(output.used.rows[:, 0].tolist()):
+            n_nodes, n_levels, n_surrogates, n_subtrees, _ = used
+            if n_subtrees:
+                tree = TreeArrays(
+                    nodes.rows[thread, :n_nodes],
+                    values.rows[thread, : n_nodes * n_values].reshape(n_nodes, n_values),
+                    levels.rows[thread, :n_levels],
+                    surrogates.rows[thread, :n_surrogates],
+                )
+                parts.append(Subtrees(tree, output.spans.rows[thread, :n_subtrees]))
+        return parts
 
-    def _scratch_for(self, thread: int, entries: Entries, n: int, room: int) -> Scratch:
-        old_n, old_room, scratch = self._scratch.get(thread, (-1, 0, None))
-        if scratch is None or n > old_n or room > old_room:
-            n, room = max(n, old_n), max(room, old_room)
-            scratch = new_scratch(self._problem, entries, n, room, apart)
-            self._scratch[thread] = n, room, scratch
-        return scratch
+    def _new_output(self) -> Output:
+        problem, allocate, n_values = (
+            self._problem,
+            self._allocate,
+            self._problem.criterion.n_values,
+        )
+        n_bytes = max(_OUTPUT_BYTES // self._team.n_threads, _LEAST_BYTES_PER_THREAD)
+        node_bytes, n_tests = NODE.itemsize + 8 * n_values, 1 + int(problem.rule["max_surrogates"])
+        n_nodes = max(n_bytes // node_bytes, self._room * 2 * self._largest)
+        n_nodes = min(n_nodes, self._room * self._most_nodes) + self._room * 2 * (
+            problem.max_levels + 1
+        )
+        require_memory(
+            self._team.n_threads * n_nodes * node_bytes, "Growing the tree", SMALLER_TREE
+        )
+        n_listed = n_tests * (4 * n_nodes + self._largest) if problem.max_levels else 0
+        tree = TreeArrays(
+            nodes=allocate(n_nodes, NODE),
+            values=allocate(n_nodes * n_values, np.float64),
+            levels=allocate(n_listed, LEVEL),
+            surrogates=allocate((n_tests - 1) * (n_nodes // 2 + 1), SURROGATE),
+        )
+        used = allocate(1, USED)
+        used.rows[:, 0] = 0
+        n_subtrees = n_nodes if problem.rule["multiway"] else n_nodes // 8 + 64
+        return Output(tree, allocate(n_subtrees, SUBTREE), used)

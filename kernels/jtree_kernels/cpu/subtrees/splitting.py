@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from jtree_kernels.contract import NO_CHILD, SUBSET, Record, TreeArrays
+from jtree_kernels.contract import NO_CHILD, SUBSET, Record
 from jtree_kernels.cpu.rows.partition import place_rest, tally_places
 from jtree_kernels.cpu.search.categories import list_levels
 from jtree_kernels.cpu.search.cuts import forget
-from jtree_kernels.cpu.search.selection import accept, fallback_child, settle_missing_child
+from jtree_kernels.cpu.search.selection import accept, settle_missing_child
 from jtree_kernels.cpu.search.surrogates import keep_surrogates, open_agreement
 from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.subtrees.lists import make_lists
 from jtree_kernels.cpu.subtrees.search import best_slot, examine_all, examine_list
-from jtree_kernels.cpu.subtrees.stack import UNSORTED, Imitation, Scratch, Slots, list_at
-from jtree_kernels.rule.constants import COUNT, NONE_CHOSEN
+from jtree_kernels.cpu.subtrees.stack import UNSORTED, Imitation, Output, Scratch, Slots, list_at
+from jtree_kernels.rule.constants import COUNT, NONE_CHOSEN, SURROGATES, WEIGHT
 from jtree_kernels.rule.criteria.hooks import narrowed, prepare_lists
 from jtree_kernels.rule.criteria.sums import quantise
 from jtree_kernels.rule.draws import shuffle, unshuffle
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries, Levels, Summary
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, with_first
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select, with_first
 from jtree_kernels.runtime.jit import by_type, inline, variant
 from jtree_kernels.table.columns import read_rows
 from jtree_kernels.trees.routing import child_of
@@ -32,7 +32,7 @@ def _list_subset(
     run: Pointer,
     test: Record,
     scratch: Scratch,
-    out: TreeArrays,
+    out: Output,
 ) -> None:
     """Write the levels of a test's subset, which later searches have overwritten."""
 
@@ -45,13 +45,13 @@ def _(
     run: Pointer,
     test: Record,
     scratch: Scratch,
-    out: TreeArrays,
+    out: Output,
 ) -> None:
     if test.kind == SUBSET:
-        cut, used = scratch.lists.cuts[0], scratch.stack.used[0]
+        cut, used = scratch.lists.cuts[0], out.used[0]
         forget(cut, test.feature)
         n = examine_list(problem, summary, run, scratch.lists.rows, scratch.work, 0, cut)
-        used.levels = list_levels(levels, n, test, out.levels, used.levels)
+        used.levels = list_levels(levels, n, test, out.tree.levels, used.levels)
 
 
 @by_type
@@ -61,7 +61,7 @@ def _find_surrogates(
     has_lists: bool,
     slots: Slots,
     scratch: Scratch,
-    out: TreeArrays,
+    out: Output,
 ) -> None:
     pass
 
@@ -73,12 +73,12 @@ def _(
     has_lists: bool,
     slots: Slots,
     scratch: Scratch,
-    out: TreeArrays,
+    out: Output,
 ) -> None:
     (problem, copies, totals, work), stack, lists = imitation, scratch.stack, scratch.lists
     copies[0] = stack.nodes[0]
-    node, arena, used = copies[0], stack.arena, stack.used[0]
-    summary, record = Summary(node, stack.centres, stack.extent, totals), out.nodes[node.id]
+    node, arena, used = copies[0], stack.arena, out.used[0]
+    summary, record = Summary(node, stack.centres, stack.extent, totals), out.tree.nodes[node.id]
     open_agreement(summary, stack.tally)
     sides = Entries(arena.rows, stack.places, arena.weights, arena.shares)
     for i in range(node.start, node.end):
@@ -86,11 +86,11 @@ def _(
     if not has_lists:
         make_lists(problem, binned, node, slots, lists, work)
     examine_all(problem, summary, slots, lists, work)
-    keep_surrogates(problem, lists.cuts, totals, record, out.surrogates, used.surrogates)
+    keep_surrogates(problem, lists.cuts, totals, record, out.tree.surrogates, used.surrogates)
     used.surrogates += record.n_surrogates
     own = Scratch(stack, lists, work, None, None)
     for rank in range(record.n_surrogates):
-        test = out.surrogates[record.surrogates_start + rank]
+        test = out.tree.surrogates[record.surrogates_start + rank]
         run = list_at(lists, slots, test.feature)
         _list_subset(work.levels, problem, summary, run, test, own, out)
 
@@ -103,7 +103,7 @@ def keeps_lists(problem: Problem) -> bool:
 
 @inline
 def find_split(
-    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: TreeArrays
+    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
 ) -> bool:
     """Make the node's record its split, if it has one. `slots` has room for every feature."""
     stack, lists, work = scratch.stack, scratch.lists, scratch.work
@@ -129,7 +129,7 @@ def find_split(
     if slot == NONE_CHOSEN:
         return False
     stack.cut[0] = lists.cuts[slot]
-    record, run = out.nodes[node.id], list_at(lists, slots, slot)
+    record, run = out.tree.nodes[node.id], list_at(lists, slots, slot)
     if not accept(problem, summary, stack.cut[0], record):
         return False
     _list_subset(work.levels, problem, summary, run, record, scratch, out)
@@ -138,18 +138,20 @@ def find_split(
 
 @inline
 def place_entries(
-    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: TreeArrays
+    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
 ) -> None:
     stack, values, criterion = scratch.stack, scratch.work.values, problem.criterion
     node, arena, places, tally = stack.nodes[0], stack.arena, stack.places, stack.tally
-    record, span = out.nodes[node.id], (node.start, node.end)
+    record, span = out.tree.nodes[node.id], (node.start, node.end)
     read_rows(problem.columns[record.feature], at(arena.rows, node.start), node.n_entries, values)
     for i in range(node.n_entries):
-        places[node.start + i] = child_of(record, values[i], out.levels)
+        child = child_of(record, values[i], out.tree.levels)
+        places[node.start + i] = select(child == NO_CHILD, stack.cut[0].missing_child, child)
     tally_places(criterion, node, arena, span, places, record.n_children, tally)
     _find_surrogates(scratch.imitation, binned, keeps_lists(problem), slots, scratch, out)
-    fallback = fallback_child(problem.rule, record, tally)
-    if tally[2 * record.n_children + COUNT] and fallback != NO_CHILD:
-        place_rest(out, record, problem.columns, arena.rows, span, fallback, places)
-        tally_places(criterion, node, arena, span, places, record.n_children, tally)
+    if problem.rule.missing == SURROGATES:
+        record.known_majority = tally[2 + WEIGHT] > tally[WEIGHT]
+        if tally[4 + COUNT]:
+            place_rest(out.tree, record, problem.columns, arena.rows, span, places)
+            tally_places(criterion, node, arena, span, places, record.n_children, tally)
     settle_missing_child(problem.rule, record, tally)

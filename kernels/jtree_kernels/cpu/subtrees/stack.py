@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import CUT, OPEN, Array
+from jtree_kernels.contract import CUT, OPEN, Array, TreeArrays
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
-from jtree_kernels.cpu.search.work import new_work
+from jtree_kernels.cpu.work import new_work
 from jtree_kernels.rule.constants import BY_GAIN
 from jtree_kernels.rule.criteria.sums import extent_width, totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
@@ -25,8 +25,19 @@ FRAME = np.dtype(
 )
 UNSORTED = -1
 UNSETTLED = 2**62
-# How much of the output is written.
-USED = np.dtype([(name, "i8") for name in ("nodes", "levels", "surrogates", "subtrees")])
+# How much of a thread's output is written, and whether a subtree has failed to fit in the rest.
+USED = np.dtype(
+    [(name, "i8") for name in ("nodes", "levels", "surrogates", "subtrees", "is_closed")]
+)
+# What comes of a node, from the best on. TOO_LARGE would not fit in fresh output and scratch.
+GROWN, OUTPUT_FULL, TOO_LARGE, UNSOUND = range(4)
+_HEIGHT = 1024  # of a stack, at first
+
+
+class Output(NamedTuple):
+    tree: TreeArrays
+    spans: Array
+    used: Array
 
 
 class Stack(NamedTuple):
@@ -44,7 +55,6 @@ class Stack(NamedTuple):
     tally: Array
     cursors: Array
     cut: Array  # the chosen one
-    used: Array  # USED
 
 
 class Lists(NamedTuple):
@@ -112,7 +122,7 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
     criterion, rule, n_features = problem.criterion, problem.rule, len(problem.columns)
     n_outputs, max_children = criterion.outputs or 1, max(problem.max_levels, 2)
     half_size = (n + 1) * (8 * room if criterion.shares else 1)
-    height = half_size + 2
+    height = min(half_size + 2, room * (_HEIGHT + max_children))
     stack = Stack(
         nodes=allocate(height, OPEN),
         centres=allocate(height * n_outputs, np.float64),
@@ -126,14 +136,13 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         tally=allocate(tally_width(max_children), np.int64),
         cursors=allocate(max_children + 1, np.int64),
         cut=allocate(1, CUT),
-        used=allocate(1, USED),
     )
     choice, imitation = None if rule["selection"] == BY_GAIN else ByRatio(), None
     if rule["max_surrogates"]:
         agreement = agreement_problem(problem)
         totals = allocate(totals_width(agreement.criterion), np.int64)
         imitation = Imitation(
-            agreement, allocate(1, OPEN), totals, new_work(agreement, n, allocate)
+            agreement, allocate(1, OPEN), totals, new_work(agreement, n + 1, n, allocate)
         )
     n_slots = n_features if imitation else rule["n_drawn"]
     lists = Lists(
@@ -147,5 +156,5 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         sides=allocate(n, np.uint8),
         group_starts=allocate(n, np.int32),
     )
-    work = new_work(problem, n, allocate)
+    work = new_work(problem, n + 1, n, allocate)
     return Scratch(stack, lists, work, AtRandom() if rule["random_cuts"] else choice, imitation)

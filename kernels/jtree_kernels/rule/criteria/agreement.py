@@ -9,7 +9,7 @@ from jtree_kernels.rule.constants import HEAD, INADMISSIBLE, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import holds_counts
 from jtree_kernels.rule.criteria.labels import Labels, add_up_counts
 from jtree_kernels.rule.criteria.sums import may_cut, prefixes_of, weight_of
-from jtree_kernels.rule.records import Bins, Entries, Judge, Units, Work
+from jtree_kernels.rule.records import Bins, Entries, Judge, Work
 from jtree_kernels.rule.runs import ID_MASK
 from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser, select
 from jtree_kernels.runtime.jit import inline
@@ -44,8 +44,8 @@ class Agreement(Labels):
     def row_units(self, entries: Entries, i: int) -> int:
         return 1 if entries.targets[i] < NEITHER_SIDE else 0
 
-    def rows_of(self, units: Units, id: int) -> int:
-        return units.rows[id]
+    def has_row_units(self) -> bool:
+        return True
 
     def target_units(self, target: float, centre: float, scale: float, weight: int) -> int:
         return lesser(target, NEITHER_SIDE)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.constants import SHARED_ROW
-from jtree_kernels.rule.records import Allocate, Bins, Entries, Judge, Span, Summary, Units, Work
+from jtree_kernels.rule.records import Allocate, Bins, Entries, Judge, Span, Summary, Work
 from jtree_kernels.runtime.intrinsics import Pointer, given, greater, nearest
 from jtree_kernels.runtime.jit import Function, by_type, variant
 
@@ -126,8 +126,9 @@ def row_units(criterion: Criterion, entries: Entries, i: int) -> int:
 
 
 @hook
-def rows_of(criterion: Criterion, units: Units, id: int) -> int:
-    return units.rows[id] if given(criterion.shares) else 1
+def has_row_units(criterion: Criterion) -> bool:
+    """Whether an entry may add other than 1 to ROWS."""
+    return criterion.shares is not None
 
 
 @hook

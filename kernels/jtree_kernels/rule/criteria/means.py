@@ -13,14 +13,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.arithmetic import power_above
 from jtree_kernels.rule.constants import CAPACITY, EPSILON, HEAD, INADMISSIBLE, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import (
-    Criterion,
-    has_one_sum,
-    hook,
-    row_units,
-    rows_of,
-    target_units,
-)
+from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, hook, row_units, target_units
 from jtree_kernels.rule.criteria.one_sum import (
     Deviations,
     bound_by_deviations,
@@ -30,6 +23,7 @@ from jtree_kernels.rule.criteria.one_sum import (
 from jtree_kernels.rule.criteria.sums import (
     may_cut,
     prefixes_of,
+    rows_of,
     sums_width,
     weight_of,
     weight_units,

@@ -12,9 +12,9 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms, rows_of
+from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms
 from jtree_kernels.rule.criteria.means import Means
-from jtree_kernels.rule.criteria.sums import may_cut, quantise, set_cost, weight_of
+from jtree_kernels.rule.criteria.sums import may_cut, quantise, rows_of, set_cost, weight_of
 from jtree_kernels.rule.records import Allocate, Entries, Judge, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK, count_known, sort_by_value
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, or_one, select

@@ -11,7 +11,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.arithmetic import information
 from jtree_kernels.rule.constants import EPSILON, HEAD, INADMISSIBLE, LOG_2, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, hook, rows_of
+from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, hook
 from jtree_kernels.rule.criteria.labels import Labels
 from jtree_kernels.rule.criteria.one_sum import (
     NO_SCORE,
@@ -23,7 +23,7 @@ from jtree_kernels.rule.criteria.one_sum import (
     prepare_deviations,
     raise_top,
 )
-from jtree_kernels.rule.criteria.sums import may_cut, prefixes_of, sums_width, weight_of
+from jtree_kernels.rule.criteria.sums import may_cut, prefixes_of, rows_of, sums_width, weight_of
 from jtree_kernels.rule.records import Allocate, Bins, Judge, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK
 from jtree_kernels.runtime.intrinsics import (

@@ -12,9 +12,9 @@ from jtree_kernels.rule.criteria.hooks import (
     add_target,
     cost_of_mix,
     extras_per_output,
+    has_row_units,
     holds_counts,
     row_units,
-    rows_of,
     sums_per_output,
     target_units,
 )
@@ -65,11 +65,17 @@ def quantise(
     weight = weight_units(criterion, node.weight_scale, entries, i)
     if given(criterion.weighted):
         units.weights[id] = weight
-    units.rows[id] = row_units(criterion, entries, i)
+    if has_row_units(criterion):
+        units.rows[id] = row_units(criterion, entries, i)
     for output in range(n_outputs):
         target, centre = entries.targets[i * n_outputs + output], summary.centres[output]
         scaled = target_units(criterion, target, centre, node.target_scale, weight)
         units.targets[id * n_outputs + output] = scaled + output * criterion.n_classes
+
+
+@inline
+def rows_of(criterion: Criterion, units: Units, id: int) -> int:
+    return units.rows[id] if has_row_units(criterion) else 1
 
 
 @inline

@@ -1,1 +1,0 @@
-"""Large nodes: histograms, bounds and refinement, a stage at a time over a batch."""

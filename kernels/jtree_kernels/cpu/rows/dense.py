@@ -1,0 +1,211 @@
+"""The row protocol for a dense table in memory: a node's entries are a range of some arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Batch, Sample, TreeArrays
+from jtree_kernels.cpu.batch import Gathered, Histograms, Local, Nodes, Requests, cell_bytes
+from jtree_kernels.cpu.rows.directory import N_CODES
+from jtree_kernels.cpu.rows.gathering import Gathering, Picking, gather_blocks, new_picking
+from jtree_kernels.cpu.rows.histogram import Codes, Summing, new_steps, sum_pieces
+from jtree_kernels.cpu.rows.moving import Moved, Spreading, move_blocks, spread_children
+from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
+from jtree_kernels.cpu.rows.pieces import PIECE, Pieces, complete_histograms, cut_pieces, most_jobs
+from jtree_kernels.cpu.rows.placing import Lookup, Placing, place_blocks, place_rest_of_blocks
+from jtree_kernels.cpu.rows.random_cuts import Drawing, draw_cuts
+from jtree_kernels.cpu.rows.totals import BLOCK, Parts, add_up_nodes, list_blocks, measure_nodes
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
+from jtree_kernels.cpu.work import new_units, new_work
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.criteria.sums import cell_width, sums_width, totals_width
+from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries
+from jtree_kernels.rule.runs import new_sorting
+from jtree_kernels.runtime.forks import cached_property
+from jtree_kernels.runtime.team import Team
+
+MAX_BATCH_ENTRIES = 2**20
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**11, 2**15
+_APART = 8  # int64s between the blocks' partial results, which keeps them off each other's lines
+_NO_FAMILIES = np.empty((0, 2), np.int64)
+
+
+class Tools:
+    """What all the row work of one tree uses. The table is binned when that is first needed."""
+
+    def __init__(self, problem: Problem, n_entries: int, table: DenseTable, team: Team) -> None:
+        self.problem, self.team, self.workspace, self._table = problem, team, table.workspace, table
+        self.per_thread = partial(self.workspace.per_thread, team)
+        # A block has a tally of every child and every sum, which its entries must outnumber.
+        self.least_block = max(
+            _SMALLEST_BLOCK, 4 * problem.max_levels, totals_width(problem.criterion)
+        )
+        self.largest_block = min(n_entries, max(self.least_block, _LARGEST_BLOCK))
+
+    def flat(self, n: int, dtype: Any) -> Array:
+        return self.workspace.empty((n,), dtype)
+
+    @cached_property
+    def binned(self) -> Binned:
+        return self._table.binned(self.team)
+
+    @cached_property
+    def codes(self) -> Codes:
+        binned, n_features = self.binned, len(self.problem.columns)
+        # A few features of a long row are better read by column.
+        if self.problem.rule["n_drawn"] < n_features and n_features > LONG_ROW:
+            return Codes(self._table.codes_by_column(self.team), binned.maps, 1, binned.n_rows)
+        return Codes(binned.codes, binned.maps, n_features, 1)
+
+    @cached_property
+    def picking(self) -> Picking:
+        return new_picking(self.largest_block, self.per_thread)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        table = self.per_thread(max(self.problem.max_levels + 1, N_CODES), np.uint16)
+        return Lookup(table, self.picking.picks)
+
+
+class DenseStore(NamedTuple):
+    tools: Tools
+    entries: Entries
+    families: Array = _NO_FAMILIES  # each parent's range of the entries
+
+    @classmethod
+    def of_sample(cls, tools: Tools, sample: Sample) -> DenseStore:
+        n, rows = len(sample.targets), sample.rows
+        if rows is None:
+            rows, first = tools.flat(n, np.int32), np.arange(min(n, 2**18), dtype=np.int32)
+
+            def number_rows(start: int, end: int) -> None:
+                np.add(first[: end - start], start, out=rows[start:end])
+
+            tools.team.each_range(n, len(first), number_rows)
+        shares = np.ones(n if tools.problem.criterion.shares else 0)
+        weights = shares if sample.weights is None else sample.weights
+        return cls(tools, Entries(rows, sample.targets.ravel(), weights, shares))
+
+    def rows_of(self, criterion: Criterion, nodes: Nodes) -> DenseRows:
+        return DenseRows(self, criterion, nodes)
+
+    def export(self) -> Local:
+        return Local(self.tools.binned, self.entries)
+
+
+class DenseRows:
+    def __init__(self, store: DenseStore, criterion: Criterion, nodes: Nodes) -> None:
+        self._tools, self._entries, self._families = tools, _, _ = store
+        self._board, self._criterion, self._nodes = tools.team.board, criterion, nodes
+        self._n_entries = n = sum(nodes.open["n_entries"].tolist())
+        size = min(tools.team.job_size(n, tools.least_block, 2**30), tools.largest_block)
+        blocks = np.empty(n // size + len(nodes.open), BLOCK)
+        self._blocks = blocks[: list_blocks(nodes.open, size, blocks)]
+
+    @cached_property
+    def _parts(self) -> Parts:
+        n, nodes = len(self._blocks), self._nodes
+        totals = np.empty((n, nodes.totals.shape[1] + _APART), np.int64)
+        return Parts(self._blocks, np.empty((n, nodes.extents.shape[1])), totals)
+
+    def measure(self) -> None:
+        measure_nodes(self._board, self._criterion, self._entries, self._nodes, self._parts)
+
+    def add_up(self) -> None:
+        add_up_nodes(self._board, self._criterion, self._entries, self._nodes, self._parts)
+
+    def histogram(self, planned: Histograms, parents: Histograms | None) -> None:
+        tools, criterion, nodes = self._tools, self._criterion, self._nodes
+        n_threads, width = tools.team.n_threads, cell_width(criterion)
+        n_jobs = most_jobs(n_threads, self._n_entries)
+        pieces = Pieces(np.empty(2 * len(nodes.open) + n_jobs, PIECE), np.empty(n_jobs, np.int64))
+        n_jobs, n_extra = cut_pieces(
+            n_threads, nodes.open, self._families, planned, cell_bytes(criterion), pieces
+        )
+        pieces = Pieces(pieces.list[: pieces.job_ends[n_jobs - 1]], pieces.job_ends[:n_jobs])
+        extras, steps = (
+            tools.flat(n_extra * width, planned.cells.dtype),
+            new_steps(criterion, tools.per_thread),
+        )
+        summing = Summing(tools.codes, self._entries, pieces, extras, steps)
+        sum_pieces(self._board, criterion, nodes, summing, planned)
+        if n_extra or parents:
+            whole = parents or planned
+            complete_histograms(self._board, width, nodes.open, pieces.list, extras, whole, planned)
+
+    def gather(self, requests: Requests, out: Gathered) -> None:
+        tools = self._tools
+        local = Local(tools.binned, self._entries)
+        gathering = Gathering(local, tools.problem.columns, requests, out, tools.picking)
+        gather_blocks(self._board, self._criterion, self._nodes, self._blocks, gathering)
+
+    def draw_cuts(self, features: Array, cuts: Array) -> Array:
+        problem, allocate = self._tools.problem, self._tools.per_thread
+        n, work = int(self._nodes.open["n_entries"].max()), new_work(problem, 0, 0, allocate)
+        work = work._replace(
+            units=new_units(self._criterion, n, allocate),
+            values=allocate(n, np.float64),
+            sorting=new_sorting(n + 1, allocate),
+        )
+        sums = np.empty((len(cuts), 2, sums_width(self._criterion)), np.int64)
+        n_steps = 4 * self._n_entries * features.shape[1]
+        drawing = Drawing(self._entries, features, cuts, sums, work)
+        draw_cuts(self._board, problem, self._nodes, n_steps, drawing)
+        return sums
+
+    def place(self, tree: TreeArrays, cuts: Array) -> Array:
+        tools, nodes = self._tools, self._nodes.open
+        self._n_children = tree.nodes["n_children"].copy()
+        width = tally_width(max(self._n_children.tolist()))
+        self._placing = Placing(
+            local=Local(tools.binned, self._entries),
+            columns=tools.problem.columns,
+            nodes=nodes,
+            blocks=self._blocks,
+            places=tools.flat(len(self._entries.rows), np.uint16),
+            parts=tools.workspace.empty((len(self._blocks), width + _APART), np.int64),
+            tallies=tools.workspace.empty((len(nodes), width), np.int64),
+        )
+        place_blocks(self._board, self._criterion, self._placing, tree, cuts, tools.lookup)
+        return self._placing.tallies
+
+    def as_placed(self, agreement: Criterion, nodes: Nodes) -> DenseRows:
+        sides = self._entries._replace(targets=self._placing.places)
+        return DenseRows(DenseStore(self._tools, sides), agreement, nodes)
+
+    def place_rest(self, tree: TreeArrays) -> Array:
+        place_rest_of_blocks(self._board, self._criterion, self._placing, tree)
+        return self._placing.tallies
+
+    def move(self, children: Batch, shares: Array | None) -> Iterator[Batch]:
+        n_moved = int(self._nodes.open["n_entries"] @ (self._n_children > 0))
+        entries = blank_entries(self._entries, n_moved, self._tools.flat)
+        families = np.empty((len(self._n_children), 2), np.int64)
+        moved = Moved(entries, children.open, families, self._n_children)
+        move_blocks(self._board, self._criterion, self._placing, moved)
+        store = DenseStore(self._tools, entries, families)
+        if shares is None:
+            return iter([Batch(children.open, children.centres, store)])
+        return _spread(store, children, shares)
+
+
+def _spread(store: DenseStore, children: Batch, shares: Array) -> Iterator[Batch]:
+    """The children with their shares of the unplaced entries, in groups of bounded size."""
+    tools, sizes = store.tools, children.open["n_entries"]
+    ends, family_ends = sizes.cumsum(), store.families[children.open["parent"], 1]
+    first, done = 0, 0
+    while first < len(ends):
+        end = max(first + 1, int(ends.searchsorted(done + MAX_BATCH_ENTRIES, "right")))
+        group, n_entries = slice(first, end), int(ends[end - 1]) - done
+        starts = ends[group] - sizes[group] - done
+        plan = Spreading(children.open[group], shares[group], family_ends[group], starts)
+        entries = blank_entries(store.entries, n_entries, tools.flat)
+        spread_children(tools.team.board, tools.problem.criterion, store.entries, plan, entries)
+        yield Batch(plan.children, children.centres[group], DenseStore(tools, entries))
+        first, done = end, done + n_entries

@@ -1,0 +1,151 @@
+"""Finding the child of each entry of a batch, block by block."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jtree_kernels.contract import LEAF, THRESHOLD, Array, Record, TreeArrays
+from jtree_kernels.cpu.batch import Local, row
+from jtree_kernels.cpu.rows.directory import AHEAD, are_scattered
+from jtree_kernels.cpu.rows.partition import place_rest, tally_places
+from jtree_kernels.cpu.rows.totals import add_parts
+from jtree_kernels.rule.constants import COUNT
+from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    lesser,
+    nearest,
+    own,
+    pointers,
+    prefetch,
+    select,
+)
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.table.bin_maps import COARSE_MISSING
+from jtree_kernels.table.columns import prefetch_cell, value_at
+from jtree_kernels.trees.routing import child_of, side_of
+
+_DOUBTFUL = 2  # a place that the coarse code leaves open
+
+
+class Placing(NamedTuple):
+    local: Local
+    columns: Array
+    nodes: Array  # OPEN
+    blocks: Array
+    places: Array  # by entry
+    parts: Array  # a tally per block
+    tallies: Array  # per node
+
+
+class Lookup(NamedTuple):
+    """One thread's scratch."""
+
+    table: Array  # the place of each coarse code or level
+    doubtful: Array
+
+
+@inline
+def _place_by_code(
+    cut: Record,
+    column: Record,
+    coarse: Pointer,
+    rows: Pointer,
+    n: int,
+    scratch: Lookup,
+    out: Pointer,
+) -> None:
+    table, doubtful = scratch
+    for code in range(COARSE_MISSING):
+        is_right = code >= cut.first_right_code
+        table[code] = select(code <= cut.last_left_code, 0, select(is_right, 1, _DOUBTFUL))
+    table[COARSE_MISSING], n_doubtful = cut.missing_child, 0
+    is_sparse = are_scattered(rows, n)
+    for i in range(n):
+        if is_sparse:
+            prefetch(coarse, rows[lesser(i + AHEAD, n - 1)])
+        out[i] = place = table[coarse[rows[i]]]
+        doubtful[n_doubtful] = i
+        n_doubtful += place == _DOUBTFUL
+    for k in range(n_doubtful):
+        prefetch_cell(column, rows[doubtful[lesser(k + 16, n_doubtful - 1)]])
+        out[doubtful[k]] = side_of(cut.threshold, value_at(column, rows[doubtful[k]]))
+
+
+@inline
+def _place_block(
+    job: int,
+    thread: int,
+    criterion: Criterion,
+    placing: Placing,
+    tree: TreeArrays,
+    cuts: Array,
+    shared: Lookup,
+) -> None:
+    (binned, entries), block, scratch = (
+        pointers(placing.local),
+        placing.blocks[job],
+        own(shared, thread),
+    )
+    record, cut, n = tree.nodes[block.node], cuts[block.node], block.end - block.start
+    tally, places = row(placing.parts, job), at(placing.places, 0)
+    clear(tally, placing.tallies.shape[1])
+    if record.kind == LEAF:
+        return
+    column, rows, out = (
+        placing.columns[cut.feature],
+        at(entries.rows, block.start),
+        at(places, block.start),
+    )
+    if record.kind == THRESHOLD:
+        coarse = at(binned.coarse, cut.feature * binned.n_rows)
+        _place_by_code(cut, column, coarse, rows, n, scratch, out)
+    else:
+        for level in range(column.n_levels):
+            scratch.table[level] = child_of(record, float(level), tree.levels)
+        scratch.table[column.n_levels], missing = cut.missing_child, float(column.n_levels)
+        for i in range(n):
+            value = value_at(column, rows[i])
+            out[i] = scratch.table[nearest(select(value != value, missing, value))]
+    node, span = placing.nodes[block.node], (block.start, block.end)
+    tally_places(criterion, node, entries, span, places, record.n_children, tally)
+
+
+@kernel
+def place_blocks(
+    board: Board,
+    criterion: Criterion,
+    placing: Placing,
+    tree: TreeArrays,
+    cuts: Array,
+    scratch: Lookup,
+) -> None:
+    run_jobs(board, len(placing.blocks), _place_block, (criterion, placing, tree, cuts, scratch))
+    add_parts(placing.blocks, placing.parts, placing.tallies)
+
+
+@inline
+def _place_rest_of_block(
+    job: int, thread: int, criterion: Criterion, placing: Placing, tree: TreeArrays
+) -> None:
+    entries, block, places = (
+        pointers(placing.local.entries),
+        placing.blocks[job],
+        at(placing.places, 0),
+    )
+    record, tally, span = tree.nodes[block.node], row(placing.parts, job), (block.start, block.end)
+    if record.kind != LEAF and tally[2 * record.n_children + COUNT]:
+        place_rest(tree, record, placing.columns, entries.rows, span, places)
+        node = placing.nodes[block.node]
+        tally_places(criterion, node, entries, span, places, record.n_children, tally)
+
+
+@kernel
+def place_rest_of_blocks(
+    board: Board, criterion: Criterion, placing: Placing, tree: TreeArrays
+) -> None:
+    run_jobs(board, len(placing.blocks), _place_rest_of_block, (criterion, placing, tree))
+    add_parts(placing.blocks, placing.parts, placing.tallies)
