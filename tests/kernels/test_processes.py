@@ -5,7 +5,8 @@ import signal
 import threading
 import time
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from unittest import mock
 
 import joblib
@@ -171,6 +172,69 @@ def test_rewriting_x_during_a_prediction_gives_some_answer_or_an_error(model):
                 paths.check_format()
                 outcomes.add(paths[:, 0].sum())
     assert outcomes <= {len(X)}
+
+
+def fit_while_rewritten(kind, victim, n_fits):
+    """How many fits gave a tree, each of which must be a sound one of bounded size."""
+    rng, n_trees = np.random.default_rng(0), 0
+    for n_rows in (300, 12_000) * (n_fits // 2):
+        X = rng.normal(size=(n_rows, 6)) * (rng.random((n_rows, 6)) < rng.choice([0.1, 1]))
+        is_regressor = kind.endswith("Regressor")
+        y = rng.normal(size=n_rows) if is_regressor else rng.integers(0, 3, n_rows, np.int32)
+        arrays = {
+            "X": X,
+            "y": y,
+            "weights": 1 + rng.random(n_rows) if victim == "weights" else None,
+        }
+        array, model = arrays[victim], getattr(jtree, kind)(n_jobs=2)
+        wild = [np.nan, np.inf, 1e300] if array.dtype.kind == "f" else [2**30]
+        others = [0, -array, rng.permutation(array), *wild]
+        # From the start of growth, since the checks before it would refuse most of these.
+        start, meddling = type(model)._split_rule, ExitStack()
+
+        def begin(*arguments, array=array, others=others, start=start, meddling=meddling):
+            rule = start(*arguments)
+            chosen = [others[i] for i in rng.permutation(len(others))[:2]]
+            meddling.enter_context(rewritten((array, *chosen, array.copy())))
+            return rule
+
+        with (
+            mock.patch.object(type(model), "_split_rule", begin),
+            meddling,
+            np.errstate(all="ignore"),
+            suppress(ValueError, RuntimeError, OverflowError),
+        ):
+            tree = model.fit(X, y, arrays["weights"]).tree_
+            assert tree.node_count < 2 * n_rows and tree.is_leaf[tree.apply(np.ones((1, 6)))]
+            n_trees += 1
+    return n_trees
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("kind", "victim"),
+    [
+        ("DecisionTreeClassifier", "X"),
+        ("DecisionTreeClassifier", "y"),
+        ("DecisionTreeClassifier", "weights"),
+        ("DecisionTreeRegressor", "X"),
+        ("DecisionTreeRegressor", "y"),
+    ],
+)
+def test_rewriting_the_data_during_a_fit_gives_some_tree_or_an_error(kind, victim):
+    script = f"""
+        import os, threading, time, psutil
+        from tests.kernels.test_processes import fit_while_rewritten
+
+        def watch():
+            while psutil.Process().memory_info().rss < 2**31:
+                time.sleep(0.02)
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
+        print(fit_while_rewritten({kind!r}, {victim!r}, 16))
+    """
+    assert int(*run_script(script, folder=Path(__file__).parents[2])) > 0
 
 
 @contextmanager
