@@ -23,8 +23,8 @@ sys.path[:0] = [str(CHECKOUT / folder) for folder in (".", "kernels", "asv_bench
 from benchmarks import tables  # noqa: E402
 
 import jtree  # noqa: E402
-from jtree_kernels.cuda import sources  # noqa: E402
-from jtree_kernels.cuda.device import Gpu, find_gpu  # noqa: E402
+from jtree_kernels.cuda.runtime import sources  # noqa: E402
+from jtree_kernels.cuda.runtime.gpu import Gpu, find_gpu  # noqa: E402
 
 # Milliseconds on an H100 at ten million rows: a fit from the device, from the host, and predict.
 TARGETS = {
@@ -108,9 +108,9 @@ def print_profile(gpu, fit, total):
     with mock.patch.object(Gpu, "launch", timed):
         fit()
     for name, time_spent in spent.most_common():
-        stage = sources.kernels()[name][0].removesuffix(".cu")
-        print(f"    {stage:14} {name:22} {launches[name]:6} launches {time_spent:9.2f} ms")
-    print(f"    {'host and copies, at least':53} {max(total - spent.total(), 0):9.2f} ms")
+        stage = sources.kernels()[name].file.removesuffix(".cu")
+        print(f"    {stage:20} {name:22} {launches[name]:6} launches {time_spent:9.2f} ms")
+    print(f"    {'host and copies, at least':59} {max(total - spent.total(), 0):9.2f} ms")
 
 
 def race(gpu, name, case, depth):

@@ -72,7 +72,7 @@ def _stand_in(cells: Array, dtype: np.dtype, copied: Collection[int]) -> Array:
 
 def _with_device_cells(table: Table, cells: Array, encoded: Collection[int]) -> Table:
     """The table that was read from a stand-in, on the device: only encoded columns are new."""
-    from jtree_kernels.cuda.columns import upload_beside
+    from jtree_kernels.cuda.storage.arrays import upload_beside
 
     if not encoded:
         return Table.of_numbers(cells)
@@ -86,7 +86,7 @@ def _with_device_cells(table: Table, cells: Array, encoded: Collection[int]) -> 
 
 def _device_cells(X: Any) -> tuple[Array, np.dtype]:
     """X as kernels read it, and the dtype that its stand-in should have."""
-    from jtree_kernels.cuda.columns import adopt, readable
+    from jtree_kernels.cuda.storage.arrays import adopt, readable
 
     array = adopt(X)
     cells = readable(array)
@@ -118,7 +118,7 @@ def on_host(data: Any) -> Any:
     """An array where the table readers can check it."""
     if not _is_on_gpu(data):
         return data
-    from jtree_kernels.cuda.columns import adopt, to_host
+    from jtree_kernels.cuda.storage.arrays import adopt, to_host
 
     return to_host(adopt(data))
 
@@ -136,7 +136,7 @@ def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:
     """A table of columns, with host arrays of numbers at these positions, old or further ones."""
     columns, n_inputs = dict(enumerate(table.cells)), max(table.n_features, max(inputs) + 1)
     if _gpu_of(table) is not None:
-        from jtree_kernels.cuda.columns import upload_beside
+        from jtree_kernels.cuda.storage.arrays import upload_beside
 
         inputs = {place: upload_beside(columns[0], cells) for place, cells in inputs.items()}
     n_levels, nullable = np.resize(table.n_levels, n_inputs), np.resize(table.nullable, n_inputs)
@@ -151,7 +151,7 @@ def take_labels(classes: Array, votes: Array) -> Array:
         return classes.take(votes)
     if classes.dtype.kind not in "biuf":
         return classes.take(votes.get())
-    from jtree_kernels.cuda.columns import upload_beside
+    from jtree_kernels.cuda.storage.arrays import upload_beside
 
     with votes.device:
         return upload_beside(votes, classes).take(votes)

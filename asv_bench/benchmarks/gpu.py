@@ -3,7 +3,7 @@
 import time
 
 import jtree
-from jtree_kernels.cuda.device import find_gpu
+from jtree_kernels.cuda.runtime.gpu import find_gpu
 
 from .tables import HEADLINE
 from .trees import DEPTHS

@@ -22,9 +22,10 @@ from jtree import (
 )
 from jtree.devices import on_host
 from jtree_kernels.contract import Sample, SplitRule, Table
-from jtree_kernels.cuda import columns, device, growth
 from jtree_kernels.cuda.backend import CudaBackend
-from jtree_kernels.cuda.device import load_cupy
+from jtree_kernels.cuda.runtime import memory
+from jtree_kernels.cuda.runtime.gpu import Gpu, load_cupy
+from jtree_kernels.cuda.storage import arrays
 from tests.cuda.test_parity import assert_same_bits, normal_table
 from tests.support.emulator import emulated_gpus, in_place_of_cupy
 from tests.support.emulator.fixtures import cupy, emulated, steered  # noqa: F401
@@ -109,7 +110,7 @@ def test_any_layout_and_dtype(cupy, layout):  # noqa: F811
     assert_same_bits(model, expected)
     assert model.schema_ == expected.schema_
     np.testing.assert_array_equal(model.apply(on_gpu).get(), expected.apply(on_cpu))
-    with mock.patch.object(device, "PINNED_CHUNK", 256):
+    with mock.patch.object(memory, "PINNED_CHUNK", 256):
         assert_same_bits(fit(on_cpu, device="cuda"), expected)
 
 
@@ -234,7 +235,7 @@ def test_a_device_table_is_not_copied(wrap):
 @emulated
 def test_a_host_table_goes_up_once_through_pinned_chunks():
     _, X, score = normal_table(6000, 20)
-    with emulated_gpus() as machine, mock.patch.object(device, "PINNED_CHUNK", 2**16):
+    with emulated_gpus() as machine, mock.patch.object(memory, "PINNED_CHUNK", 2**16):
         DecisionTreeClassifier(max_depth=1, device="cuda").fit(X, score > 0)
     assert X.nbytes < machine.counts["bytes up"] < 1.1 * X.nbytes
     assert machine.counts["pinned"] == 4  # two for the table, and two for the labels
@@ -242,7 +243,7 @@ def test_a_host_table_goes_up_once_through_pinned_chunks():
 
 @emulated
 @pytest.mark.parametrize("small_node", [1, 2048], ids=["binned", "sorted"])
-def test_launches_and_waits_follow_the_levels_not_the_nodes(small_node):
+def test_launches_and_waits_follow_the_depth_not_the_nodes(small_node):
     _, X, score = normal_table(1000, 3)
     with emulated_gpus() as machine, steered(small_node=small_node):
         model = DecisionTreeRegressor(max_depth=7, min_samples_leaf=2, device="cuda").fit(X, score)
@@ -270,9 +271,9 @@ def test_memory_goes_back_after_a_fit_failed_or_not(missing):
         with emulated_gpus() as machine, steered(small_node=50):
             model.fit(gaps, SCORE)
             assert machine.peak > X.nbytes and machine.in_use[0] == 0
-            with mock.patch.object(growth.CudaTrainer, "_require_memory"):
-                for memory in np.linspace(0, machine.peak - 1, 6):
-                    machine.memory = memory
+            with mock.patch.object(memory.Pool, "require"):
+                for n_bytes in np.linspace(0, machine.peak - 1, 6):
+                    machine.memory = n_bytes
                     with pytest.raises(MemoryError, match=r"needs .* is free") as failure:
                         model.fit(gaps, SCORE)
                     assert machine.in_use[0] == 0, failure  # which still holds its traceback
@@ -342,15 +343,15 @@ def test_one_threads_allocator_serves_all_of_a_forests_threads():
 def test_cupys_default_pool_is_told_from_a_users_allocator():
     real = pytest.importorskip("cupy")  # this much of it needs no GPU
     gpu = SimpleNamespace(cupy=real)
-    assert device.Gpu.users_allocator(gpu) is None
+    assert Gpu.users_allocator(gpu) is None
     with real.cuda.using_allocator(allocator := real.cuda.MemoryPool().malloc):
-        assert device.Gpu.users_allocator(gpu) == allocator
+        assert Gpu.users_allocator(gpu) == allocator
 
 
 @emulated
 @pytest.mark.parametrize("layout", ["by columns", "sliced", "reversed", "float16", "uint64"])
 def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
-    with emulated_gpus() as machine, mock.patch.object(columns, "_MOST_PACKED", 256):
+    with emulated_gpus() as machine, mock.patch.object(arrays, "_MOST_PACKED", 256):
         on_gpu = LAYOUTS[layout](load_cupy().asarray)
         machine.memory = machine.in_use[0] + (layout in ("sliced", "reversed")) * 256
         assert_same_bits(fit(on_gpu, device="cpu"), fit(LAYOUTS[layout](np.asarray)))

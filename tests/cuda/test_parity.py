@@ -19,7 +19,7 @@ from jtree import (
     histogram,
     split_scores,
 )
-from jtree_kernels.cuda import binning
+from jtree_kernels.cuda.storage import binning
 from tests.kernels.test_exactness import CASES, limits
 from tests.support.emulator.fixtures import cupy, steered  # noqa: F401
 from tests.support.tables import random_table, random_target, random_weights

@@ -4,6 +4,7 @@ import importlib.metadata
 import inspect
 import re
 import sys
+import tomllib
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,18 +13,22 @@ import numpy as np
 import pytest
 
 from jtree import DecisionTreeClassifier
-from jtree_kernels.cuda import records, sources
-from jtree_kernels.cuda.device import Memory, find_gpu, load_cupy
-from jtree_kernels.cuda.sources import Group
+from jtree_kernels.cuda import records
+from jtree_kernels.cuda.runtime import sources
+from jtree_kernels.cuda.runtime.arguments import Group
+from jtree_kernels.cuda.runtime.gpu import find_gpu, load_cupy
+from jtree_kernels.cuda.runtime.memory import Memory
+from jtree_kernels.cuda.runtime.shapes import Shape, thread_each
+from jtree_kernels.rule.criteria import CRITERIA
 from tests.cuda.test_parity import check_parity
 from tests.support.emulator import DeviceFault, emulated_gpus, stand_in
 from tests.support.emulator.fixtures import emulated, steered
 
-FILES = sorted({file for file, _ in sources.kernels().values()})
+FILES = sources.files("*/*.cu")
 VARIANTS = [
     (file, criterion)
     for file in FILES
-    for criterion in (range(records.POISSON + 1) if file in sources.BY_CRITERION else [None])
+    for criterion in (sources.criteria() if sources.needs_criterion(file) else [None])
 ]
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds these to any
 
@@ -65,7 +70,7 @@ def test_the_oldest_and_newest_cards_get_machine_code(architecture):
     if architecture == "sm_120" and nvrtc().getVersion() < (12, 8):
         pytest.skip("sm_120 needs NVRTC 12.8")
     for file in FILES:
-        criterion = records.GINI if file in sources.BY_CRITERION else None
+        criterion = "Gini" if sources.needs_criterion(file) else None
         assert compiled(file, criterion, architecture).startswith(b"\x7fELF")
 
 
@@ -80,11 +85,38 @@ def test_the_extras_need_no_toolkit():
     assert header.is_relative_to(sys.prefix) and Path(library).is_relative_to(sys.prefix)
 
 
-def test_loops_over_cells_do_no_float_arithmetic():
+@pytest.mark.parametrize("criterion", ["Gini", "SquaredError"])
+def test_loops_over_cells_do_no_float_arithmetic(criterion):
     for name in ("code_cells", "build_histograms", "place_entries", "move_entries"):
-        code = ptx_by_kernel(sources.kernels()[name][0], None)[name]
+        file = sources.kernels()[name].file
+        code = ptx_by_kernel(file, criterion if sources.needs_criterion(file) else None)[name]
         on_floats = set(re.findall(r"\b(\w+)\.[\w.]*f(?:32|64)\b", code))
         assert on_floats <= {"ld", "st", "mov", "cvt"}, name  # cvt: only an int64 past 2^53
+
+
+def test_every_criterion_with_sums_has_its_twin():
+    on_cpu = {kind.__name__ for name, kind in CRITERIA.items() if name != "absolute_error"}
+    assert sources.criteria().keys() == on_cpu | {"Agreement"}
+
+
+def test_only_its_own_header_names_a_criterion():
+    for file in sources.files("**/*.cu*"):
+        code = re.sub("//.*", "", (sources.FOLDER / file).read_text("utf-8"))
+        for name, home in sources.criteria().items():
+            if file != home and (name, file) != ("Agreement", "search/surrogates.cu"):
+                assert not re.search(rf"\b{name}\b", code), (name, file)
+
+
+def test_includes_run_the_way_that_imports_do():
+    settings = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    contracts = settings["tool"]["importlinter"]["contracts"]
+    (own,) = (each for each in contracts if each.get("containers") == ["jtree_kernels.cuda"])
+    ranks = {name: rank for rank, layer in enumerate(own["layers"]) for name in layer.split(" | ")}
+    ranks |= {"criterion.cuh": ranks["rule"]}
+    ranks |= dict.fromkeys(["arguments.cuh", "records.cuh"], ranks["records"])
+    for file in sources.files("*/**/*.cu*"):
+        for header in sources.includes(file):
+            assert ranks[header.split("/")[0]] >= ranks[file.split("/")[0]], (file, header)
 
 
 def test_records_are_laid_out_as_in_c():
@@ -155,15 +187,19 @@ def test_the_launcher_refuses_wrong_arguments():
     with emulated_gpus():
         memory = Memory(find_gpu(0))
         columns, found = memory.empty(0, records.RECORDS["Column"]), memory.zeros(1, np.int32)
-        memory.gpu.launch("find_missing", 1, 32, columns, 0, 0, found)
-        for arguments, message in [
-            ((columns, 0, 0, memory.zeros(1, np.int64)), "found .* int\\*, .* buffer of int64"),
-            ((columns, 0, 0, np.zeros(1, np.int32)), "found .* given ndarray"),
-            ((columns, 0.0, 0, found), "n_features .* i64, but was given float"),
-            ((columns, 0, 0), "takes 4 arguments"),
+        sizes = {"columns": columns, "n_features": 0, "n_rows": 0}
+        memory.gpu.launch("find_missing", Shape(1, 32), **sizes, found=found)
+        for changes, message in [
+            ({"found": memory.zeros(1, np.int64)}, "found .* int\\*, .* buffer of int64"),
+            ({"found": np.zeros(1, np.int32)}, "found .* given ndarray"),
+            ({"found": found, "n_features": 0.0}, "n_features .* i64, but was given float"),
+            ({}, "takes columns, n_features, n_rows, found, not"),
+            ({"found": found, "lost": 1}, "not .*lost"),
         ]:
             with pytest.raises(TypeError, match=message):
-                memory.gpu.launch("find_missing", 1, 32, *arguments)
+                memory.gpu.launch("find_missing", Shape(1, 32), **sizes | changes)
+        with pytest.raises(TypeError, match="Scratch has no member lost"):
+            Group("Scratch", lost=1)
         with pytest.raises(TypeError, match="spill of Scratch"):
             Group("Scratch", spill=found)
 
@@ -172,7 +208,7 @@ def test_the_launcher_refuses_wrong_arguments():
 def test_the_emulator_refuses_what_a_gpu_would_get_wrong():
     with emulated_gpus():
         cupy, on_host = load_cupy(), np.zeros(2, np.int32)
-        code = sources.whole_source("binning.cu", None)
+        code = sources.whole_source("storage/binning.cu")
         kernel = cupy.RawModule(code=code, options=sources.OPTIONS).get_function("find_missing")
         found = cupy.asarray(on_host)
         first, last = (np.uint64(0), np.int64(0), np.int64(0)), np.uint64(found.data.ptr)
@@ -201,4 +237,5 @@ def test_a_write_past_an_allocation_is_noticed():
     with pytest.raises(DeviceFault, match="outside an allocation"), emulated_gpus():
         memory = Memory(find_gpu(0))
         entries = Group("Entries", rows=memory.empty(9, np.int32))
-        memory.gpu.launch_each("open_entries", 10, entries, 10, False, False)
+        flags = {"has_rows": False, "has_weights": False}
+        memory.gpu.launch("open_entries", thread_each(10), entries=entries, n=10, **flags)

@@ -1,1 +1,1 @@
-"""The CUDA back end: CuPy launchers beside their .cu files. Importing it does not import CuPy."""
+"""The CUDA back end: .cu files, and the Python that launches them. It imports CuPy only on use."""

@@ -1,5 +1,5 @@
-// The groups of arguments that kernels take by value. sources.py reads these declarations, so
-// keep to one member a line. A pointer that the case at hand does not use is null.
+// The groups of arguments that kernels take by value. runtime/sources.py reads these declarations,
+// so keep to one member a line. A pointer that the case at hand does not use is null.
 #include "records.cuh"
 
 // What stays the same throughout one search. The search for surrogates has its own.
@@ -7,12 +7,14 @@ struct Problem {
   Rule rule;
   const Column* columns;
   const i8* trends;
-  i64 criterion;
   i64 n_features;
   i64 n_classes;  // 0 for regression
   i64 n_outputs;
+  i64 n_values;      // of a node
+  i64 target_bytes;  // 4 or 8
   i64 width;         // of a set of sums
   i64 totals_width;  // of a node's
+  i64 extent_width;
   i64 max_levels;
   i64 weighted;
   i64 shares;
@@ -22,8 +24,7 @@ struct Problem {
 // of its depth names, and its children take the same range of the other.
 struct Entries {
   int* rows;
-  int* labels;
-  double* targets;
+  void* targets;  // per output, of the criterion's type
   double* weights;
   double* shares;
   i64 half_size;
@@ -33,17 +34,17 @@ struct Entries {
 struct Units {
   i64* weights;
   int* rows;
-  int* labels;
-  i64* sums;
-  i64* squares;
+  void* targets;  // per output: an integer as wide as the target
+  i64* extras;    // per output, if the criterion's cells hold more than its gains need
 };
 
 struct Nodes {
   Open* open;
   double* centres;
+  i64* extents;
   i64* totals;
   int* wanted;          // whether a split is still to be searched for
-  const Piece* pieces;  // a block's share of the entries; null where a block takes a whole node
+  const Piece* pieces;  // the entries that each block takes; null where a block takes a whole node
   i64 n_nodes;
   i64 n_pieces;
 };
@@ -65,8 +66,8 @@ struct Search {
   i64 destination;  // of the tests
 };
 
-struct Bins {
-  u16* codes;      // (features, rows); null for random cuts, which read the cells
+struct Codes {
+  u16* of_cells;   // (features, rows); null for random cuts, which read the cells
   i64* edges;      // (features, 2^bits): the greatest key of each bin
   u8* is_mixed;    // (features, 2 x 2^bits): at 2^b + j, whether bin j of 2^b has several values
   i64 n_rows;
@@ -84,8 +85,9 @@ struct Histograms {
 
 // The bins that may hide a better cut. Their entries are gathered and sorted, a round at a time.
 struct Segments {
-  Segment* list;
-  int* of_cell;   // position in the list, or -1
+  Segment* all;
+  i64 capacity;   // of `all`
+  int* of_cell;   // position in `all`, or -1
   int* in_pair;   // whether the pair has any
   i64* rankings;  // per pair: the best so far of its cuts, by grade, then from the left
   Cut* cuts;      // per segment
@@ -93,6 +95,12 @@ struct Segments {
   int* ids;
   i64 round_start;  // the range of `Segment.start` that `keys` and `ids` hold
   i64 round_end;
+};
+
+// What one block may hold of a node, for the searches that sort in their Scratch.
+struct Capacity {
+  i64 n_entries;
+  i64 n_levels;
 };
 
 // Working space for each block: shared memory, or where that is too small a slice of `spill`.
@@ -108,4 +116,14 @@ struct Division {
   int* cursors;
   double* middles;      // per node: between its children's predictions
   i64 max_children;
+};
+
+// Where one batch's nodes lie among all those of the subtrees that are being numbered.
+struct Numbering {
+  int* n_below;  // per node: how many lie below it
+  Spot* spots;
+  i64 first;
+  i64 first_child;
+  i64 levels_before;  // listed by earlier batches
+  i64 surrogates_before;
 };

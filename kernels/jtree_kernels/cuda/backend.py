@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
-from jtree_kernels.contract import Array, Sample, Table, TreeArrays
-from jtree_kernels.cuda.device import find_gpu
-from jtree_kernels.cuda.growth import CudaTrainer
-from jtree_kernels.cuda.prediction import CudaRouter
+import threading
+
+from jtree_kernels.contract import Array, Sample, SplitRule, Table, TreeArrays
+from jtree_kernels.cuda.growth import CudaGrowth
+from jtree_kernels.cuda.predict.router import CudaRouter
+from jtree_kernels.cuda.runtime import sources
+from jtree_kernels.cuda.runtime.gpu import find_gpu
+from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.user_histogram import histogram
+from jtree_kernels.rule.criteria import criterion_for
+
+# However many threads a forest has. One tree's host work overlaps the other's kernels, and more
+# would only take memory.
+_TREES_AT_ONCE = 2
+
+
+class CudaTrainer:
+    def __init__(self, table: DeviceTable) -> None:
+        self.table, self.turns = table, threading.Semaphore(_TREES_AT_ONCE)
+
+    def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CudaGrowth:
+        if type(criterion_for(sample, rule, False)).__name__ not in sources.criteria():
+            raise ValueError(
+                f"criterion={rule.criterion!r} runs on the CPU only, since no sums give a median. "
+                "Pass device='cpu'."
+            )
+        return CudaGrowth(self.table, self.turns, sample, rule, n_threads)
 
 
 class CudaBackend:
@@ -16,7 +38,7 @@ class CudaBackend:
         self.name = self._gpu.name
 
     def trainer(self, table: Table) -> CudaTrainer:
-        return CudaTrainer(self._gpu, table)
+        return CudaTrainer(DeviceTable(self._gpu, table))
 
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
         return CudaRouter(self._gpu, tree)
@@ -24,7 +46,7 @@ class CudaBackend:
     def histogram(
         self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
-        return histogram(self.trainer(table), sample, node_ids, n_nodes, n_threads)
+        return histogram(DeviceTable(self._gpu, table), sample, node_ids, n_nodes, n_threads)
 
     def add_values(
         self, routers: list[CudaRouter], table: Table, total: Array, n_threads: int

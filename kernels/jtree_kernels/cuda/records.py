@@ -10,26 +10,20 @@ import numpy as np
 
 from jtree_kernels import contract
 from jtree_kernels.rule import constants
-from jtree_kernels.rule.criteria import agreement, means
 from jtree_kernels.rule.problem import RULE
 from jtree_kernels.table import columns
 
-# Those from AGREEMENT on have no cost of their own, and those from SQUARED_ERROR on no classes.
-GINI, ENTROPY, ERROR_RATE, AGREEMENT, SQUARED_ERROR, POISSON = range(6)
-CRITERIA = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "error": ERROR_RATE,
-    "squared_error": SQUARED_ERROR,
-    "poisson": POISSON,
-}
 TO_NODES, TO_SURROGATES, TO_CUTS = range(3)  # where the thresholds and levels of a search go
 
+WORD = 8  # bytes: sums, keys and shared memory are counted in these
+WARP = 32
 MAX_THREADS, MAX_WIDE_THREADS = 512, 1024  # of a block
-TEAM_WORDS = MAX_WIDE_THREADS // 32  # of shared memory, for reductions
+TEAM_WORDS = MAX_WIDE_THREADS // WARP  # of shared memory, for reductions
 SHARED_COUNTERS = 1024  # up to so many are added up in shared memory first
 MAX_BITS = 12  # of a code: its edges take 32 KB of shared memory
-MISSING_CODE = 2**16 - 1
+SEEN_PER_WORD = 16  # bins whose two flags share a uint32 while a table is coded
+END_CELLS = 2  # of a histogram: a zero before its bins, and the missing values after them
+PER_PLACE = 2  # numbers in a tally: COUNT and WEIGHT
 TINY_NODE, TINY_WIDTH = 24, 12  # entries and sums up to which one thread searches a feature
 
 
@@ -62,6 +56,8 @@ PIECE = _record(node="i8", start="i8", end="i8")
 # `parent_cell` is -1 unless the node may take its parent's histograms less those of `sibling`.
 PLAN = _record(first_cell="i8", parent_cell="i8", sibling="i8", bits="i4", parent_bits="i4")
 AHEAD = _record(n_numeric="i8", level_cells="i8")  # what lies before a feature's histogram
+# The extremes of one feature's keys in one node, as `word_of` has them. Zeros stand for no keys.
+RANGE = _record(low="u8", high="u8", finite_low="u8", finite_high="u8")
 SEGMENT = _record(start="i8", pair="i8", bin="i4", n_gathered="i4")
 GATHERING = _record(n_segments="i8", n_entries="i8", largest="i8")
 COUNTS = _record(
@@ -95,6 +91,7 @@ RECORDS = {
     "Piece": PIECE,
     "Plan": PLAN,
     "Ahead": AHEAD,
+    "Range": RANGE,
     "Segment": SEGMENT,
     "Gathering": GATHERING,
     "Counts": COUNTS,
@@ -102,6 +99,72 @@ RECORDS = {
     "Stretch": STRETCH,
     "Spot": SPOT,
     "Fork": FORK,
+}
+CONSTANTS = {
+    "LEAF": contract.LEAF,
+    "THRESHOLD": contract.THRESHOLD,
+    "SUBSET": contract.SUBSET,
+    "MULTIWAY": contract.MULTIWAY,
+    "NO_CHILD": contract.NO_CHILD,
+    "EVERY_CHILD": contract.EVERY_CHILD,
+    "NO_CUT": contract.NO_CUT,
+    "MAX_FEATURES": contract.MAX_FEATURES,
+    "ROWS": constants.ROWS,
+    "WEIGHT": constants.WEIGHT,
+    "HEAD": constants.HEAD,
+    "COUNT": constants.COUNT,
+    "SHARED_ROW": constants.SHARED_ROW,
+    "CAPACITY": constants.CAPACITY,
+    "STALE": constants.STALE,
+    "ROUNDING": constants.ROUNDING,
+    "LIGHTEST": constants.LIGHTEST,
+    "EPSILON": constants.EPSILON,
+    "TINY": constants.TINY,
+    "LOG_2": constants.LOG_2,
+    "INADMISSIBLE": constants.INADMISSIBLE,
+    "GRID": constants.GRID,
+    "TOP_GRADE": constants.TOP_GRADE,
+    "FEATURE_BITS": constants.FEATURE_BITS,
+    "NO_PRECEDENCE": constants.NO_PRECEDENCE,
+    "LEARNED": constants.LEARNED,
+    "SURROGATES": constants.SURROGATES,
+    "FRACTIONAL": constants.FRACTIONAL,
+    "BY_GAIN": constants.BY_GAIN,
+    "BY_RATIO": constants.BY_RATIO,
+    "BY_C45": constants.BY_C45,
+    "NONE_CHOSEN": constants.NONE_CHOSEN,
+    "RATIO_GRID": constants.RATIO_GRID,
+    "J48_TOLERANCE": constants.J48_TOLERANCE,
+    "AVERAGE_SLACK": constants.AVERAGE_SLACK,
+    "MAX_EXHAUSTIVE": constants.MAX_EXHAUSTIVE,
+    "MAX_ORDERS": constants.MAX_ORDERS,
+    "UNLISTED": constants.UNLISTED,
+    "CHILDREN": constants.CHILDREN,
+    "FEATURES": constants.FEATURES,
+    "THRESHOLDS": constants.THRESHOLDS,
+    "LEVELS": constants.LEVELS,
+    "FLOAT32": columns.FLOAT32,
+    "FLOAT64": columns.FLOAT64,
+    "INT8": columns.INT8,
+    "INT16": columns.INT16,
+    "INT32": columns.INT32,
+    "INT64": columns.INT64,
+    "UINT8": columns.UINT8,
+    "UINT16": columns.UINT16,
+    "TO_NODES": TO_NODES,
+    "TO_SURROGATES": TO_SURROGATES,
+    "TO_CUTS": TO_CUTS,
+    "WARP": WARP,
+    "MAX_THREADS": MAX_THREADS,
+    "MAX_WIDE_THREADS": MAX_WIDE_THREADS,
+    "TEAM_WORDS": TEAM_WORDS,
+    "SHARED_COUNTERS": SHARED_COUNTERS,
+    "MAX_BITS": MAX_BITS,
+    "SEEN_PER_WORD": SEEN_PER_WORD,
+    "END_CELLS": END_CELLS,
+    "PER_PLACE": PER_PLACE,
+    "TINY_NODE": TINY_NODE,
+    "TINY_WIDTH": TINY_WIDTH,
 }
 
 _ALIASES = """\
@@ -112,16 +175,6 @@ typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
 """
-_CONSTANTS = [
-    (vars(contract), "LEAF THRESHOLD SUBSET MULTIWAY NO_CHILD EVERY_CHILD NO_CUT MAX_FEATURES"),
-    (vars(constants), " ".join(filter(str.isupper, dir(constants)))),
-    (vars(agreement), "NEITHER_SIDE"),
-    (vars(means), "SQUARES OWN_SUM DEVIANCE"),
-    (vars(columns), "FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16"),
-    (globals(), "ENTROPY ERROR_RATE AGREEMENT SQUARED_ERROR POISSON"),
-    (globals(), "TO_NODES TO_SURROGATES TO_CUTS MAX_THREADS MAX_WIDE_THREADS"),
-    (globals(), "TEAM_WORDS SHARED_COUNTERS MAX_BITS MISSING_CODE TINY_NODE TINY_WIDTH"),
-]
 
 
 def _declare_constant(name: str, value: float) -> str:
@@ -139,9 +192,5 @@ def _declare_record(name: str, dtype: np.dtype) -> str:
 
 
 def header() -> str:
-    declared = [
-        _declare_constant(name, values[name])
-        for values, names in _CONSTANTS
-        for name in names.split()
-    ]
+    declared = [_declare_constant(*each) for each in CONSTANTS.items()]
     return "".join([_ALIASES, *declared, *(_declare_record(*each) for each in RECORDS.items())])

@@ -5,8 +5,8 @@ from unittest import mock
 
 import pytest
 
-from jtree_kernels.cuda import binning, setting, summary
-from jtree_kernels.cuda.device import find_gpu, load_cupy
+from jtree_kernels.cuda.runtime import limits
+from jtree_kernels.cuda.runtime.gpu import find_gpu, load_cupy
 from tests.support.emulator import COMPILER, emulated_gpus
 
 needs_compiler = pytest.mark.skipif(COMPILER is None, reason="the emulator needs g++, on Linux")
@@ -37,14 +37,15 @@ def cupy(request):
 @contextmanager
 def steered(small_node=None, budget=None, piece=None):
     """Send a tiny table down the paths of a huge one: histograms, batches, rounds and tiles."""
+    lowered = {
+        "SMALL_NODE": small_node,
+        "LEAST_BUDGET": budget,
+        "MOST_BUDGET": budget,
+        "PIECE_SIZE": piece,
+        "SORT_TILE": piece and 4,
+    }
     with ExitStack() as stack:
-        if small_node is not None:
-            stack.enter_context(mock.patch.object(setting, "SMALL_NODE", small_node))
-        if budget is not None:
-            stack.enter_context(
-                mock.patch.multiple(setting, LEAST_BUDGET=budget, MOST_BUDGET=budget)
-            )
-        if piece is not None:
-            stack.enter_context(mock.patch.object(summary, "PIECE_SIZE", piece))
-            stack.enter_context(mock.patch.object(binning, "SORT_TILE", 4))
+        for name, size in lowered.items():
+            if size is not None:
+                stack.enter_context(mock.patch.object(limits, name, size))
         yield

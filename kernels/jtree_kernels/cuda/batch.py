@@ -1,0 +1,91 @@
+"""A batch of nodes on the device, from their description to their children."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import OPEN, Array, Batch, Record
+from jtree_kernels.cuda.problem import DeviceProblem
+from jtree_kernels.cuda.runtime import limits, sources
+from jtree_kernels.cuda.runtime.arguments import Buffer, Group
+from jtree_kernels.cuda.runtime.shapes import (
+    MEDIUM_BLOCK,
+    SMALL_BLOCK,
+    Shape,
+    counter_words,
+    thread_each,
+    threads_for,
+)
+
+
+class Parents(NamedTuple):
+    """The histograms of the batch that was divided."""
+
+    cells: Buffer
+    plans: Array
+
+
+class Opened(NamedTuple):
+    """Nodes that are still to be described."""
+
+    open: Buffer
+    centres: Buffer
+    largest: int = 0  # of their numbers of entries
+    on_host: Array | None = None  # the OPEN records, if they are to have histograms
+
+    def part(self, start: int, end: int) -> Opened:
+        n_outputs = self.centres.size // self.open.size
+        centres = self.centres.part(start * n_outputs, end * n_outputs)
+        return Opened(self.open.part(start, end), centres, self.largest)
+
+
+def upload_nodes(problem: DeviceProblem, batch: Batch) -> Opened:
+    upload, largest = problem.memory.upload, int(batch.open["n_entries"].max())
+    on_host = batch.open if largest > limits.SMALL_NODE else None
+    return Opened(upload(batch.open), upload(batch.centres), largest, on_host)
+
+
+def blank_children(problem: DeviceProblem, n_parents: int) -> Opened:
+    n, empty = n_parents * problem.max_children, problem.memory.empty
+    return Opened(empty(n, OPEN), empty(n * problem.n_outputs, np.float64))
+
+
+@dataclasses.dataclass(eq=False)
+class DeviceBatch:
+    problem: DeviceProblem
+    nodes: Group
+    entries: Group
+    units: Group
+    tree: Group  # a node for each
+    counts: Buffer  # one COUNTS
+    largest: int  # as in Opened
+    on_host: Array | None
+    parents: Parents | None = None
+
+    @property
+    def n_nodes(self) -> int:
+        return self.nodes["n_nodes"]
+
+    def launch(self, name: str, shape: Shape, /, **arguments: Any) -> None:
+        """Unless they are given, the kernel gets `p` and the parameters named as fields here."""
+        for parameter in sources.kernels()[name].parameters.keys() - arguments.keys():
+            own = self.problem.packed if parameter == "p" else getattr(self, parameter)
+            arguments[parameter] = own
+        self.problem.launch(name, shape, **arguments)
+
+    def per_node(self) -> Shape:
+        return thread_each(self.n_nodes)
+
+    def per_piece(self, n_blocks: int = 1, n_counters: int = 0) -> Shape:
+        """So many blocks for each piece."""
+        most = SMALL_BLOCK if self.on_host is None else MEDIUM_BLOCK
+        block = threads_for(self.largest, per_thread=8, most=most)
+        return Shape(self.nodes["n_pieces"] * n_blocks, block, counter_words(n_counters))
+
+    def lists(self, counts: Record) -> tuple[Buffer, Buffer]:
+        """The levels and surrogates that the nodes' splits have written."""
+        levels = self.tree["levels"].part(0, counts["n_listed"])
+        return levels, self.tree["surrogates"].part(0, counts["n_surrogates"])

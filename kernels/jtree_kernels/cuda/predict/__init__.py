@@ -1,0 +1,1 @@
+"""Sending tables that lie on a GPU down finished trees."""

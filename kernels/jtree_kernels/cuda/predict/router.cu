@@ -1,0 +1,60 @@
+// Sending a table down a finished tree, a thread to a row.
+#include "storage/cells.cuh"
+
+// The child that a row goes to from an inner node, or EVERY_CHILD.
+INLINE int next_child(const Tree& tree, const Node& node, const Column* columns, i64 row) {
+  int child = child_of(node, key_at(columns[node.feature], row), tree.levels);
+  if (child == NO_CHILD) child = ask_surrogates(tree, node, columns, row);
+  return child == NO_CHILD ? node.missing_child : child;
+}
+
+// Writes the `n_bytes` of each row's leaf in `answers`, or without them the leaf as an int64.
+KERNEL look_up_leaves(Tree tree, const Column* columns, i64 n_rows, const void* answers, i64 n_bytes, void* found) {
+  i64 row = thread_in_grid(), index = 0;
+  if (row >= n_rows) return;
+  while (tree.nodes[index].kind != LEAF) {
+    const Node& node = tree.nodes[index];
+    int child = next_child(tree, node, columns, row);
+    index = node.first_child + (child == EVERY_CHILD ? 0 : child);
+    for (int sibling = 1; sibling < (child == EVERY_CHILD ? node.n_children : 0); ++sibling)
+      if (tree.nodes[node.first_child + sibling].weight > tree.nodes[index].weight) index = node.first_child + sibling;
+  }
+  if (!answers) {
+    ((i64*)found)[row] = index;
+  } else if (n_bytes % 8 == 0) {
+    for (i64 i = 0, n = n_bytes / 8; i < n; ++i) ((i64*)found)[row * n + i] = ((const i64*)answers)[index * n + i];
+  } else {
+    for (i64 i = 0; i < n_bytes; ++i) ((u8*)found)[row * n_bytes + i] = ((const u8*)answers)[index * n_bytes + i];
+  }
+}
+
+// Adds up the leaves that a row reaches, depth first as on the CPU. The grid strides over the rows,
+// and each thread has a Fork for every depth of the tree, interleaved with the other threads'.
+KERNEL blend_leaves(Tree tree, const Column* columns, i64 n_rows, i64 n_values, Fork* forks, double* blended) {
+  i64 n_threads = (i64)gridDim.x * blockDim.x;
+  Fork* own = forks + thread_in_grid();
+  for (i64 row = thread_in_grid(); row < n_rows; row += n_threads) {
+    double *values = blended + row * n_values, share = 1.0;
+    for (i64 i = 0; i < n_values; ++i) values[i] = 0.0;
+    for (i64 index = 0, n_forks = 0; index >= 0;) {
+      const Node& node = tree.nodes[index];
+      if (node.kind == LEAF) {
+        for (i64 i = 0; i < n_values; ++i) values[i] += share * tree.values[index * n_values + i];
+      } else {
+        int child = next_child(tree, node, columns, row);
+        if (child != EVERY_CHILD) {
+          index = node.first_child + child;
+          continue;
+        }
+        own[n_forks++ * n_threads] = Fork{share, (int)index, 0};
+      }
+      for (index = -1; index < 0 && n_forks;) {
+        Fork& fork = own[(n_forks - 1) * n_threads];
+        const Node& parent = tree.nodes[fork.node];
+        int next = parent.first_child + fork.n_taken++;
+        if (tree.nodes[next].weight > 0) index = next, share = fork.share * tree.nodes[next].weight / parent.weight;
+        n_forks -= fork.n_taken == parent.n_children;
+      }
+    }
+  }
+}

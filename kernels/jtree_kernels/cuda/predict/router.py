@@ -1,0 +1,94 @@
+"""Sending a table down a finished tree. Results come from CuPy's own allocator."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Table, TreeArrays
+from jtree_kernels.cuda.records import FORK
+from jtree_kernels.cuda.runtime.arguments import Buffer, Group
+from jtree_kernels.cuda.runtime.gpu import Gpu
+from jtree_kernels.cuda.runtime.memory import Memory, Pool
+from jtree_kernels.cuda.runtime.shapes import SMALL_BLOCK, Shape, thread_each, threads_for
+from jtree_kernels.cuda.storage.columns import locate_columns
+from jtree_kernels.runtime.forks import cached_property
+from jtree_kernels.trees.structure import node_depths
+
+_MOST_FORK_BYTES = 2**26
+
+
+class CudaRouter:
+    """Every call returns once its result is complete, so that any stream may use it."""
+
+    def __init__(self, gpu: Gpu, tree: TreeArrays) -> None:
+        self._gpu, self._arrays, memory = gpu, tree, Memory(gpu)
+        with gpu.current():
+            self._tree = Group("Tree", **{k: memory.upload(v) for k, v in tree._asdict().items()})
+            gpu.synchronize()
+
+    @cached_property
+    def _depth(self) -> int:
+        return int(node_depths(self._arrays.nodes).max())
+
+    def _result(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Array, Buffer]:
+        try:
+            array = self._gpu.cupy.empty(shape, dtype)
+        except MemoryError:
+            n_bytes = np.prod(shape, dtype=float) * dtype.itemsize
+            raise Pool(self._gpu, private=False).shortage("The prediction", n_bytes) from None
+        return array, Buffer(array.data.ptr, dtype, array.size, array)
+
+    def _look_up(self, table: Table, answers: Array | None, n_threads: int) -> Array:
+        gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows
+        with gpu.current():
+            columns = locate_columns(memory, table, n_threads)
+            if answers is None:
+                result, found = self._result((n_rows,), np.dtype(np.int64))
+                by_node = None
+            else:
+                result, found = self._result((n_rows, *answers.shape[1:]), answers.dtype)
+                is_there = answers is self._arrays.values
+                by_node = self._tree["values"] if is_there else memory.upload(answers)
+            gpu.launch(
+                "look_up_leaves",
+                thread_each(n_rows),
+                tree=self._tree,
+                columns=columns.records,
+                n_rows=n_rows,
+                answers=by_node,
+                n_bytes=found.nbytes // n_rows,
+                found=found,
+            )
+            gpu.synchronize()
+        return result
+
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        return self._look_up(table, None, n_threads)
+
+    def look_up(self, table: Table, answers: Array, n_threads: int) -> Array:
+        """Answers that are not numbers, such as text labels, are given on the host."""
+        if answers.dtype.kind in "biuf":
+            return self._look_up(table, answers, n_threads)
+        return answers.take(self.leaves(table, n_threads).get(), axis=0)
+
+    def blend(self, table: Table, n_threads: int) -> Array:
+        gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows
+        block, n_values = threads_for(n_rows, most=SMALL_BLOCK), self._arrays.values.shape[1]
+        forks_per_block = block * max(self._depth, 1)
+        fitting = max(1, _MOST_FORK_BYTES // (forks_per_block * FORK.itemsize))
+        grid = min(-(-n_rows // block), gpu.resident_blocks(block), fitting)
+        with gpu.current():
+            columns = locate_columns(memory, table, n_threads)
+            result, blended = self._result((n_rows, n_values), np.dtype(np.float64))
+            gpu.launch(
+                "blend_leaves",
+                Shape(grid, block),
+                tree=self._tree,
+                columns=columns.records,
+                n_rows=n_rows,
+                n_values=n_values,
+                forks=memory.empty(grid * forks_per_block, FORK),
+                blended=blended,
+            )
+            gpu.synchronize()
+        return result

@@ -1,0 +1,1 @@
+"""Passes over nodes' entries: totals, histograms, gathering and partition."""

@@ -1,0 +1,76 @@
+// What the kernels ask of a criterion.
+//
+// A criterion is a struct in this folder with the name of its class in jtree_kernels/rule/criteria,
+// whose hooks give the widths of its sums. A file that includes "criterion.cuh" is compiled for
+// each, under the name Criterion. The hooks that are deleted here have no default.
+#include "rule/records.cuh"
+#include "rule/units.cuh"
+#include "runtime/team.cuh"
+
+#define HOOK static INLINE
+
+struct Hooks {
+  // ---- Layout ----
+
+  // Whether a histogram adds up only 32-bit counts, from which `complete_head` fills in ROWS, WEIGHT
+  // and the count of entries. `cell(k)` is a reference.
+  HOOK bool holds_counts(const Problem&) { return false; }
+  template <class Cell> HOOK void complete_head(const Problem&, Cell) {}
+
+  // Whether `rows_of` can be other than 1.
+  HOOK bool has_row_units(const Problem& p) { return p.shares; }
+  HOOK i64 rows_of(const Problem& p, const Units& units, i64 i) { return p.shares ? units.rows[i] : 1; }
+
+  // Call `add(k, amount)` for what entry `i` adds after the head: as far as gains need it, and as
+  // far as bounds do.
+  template <class Add> HOOK void add_targets(const Problem&, const Units&, i64 i, i64 weight, Add add) = delete;
+  template <class Add> HOOK void add_to_cell(const Problem&, const Units&, i64 i, i64 weight, Add add) = delete;
+
+  // ---- Quantisation. A whole block calls the hooks that take a Span. ----
+
+  HOOK void measure_targets(const Problem&, const Summary&, const Entries&, const Span&) {}
+
+  // How much of their capacity the sums fill on the inherited scales, if the weights fill all.
+  HOOK double target_fill(const Problem&, const Summary&) { return 1.0; }
+
+  // Choose the node's `target_scale`, `square_scale` and centres.
+  HOOK void scale_targets(const Problem&, const Summary&) {}
+
+  // Write the targets' units, and add them to the totals. There is shared memory for `n_values` Counters.
+  HOOK void add_up_targets(const Problem&, const Summary&, const Entries&, const Units&, const Span&) = delete;
+
+  // ---- Leaf values ----
+
+  // Write the node's value, and call `set_cost`.
+  HOOK void evaluate(const Problem&, const Summary&, double* values) = delete;
+
+  // A cost or gain in units, as weight x impurity averaged over outputs.
+  HOOK double in_own_terms(const Problem&, const Open&, double cost) = delete;
+
+  // On each side of a cut, what monotonic constraints bind.
+  template <class Sums>
+  HOOK void predictions(const Problem&, const Judge&, Sums left, double& on_left, double& on_right) = delete;
+
+  // ---- Gains ----
+
+  // 0 if gains are not differences of costs.
+  template <class Sums> HOOK double cost_of(const Problem&, Sums) { return 0.0; }
+
+  // Both sides have weight.
+  template <class Sums> HOOK double gain_of(const Problem&, const Judge&, Sums left) = delete;
+
+  // The next sum by whose mean levels are ordered, or 0. At first `previous` is WEIGHT.
+  HOOK i64 next_order(const Problem&, const Judge&, bool is_exact, i64 previous) = delete;
+
+  // A criterion that the user's rule does not bind does these itself, and returns true.
+  HOOK bool set_limits(Judge&) { return false; }
+  HOOK bool split_levels(const Judge&, const Levels&, Cut&) { return false; }
+
+  // ---- Bounds. They may round as they like, provided that they add a margin for it. ----
+
+  // The most that a cut inside the bin can gain. Below `least_grade` it need not be tight.
+  HOOK double bound_bin(const Problem&, const Around&, i64 least_grade) = delete;
+
+  // That bound, raised to cover its rounding.
+  HOOK double with_slack(double gain, double slack) { return greater(gain, 0.0) + slack; }
+};

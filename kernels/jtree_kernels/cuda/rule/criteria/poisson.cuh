@@ -1,0 +1,49 @@
+// Poisson deviance, on the sums of squared error and with its bounds.
+#include "rule/criteria/means.cuh"
+
+struct Poisson : Means<Poisson> {
+  HOOK i64 target_units(double target, double centre, double scale, i64 weight) {
+    return greater(Means::target_units(target, centre, scale, weight), target > centre ? 1ll : 0ll);
+  }
+
+  static constexpr bool HAS_DEVIANCE = true;
+  HOOK i64 deviance_units(double target, double top, double capacity) {
+    return nearest(information(target, top - target) / greater(top, TINY) * capacity);
+  }
+
+  HOOK double output_cost(const Problem& p, const Summary& summary, i64 output, double mean) {
+    double top = extremes_of(summary, output).greatest();
+    double deviance = (double)summary.totals[extra_at(p, output, DEVIANCE)] * summary.node.square_scale * top;
+    double own = (double)summary.totals[WEIGHT] * mean * log_ratio(top, mean, top - mean);
+    return greater(own - deviance, own * power_of_two(-48)) * summary.node.target_scale;
+  }
+
+  HOOK double in_own_terms(const Problem& p, const Open& node, double cost) {
+    return cost / node.target_scale / node.weight_scale / (double)p.n_outputs;
+  }
+
+  HOOK double side_term(i64 side_sum, i64 side_weight, double mean, double offset) {
+    double sum = (double)side_sum, weight = (double)side_weight, total = sum + offset * weight;
+    return total * log_ratio(total, (mean + offset) * weight, sum - mean * weight);
+  }
+
+  template <class Sums> HOOK double gain_of(const Problem& p, const Judge& judge, Sums left) {
+    i64 left_weight = left(WEIGHT), weight = judge.whole(WEIGHT);
+    double gain = 0.0;
+    for (i64 output = 0; output < p.n_outputs; ++output) {
+      i64 left_sum = left(sum_at(output, SUM)), total = judge.whole(sum_at(output, SUM));
+      double offset = judge.centres[output] * judge.node.target_scale;
+      if (offset == 0 && (left_sum == 0 || left_sum == total)) return INADMISSIBLE;
+      double mean = (double)total / (double)weight;
+      gain += side_term(left_sum, left_weight, mean, offset) +
+              side_term(total - left_sum, weight - left_weight, mean, offset);
+    }
+    return greater(gain, 0.0);
+  }
+
+  // From log x <= x - 1.
+  HOOK double gain_per_squared_error(const Judge& judge, i64 output, double mean) {
+    double rate = judge.centres[output] * judge.node.target_scale + mean;
+    return rate > 0 ? 1.0 / rate : 0.0;
+  }
+};

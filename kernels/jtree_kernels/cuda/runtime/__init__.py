@@ -1,0 +1,1 @@
+"""What knows nothing of trees: the device, its memory, and compiling and launching kernels."""

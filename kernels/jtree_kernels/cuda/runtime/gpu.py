@@ -1,0 +1,104 @@
+"""Finding a GPU, and launching kernels on it. Work goes to CuPy's current stream."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jtree_kernels.cuda.records import TEAM_WORDS, WARP, WORD
+from jtree_kernels.cuda.runtime import sources
+from jtree_kernels.cuda.runtime.arguments import pack_arguments
+from jtree_kernels.cuda.runtime.shapes import Shape
+
+_MOST_SHARED = 100 * 1024  # a block that took more would have an H100's multiprocessor to itself
+_WARPS_PER_MULTIPROCESSOR = 64
+
+Allocator = Callable[[int], Any]  # from a number of bytes to CuPy's MemoryPointer
+
+
+def load_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise ImportError(
+            "jtree needs CuPy to use a GPU. Install jtree's extra cuda12 or cuda13 to match your "
+            "driver (they bring cupy-cuda12x or cupy-cuda13x, and NVRTC), or pass device='cpu'."
+        ) from error
+    return cupy
+
+
+class Gpu:
+    def __init__(self, cupy: Any, index: int) -> None:
+        self.cupy, self.index, self.name = cupy, index, f"cuda:{index}"
+        attributes = cupy.cuda.Device(index).attributes
+        self._shared_bytes = min(attributes["MaxSharedMemoryPerBlockOptin"], _MOST_SHARED)
+        self.shared_words = self._shared_bytes // WORD - TEAM_WORDS  # that a kernel may ask for
+        self.n_multiprocessors = attributes["MultiProcessorCount"]
+        self._modules: dict[tuple[str, str | None], Any] = {}
+        self._kernels: dict[tuple[str, str | None], Any] = {}
+        self._lock = threading.Lock()
+
+    def current(self) -> Any:
+        """A context in which this is the thread's device."""
+        return self.cupy.cuda.Device(self.index)
+
+    def synchronize(self) -> None:
+        self.cupy.cuda.get_current_stream().synchronize()
+
+    def free_bytes(self) -> int:
+        return self.cupy.cuda.runtime.memGetInfo()[0]
+
+    def users_allocator(self) -> Allocator | None:
+        """What this thread has put in the place of CuPy's default pool, such as RMM's."""
+        allocator = self.cupy.cuda.get_allocator()
+        return None if allocator == self.cupy.get_default_memory_pool().malloc else allocator
+
+    def _kernel(self, name: str, variant: tuple[str, str | None]) -> Any:
+        with self._lock:
+            if variant not in self._modules:
+                code = sources.whole_source(*variant)
+                self._modules[variant] = self.cupy.RawModule(code=code, options=sources.OPTIONS)
+            kernel = self._modules[variant].get_function(name)
+            kernel.max_dynamic_shared_size_bytes = self._shared_bytes
+            self._kernels[name, variant[1]] = kernel
+            return kernel
+
+    def launch(
+        self, name: str, shape: Shape, criterion: str | None = None, /, **arguments: Any
+    ) -> None:
+        """Run a kernel, whose `arguments` have the names of its parameters."""
+        packed, file = pack_arguments(name, arguments), sources.kernels()[name].file
+        criterion = criterion if sources.needs_criterion(file) else None
+        if shape.grid:
+            kernel = self._kernels.get((name, criterion)) or self._kernel(name, (file, criterion))
+            shared = WORD * (TEAM_WORDS + int(shape.words))
+            kernel((int(shape.grid),), (shape.block,), packed, shared_mem=shared)
+
+    def resident_blocks(self, block: int) -> int:
+        """Enough blocks to fill the device, for kernels that stride over their jobs."""
+        return self.n_multiprocessors * _WARPS_PER_MULTIPROCESSOR * WARP // block
+
+
+@cache
+def _gpu(cupy: Any, index: int) -> Gpu:
+    return Gpu(cupy, index)
+
+
+def find_gpu(index: int | None) -> Gpu:
+    """The GPU with this number, or the thread's current one."""
+    cupy = load_cupy()
+    try:
+        n_devices = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise RuntimeError(
+            f"CuPy finds no usable GPU ({error}). Check the NVIDIA driver with nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES, or pass device='cpu'."
+        ) from error
+    index = cupy.cuda.runtime.getDevice() if index is None else index
+    if index >= n_devices:
+        raise ValueError(
+            f"There is no cuda:{index}: the GPUs here are cuda:0 to cuda:{n_devices - 1}."
+        )
+    return _gpu(cupy, index)

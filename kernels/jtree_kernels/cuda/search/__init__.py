@@ -1,0 +1,1 @@
+"""From sums and sorted runs to each node's split."""

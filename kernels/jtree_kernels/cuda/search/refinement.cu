@@ -1,0 +1,46 @@
+// The exact best cut inside each bin that its bound could not rule out.
+#include "rows/histogram.cuh"
+#include "rows/segments.cuh"
+#include "search/scan.cuh"
+
+// A block sorts and scans a segment at a time.
+KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histograms histograms,
+                       Segments segments, i64 n_segments, i64 tile, Scratch scratch) {
+  i64 *sums = scratch_of(scratch), *space = sums + scan_words(p);
+  for (i64 position = blockIdx.x; position < n_segments; position += gridDim.x) {
+    Segment segment = segments.all[position];
+    if (!is_in_round(segments, segment)) continue;
+    i64 index = segment.pair / search.n_slots, start = nodes.open[index].start, n_admissible = 0;
+    int feature = search.cuts[segment.pair].feature, n = segment.n_gathered;
+    i64* keys = segments.keys + (segment.start - segments.round_start);
+    int* ids = segments.ids + (segment.start - segments.round_start);
+    team_sort_in_tiles(keys, ids, n, space, (u32)tile);
+    Histogram histogram = histogram_of(p, histograms, index, segment.pair % search.n_slots, feature);
+    Judge judge = open_feature(p, nodes, index, feature, histogram.missing(), histogram.stride());
+    Best best = scan_run(
+        p, judge, sums, n - 1, [&](i64 k) { return histogram.before(k, segment.bin); },
+        [&](int i, auto add) { add_entry(p, units, start + ids[i], add); },
+        [&](int i) { return keys[i] != keys[i + 1]; }, n_admissible);
+    if (p.rule.selection == BY_C45 && n_admissible) atomic_add(&search.cuts[segment.pair].n_cuts, n_admissible);
+    Winner winner = team_winner(best);
+    Cut& cut = segments.cuts[position];
+    if (winner.grade == NO_CUT && threadIdx.x == 0) cut.grade = NO_CUT;
+    if (!winner.is(best)) continue;
+    cut = Cut{};
+    record_best(judge, best, cut);
+    cut.feature = feature, cut.has_neighbours = true;
+    cut.below = keys[best.position], cut.above = keys[best.position + 1];
+    atomicMax(segments.rankings + segment.pair, ranking(best.grade, segment.bin, false));
+  }
+}
+
+// A thread per segment: the one whose cut ranks first in its pair takes the best edge's place.
+KERNEL adopt_refined(Search search, Segments segments, i64 n_segments) {
+  i64 position = thread_in_grid();
+  if (position >= n_segments || segments.cuts[position].grade == NO_CUT) return;
+  const Segment& segment = segments.all[position];
+  Cut cut = segments.cuts[position];
+  if (ranking(cut.grade, segment.bin, false) != segments.rankings[segment.pair]) return;
+  cut.n_cuts = search.cuts[segment.pair].n_cuts;
+  search.cuts[segment.pair] = cut;
+}

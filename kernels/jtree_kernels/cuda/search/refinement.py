@@ -1,0 +1,77 @@
+"""From histograms to exact cuts: score the edges, bound the bins, and sort those that remain."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import Record
+from jtree_kernels.cuda.batch import DeviceBatch
+from jtree_kernels.cuda.records import CUT, GATHERING, MAX_THREADS, SEGMENT
+from jtree_kernels.cuda.rows.histogram import Histograms
+from jtree_kernels.cuda.runtime.arguments import Group
+from jtree_kernels.cuda.runtime.shapes import (
+    MEDIUM_BLOCK,
+    Shape,
+    run_words,
+    sort_tile,
+    thread_each,
+    threads_for,
+)
+from jtree_kernels.cuda.search.scan import scan_block
+
+_CELLS_PER_SEGMENT = 8  # a first guess at their number: bounds usually leave far fewer
+_KEY_BYTES = 12  # with its id
+_MOST_ROUNDS = 4  # over one feature of one node: every round passes over the entries again
+
+
+def search_bins(batch: DeviceBatch, search: Group, histograms: Histograms) -> None:
+    """Write each numeric pair's best cut, unless its node's floor shows that it cannot win."""
+    memory, n_pairs = batch.problem.memory, search["cuts"].size
+    segments = Group("Segments", rankings=memory.zeros(n_pairs, np.int64))
+    n_bins = 1 << int(histograms.plans["bits"].max())
+    shape = Shape(n_pairs, threads_for(n_bins, per_thread=2, most=MEDIUM_BLOCK))
+    pairs = {"search": search, "codes": histograms.codes, "histograms": histograms.packed}
+    batch.launch("score_edges", shape, **pairs, segments=segments)
+    if batch.problem.rule["random_cuts"]:
+        return
+    segments = segments.but(
+        of_cell=memory.empty(histograms.n_cells, np.int32),
+        in_pair=memory.zeros(n_pairs, np.int32),
+        capacity=-1,
+    )
+    n_segments = histograms.n_cells // _CELLS_PER_SEGMENT
+    while segments["capacity"] < n_segments:
+        counters = memory.zeros(1, GATHERING)
+        segments = segments.but(all=memory.empty(n_segments, SEGMENT), capacity=n_segments)
+        batch.launch("bound_bins", shape, **pairs, segments=segments, gathering=counters)
+        gathering = memory.download(counters)[0][0]
+        n_segments = int(gathering["n_segments"])
+    if n_segments:
+        _refine(batch, search, histograms, segments, gathering)
+
+
+def _refine(
+    batch: DeviceBatch, search: Group, histograms: Histograms, segments: Group, gathering: Record
+) -> None:
+    problem, memory, pieces = batch.problem, batch.problem.memory, histograms.long_pieces
+    n_segments, n_entries, largest = gathering.tolist()
+    per_round = max(problem.budget // _KEY_BYTES, batch.largest // _MOST_ROUNDS)
+    room = min(n_entries, per_round + largest)
+    segments = segments.but(
+        cuts=memory.empty(n_segments, CUT),
+        keys=memory.empty(room, np.int64),
+        ids=memory.empty(room, np.int32),
+    )
+    block, sums = scan_block(problem, largest, MAX_THREADS)
+    tile = sort_tile(largest, problem.gpu.shared_words - sums)
+    shape, scratch = memory.with_scratch(Shape(n_segments, block, sums + run_words(tile)))
+    gathering_block = threads_for(batch.largest, per_thread=16)
+    per_pair = Shape(pieces["n_pieces"] * problem.n_slots, gathering_block)
+    sizes = {"n_segments": n_segments, "tile": tile}
+    for start in range(0, n_entries, per_round):
+        segments = segments.but(round_start=start, round_end=start + per_round)
+        own = {"search": search, "histograms": histograms.packed, "segments": segments}
+        batch.launch("gather_segments", per_pair, **own, nodes=pieces, codes=histograms.codes)
+        batch.launch("refine_segments", shape, **own, **sizes, scratch=scratch)
+    shape = thread_each(n_segments)
+    batch.launch("adopt_refined", shape, search=search, segments=segments, n_segments=n_segments)

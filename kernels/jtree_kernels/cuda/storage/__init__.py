@@ -1,0 +1,1 @@
+"""A table on a device: its cells, and their codes."""

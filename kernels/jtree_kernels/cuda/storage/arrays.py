@@ -1,0 +1,69 @@
+"""Users' arrays on a GPU: taking them in, and copying them to and from the host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jtree_kernels.contract import CELL_DTYPES, Array
+from jtree_kernels.cuda.runtime.gpu import load_cupy
+
+# Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
+# table, since the pool keeps what it has had.
+_PINNED_SIZES = range(2**20, 2**27)
+_MOST_PACKED = 2**25  # bytes of a strided array that are made contiguous on the device at a time
+
+
+def adopt(data: Any) -> Array:
+    """A CuPy view of a device array, complete, so that any stream and thread may read it."""
+    cupy = load_cupy()
+    with cupy.cuda.Device(data.__dlpack_device__()[1]):
+        # A producer orders its pending writes before whatever follows on the current stream.
+        array = data if isinstance(data, cupy.ndarray) else cupy.from_dlpack(data)
+        cupy.cuda.get_current_stream().synchronize()
+    return array
+
+
+def readable(array: Array) -> Array:
+    """Device numbers in a dtype that kernels read: the same memory, but for float16 and uint64."""
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"An array on a GPU must hold real numbers, not {array.dtype}.")
+    if array.dtype == np.bool_:
+        return array.view(np.uint8)
+    is_aligned = not any(n % array.dtype.itemsize for n in (array.data.ptr, *array.strides))
+    if not is_aligned:
+        raise ValueError(f"An array on a GPU must be aligned to its dtype, {array.dtype}.")
+    if array.dtype in CELL_DTYPES:
+        return array
+    with array.device:
+        return adopt(array.astype(np.float32 if array.dtype == np.float16 else np.float64))
+
+
+def upload_beside(neighbour: Array, array: Array) -> Array:
+    """A host array as a CuPy array on the device of another."""
+    with neighbour.device:
+        return adopt(load_cupy().asarray(array))
+
+
+def is_by_columns(block: Array) -> bool:
+    return block.ndim == 2 and abs(block.strides[0]) < abs(block.strides[1])
+
+
+def to_host(block: Array) -> Array:
+    """In the order that the cells lie in: for any other, CuPy would copy them on the device."""
+    if isinstance(block, np.ndarray):
+        return block
+    if is_by_columns(block):
+        return to_host(block.T).T
+    if block.nbytes in _PINNED_SIZES:
+        pinned = load_cupy().cuda.alloc_pinned_memory(block.nbytes)
+        copy = np.frombuffer(pinned, block.dtype, block.size).reshape(block.shape)
+    else:
+        copy = np.empty(block.shape, block.dtype)
+    if block.flags.c_contiguous:
+        return block.get(out=copy)
+    n_rows = max(1, _MOST_PACKED // copy[0].nbytes)
+    for first in range(0, len(block), n_rows):
+        block[first : first + n_rows].get(out=copy[first : first + n_rows])
+    return copy

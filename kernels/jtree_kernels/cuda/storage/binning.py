@@ -1,0 +1,79 @@
+"""Coding every cell once, as two bytes in a column of its own."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import Array
+from jtree_kernels.cuda.records import MAX_BITS, MAX_WIDE_THREADS, SEEN_PER_WORD
+from jtree_kernels.cuda.runtime.arguments import Buffer, Group
+from jtree_kernels.cuda.runtime.memory import Memory
+from jtree_kernels.cuda.runtime.shapes import Shape, run_words, sort_tile, thread_each, threads_for
+from jtree_kernels.cuda.storage.columns import Columns
+
+CODE = np.dtype(np.uint16)
+_SAMPLED_PER_BIN = 8
+_ROWS_PER_BLOCK = 2**15  # repays loading the edges
+
+
+def resolution(n_entries: Array) -> Array:
+    """The bits of a node's histograms.
+
+    On weak signal the best gain does not grow with a node, while a bin's bound grows with its rows
+    over the root of the node's. So the bins must go as that root for bounds to keep pruning.
+    """
+    bits = np.log2(np.maximum(n_entries, 1)) / 2 + 1.25
+    return np.clip(bits.astype(np.int32), 2, MAX_BITS)
+
+
+def has_missing(memory: Memory, columns: Columns) -> bool:
+    found, n_rows, block = memory.zeros(1, np.int32), columns.n_rows, threads_for(columns.n_rows)
+    shape = Shape(min(-(-n_rows // block), memory.gpu.resident_blocks(block)), block)
+    memory.gpu.launch("find_missing", shape, **columns.arguments, n_rows=n_rows, found=found)
+    return bool(memory.download(found)[0][0])
+
+
+def read_rows(memory: Memory, columns: Columns, rows: Array) -> Array:
+    """A few rows, on the host."""
+    values = memory.empty(len(rows) * columns.records.size, np.float64)
+    listed = {"rows": memory.upload(rows), "n_listed": len(rows), "values": values}
+    memory.gpu.launch("read_rows", thread_each(values.size), **columns.arguments, **listed)
+    return memory.download(values)[0].reshape(len(rows), -1)
+
+
+def bin_table(memory: Memory, columns: Columns) -> Group:
+    """Codes for bins at the quantiles of a sample."""
+    bits, n_features = int(resolution(columns.n_rows)), columns.records.size
+    edges = memory.empty(n_features << bits, np.int64)
+    n_sampled = min(columns.n_rows, _SAMPLED_PER_BIN << bits)
+    grid = min(n_features, memory.gpu.n_multiprocessors)
+    tile = sort_tile(n_sampled, memory.gpu.shared_words)
+    memory.gpu.launch(
+        "choose_edges",
+        Shape(grid, threads_for(tile, per_thread=2, most=MAX_WIDE_THREADS), run_words(tile)),
+        **columns.arguments,
+        codes=Group("Codes", edges=edges, n_rows=columns.n_rows, bits=bits),
+        n_sampled=n_sampled,
+        samples=memory.empty(grid * run_words(n_sampled), np.int64),
+        tile=tile,
+    )
+    return code_table(memory, columns, edges, bits)
+
+
+def code_table(memory: Memory, columns: Columns, edges: Buffer, bits: int) -> Group:
+    gpu, n_rows, n_features = memory.gpu, columns.n_rows, columns.records.size
+    codes = Group(
+        "Codes",
+        of_cells=memory.empty(n_rows * n_features, CODE),
+        edges=edges,
+        is_mixed=memory.empty(n_features << bits + 1, np.uint8),
+        n_rows=n_rows,
+        bits=bits,
+    )
+    seen_words = -(-(1 << bits) // SEEN_PER_WORD)
+    out = {"codes": codes, "seen": memory.zeros(n_features * seen_words, np.uint32)}
+    block = threads_for(n_rows, per_thread=8, most=MAX_WIDE_THREADS)
+    shape = Shape(-(-n_rows // _ROWS_PER_BLOCK) * n_features, block, (1 << bits) + seen_words)
+    gpu.launch("code_cells", shape, **columns.arguments, block_rows=_ROWS_PER_BLOCK, **out)
+    gpu.launch("mark_mixed_bins", thread_each(codes["is_mixed"].size), n_features=n_features, **out)
+    return codes

@@ -1,0 +1,57 @@
+"""A table's columns as kernels read them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import CELL_DTYPES, Array, Table
+from jtree_kernels.cuda.runtime.arguments import Buffer
+from jtree_kernels.cuda.runtime.memory import Memory
+from jtree_kernels.cuda.storage.arrays import is_by_columns, to_host
+from jtree_kernels.table.columns import COLUMN
+
+
+class Columns(NamedTuple):
+    records: Buffer  # COLUMN per feature
+    on_host: Array  # the same
+    n_rows: int
+    cells: list[object]  # keeps what the records point to
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"columns": self.records, "n_features": self.records.size}
+
+
+def _blocks_of(table: Table) -> tuple[Array, ...]:
+    return table.cells if isinstance(table.cells, tuple) else (table.cells,)
+
+
+def _lies_on(block: Array, index: int) -> bool:
+    return not isinstance(block, np.ndarray) and block.device.id == index
+
+
+def bytes_to_upload(table: Table, index: int) -> int:
+    return sum(block.nbytes for block in _blocks_of(table) if not _lies_on(block, index))
+
+
+def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
+    """Cells that are on the device already are read in place; the others are uploaded."""
+    records, kept, feature = np.zeros(table.n_features, COLUMN), [], 0
+    for block in _blocks_of(table):
+        if _lies_on(block, memory.gpu.index):
+            cells, address, strides = block, block.data.ptr, block.strides
+        else:
+            block = to_host(block)
+            by_columns = is_by_columns(block)
+            cells = memory.upload(block.T if by_columns else block, None, n_threads)
+            address, size = cells.address, block.dtype.itemsize
+            strides = (size, size * len(block)) if by_columns else (block[:1].nbytes, size)
+        own = records[feature : feature + (block.shape[1] if block.ndim == 2 else 1)]
+        own["address"] = address + strides[-1] * np.arange(len(own))
+        own["stride"], own["type"] = strides[0], CELL_DTYPES.index(block.dtype)
+        kept.append(cells)
+        feature += len(own)
+    records["n_levels"], records["nullable"] = table.n_levels, table.nullable
+    return Columns(memory.upload(records), records, table.n_rows, kept)

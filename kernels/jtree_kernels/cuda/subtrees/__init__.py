@@ -1,0 +1,1 @@
+"""Finishing small nodes' binary subtrees: only counts come back until they are done."""
