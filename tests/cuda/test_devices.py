@@ -18,6 +18,7 @@ from jtree import (
     DecisionTreeRegressor,
     RandomForestRegressor,
     explain,
+    histogram,
     prune_reduced_error,
 )
 from jtree.devices import on_host
@@ -380,6 +381,25 @@ def test_a_forests_threads_take_turns():
             RandomForestRegressor(8, max_depth=2, n_jobs=n_jobs, device="cuda").fit(X, score)
         peaks.append(machine.peak)
     assert peaks[1] <= 2 * peaks[0]
+
+
+@emulated
+def test_a_prepared_trainer_uploads_and_bins_only_once():
+    table, sample = Table.of_numbers(X), Sample(None, Y[:, None].astype(np.int32), 2, None)
+    one_node = np.zeros(len(X), np.int32)
+    with emulated_gpus() as machine, steered(small_node=50):
+        trainer = CudaBackend(0).trainer(table)
+        trainer.prepare(1)
+        assert machine.counts.pop("bytes up") > X.nbytes
+        growth = trainer.start(sample, SplitRule("gini"), 1)
+        assert growth.split(growth.root(), 0.0).gains[0] > 0
+        assert machine.launched["choose_edges"] == machine.launched["code_cells"] == 1
+        assert machine.counts["bytes up"] < X.nbytes / 2
+        np.testing.assert_equal(
+            trainer.histogram(sample, one_node, 1, 1)[1], histogram(X, Y, one_node).counts
+        )
+    with emulated_gpus(memory=1000), pytest.raises(MemoryError, match="Preparing 300 x 4 cells"):
+        CudaBackend(0).trainer(table).prepare(1)
 
 
 @emulated

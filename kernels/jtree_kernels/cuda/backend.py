@@ -6,6 +6,7 @@ import threading
 
 from jtree_kernels.contract import Array, Sample, SplitRule, Table, TreeArrays
 from jtree_kernels.cuda.growth import CudaGrowth
+from jtree_kernels.cuda.posing import prepare
 from jtree_kernels.cuda.predict.router import CudaRouter
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import find_gpu
@@ -21,6 +22,14 @@ _TREES_AT_ONCE = 2
 class CudaTrainer:
     def __init__(self, table: DeviceTable) -> None:
         self.table, self.turns = table, threading.Semaphore(_TREES_AT_ONCE)
+
+    def prepare(self, n_threads: int) -> None:
+        prepare(self.table, n_threads)
+
+    def histogram(
+        self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        return histogram(self.table, sample, node_ids, n_nodes, n_threads)
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CudaGrowth:
         if type(criterion_for(sample, rule, False)).__name__ not in sources.criteria():
@@ -46,7 +55,7 @@ class CudaBackend:
     def histogram(
         self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
-        return histogram(DeviceTable(self._gpu, table), sample, node_ids, n_nodes, n_threads)
+        return self.trainer(table).histogram(sample, node_ids, n_nodes, n_threads)
 
     def add_values(
         self, routers: list[CudaRouter], table: Table, total: Array, n_threads: int

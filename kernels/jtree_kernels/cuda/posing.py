@@ -17,20 +17,33 @@ _N_BUDGETS = 3  # a batch's histograms or cuts, their parents', and the gathered
 _MOST_BYTES_PER_CELL = 1024  # of batches: a tiny table cannot fill its budget
 
 
+def _code_bytes(table: Table, n_entries: int) -> int:
+    """0 unless the root is large enough for histograms."""
+    return (n_entries > limits.SMALL_NODE) * CODE.itemsize * table.n_rows * table.n_features
+
+
 def _growth_bytes(table: Table, sample: Sample, rule: SplitRule) -> int:
     """What growing a tree takes beside the table itself."""
     criterion, n_entries = criterion_for(sample, rule, False), len(sample.targets)
-    is_binned = n_entries > limits.SMALL_NODE and not rule.random_cuts
-    codes = is_binned * CODE.itemsize * table.n_rows * table.n_features
+    codes = 0 if rule.random_cuts else _code_bytes(table, n_entries)
     entries = n_entries * (entry_bytes(criterion) + unit_bytes(criterion) + PLACE.itemsize)
     batches = _N_BUDGETS * limits.budget_for(table.n_rows, table.n_features)
     return codes + entries + min(batches, _MOST_BYTES_PER_CELL * n_entries * table.n_features)
 
 
+def prepare(table: DeviceTable, n_threads: int) -> None:
+    """Do now what the first tree would do for all."""
+    n_bytes = _code_bytes(table.on_host, table.on_host.n_rows)
+    with table.working(table.new_memory()):
+        table.upload("Preparing", n_bytes, n_threads)
+        if n_bytes:
+            table.codes()
+
+
 def pose_on_device(
     table: DeviceTable, memory: Memory, sample: Sample, rule: SplitRule, n_threads: int
 ) -> DeviceProblem:
-    table.upload(_growth_bytes(table.on_host, sample, rule), n_threads)
+    table.upload("Growing a tree on", _growth_bytes(table.on_host, sample, rule), n_threads)
     shares_rows = rule.missing == "fractional" and table.has_missing()
     problem = pose_problem(table.on_host, table.columns.on_host, sample, rule, shares_rows)
     return DeviceProblem(problem, table, memory)

@@ -188,7 +188,8 @@ class ndarray:
         property(operator.attrgetter(f"_cells.{name}"))
         for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
     )
-    argmax, astype, take = map(_on_device, (np.argmax, np.ndarray.astype, np.take))
+    argmax, take = map(_on_device, (np.argmax, np.take))
+    astype, copy = map(_on_device, (np.ndarray.astype, np.ndarray.copy))
     __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
 
     @property
