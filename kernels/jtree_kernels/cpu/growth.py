@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ from jtree_kernels.cpu.storage.coding import MIN_BITS
 from jtree_kernels.cpu.storage.dense import UNBINNED
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
+from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
 from jtree_kernels.rule.criteria.sums import cell_width
 from jtree_kernels.rule.problem import pose_problem, root_batch
@@ -33,20 +33,37 @@ _SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns 
 
 class CpuTrainer:
     def __init__(self, table: Table) -> None:
-        self.dense, self.n_started = DenseTable(table), itertools.count()
+        self.dense = DenseTable(table)
+        self.growths: set[int] = set()  # the ids of those under way
+
+    def prepare(self, n_threads: int) -> None:
+        if self.dense.table.n_rows * self.dense.table.n_features > SMALL_TABLE:
+            self.dense.binned(Team(n_threads))
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:
-        return CpuGrowth(self.dense, sample, rule, Team(n_threads), next(self.n_started) == 0)
+        return CpuGrowth(self, sample, rule, Team(n_threads))
+
+    def histogram(
+        self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        result = histogram(self.dense, sample, node_ids, n_nodes, n_threads)
+        self.tidy_up()
+        return result
+
+    def tidy_up(self) -> None:
+        """Memory is kept for a forest's next tree, but must not add to a lone tree's assembly."""
+        if not self.growths:
+            self.dense.workspace.release()
 
 
 class CpuGrowth:
-    def __init__(
-        self, dense: DenseTable, sample: Sample, rule: SplitRule, team: Team, is_first: bool
-    ) -> None:
+    def __init__(self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, team: Team) -> None:
+        dense, self._trainer = trainer.dense, trainer
+        trainer.growths.add(id(self))
         table, n_entries = dense.table, len(sample.targets)
         shares_rows = rule.missing == "fractional" and dense.has_missing(team)
         self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
-        self._sample, self._rule, self._table, self._is_first = sample, rule, table, is_first
+        self._sample, self._rule, self._table = sample, rule, table
         self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_runs(
             problem.criterion
         )
@@ -55,6 +72,10 @@ class CpuGrowth:
         self._small_nodes = SmallNodes(
             problem, n_entries, team if self._bins else Team(1), dense.workspace
         )
+
+    def __del__(self) -> None:
+        self._trainer.growths.discard(id(self))
+        self._trainer.tidy_up()
 
     @cached_property
     def _stages(self) -> Stages:
@@ -115,8 +136,6 @@ class CpuGrowth:
         return self._small_nodes.finish(batch, local)
 
     def finish_rest(self) -> list[Subtrees]:
-        if self._is_first:  # a lone tree's assembly must not add to the peak
-            self._tools.workspace.release()
         return self._small_nodes.take_output()
 
     def split(self, batch: Batch, min_gain: float) -> Splits:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Sample, Table
+from jtree_kernels.contract import Array, Sample
 from jtree_kernels.cpu.batch import Inheritance
 from jtree_kernels.cpu.rows.dense import DenseStore, Tools
 from jtree_kernels.cpu.stages import Searcher, summarise
@@ -16,9 +16,9 @@ from jtree_kernels.runtime.team import Team
 
 
 def histogram(
-    table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    dense: DenseTable, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
 ) -> tuple[Array, Array]:
-    dense, team = DenseTable(table), Team(n_threads)
+    table, team = dense.table, Team(n_threads)
     problem = pose_problem(table, dense.columns, sample, rule_for(sample), False)
     tools = Tools(problem, len(node_ids), dense, team)
     store, coding = DenseStore.of_sample(tools, sample), tools.binned.coding

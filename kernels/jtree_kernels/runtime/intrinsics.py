@@ -9,8 +9,8 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, impl_ret_borrowed, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic
 
 Pointer = Any  # indexed like a flat array, without a length or negative indices
 
@@ -207,41 +207,6 @@ def pause(typing: Any) -> Any:
             builder.call(hint, [])
 
     return types.none(), generate
-
-
-class _Jobs(types.SimpleIteratorType):
-    def __init__(self) -> None:
-        super().__init__("jobs", types.int64)
-
-
-@register_model(_Jobs)
-class _JobsModel(models.StructModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(
-            manager, kind, [("queue", types.CPointer(types.int64)), ("n", types.int64)]
-        )
-
-
-@operation
-def jobs(typing: Any, queue: Any, n: Any) -> Any:
-    """Like `range(n)`, but the threads that share `queue` each get different numbers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        state = context.make_helper(builder, _Jobs())
-        state.queue = _address(context, builder, queue, arguments[0], _I64(0))
-        state.n = arguments[1]
-        return state._getvalue()
-
-    return _Jobs()(queue, types.int64), generate
-
-
-@lower_builtin("iternext", _Jobs)
-@iternext_impl(RefType.UNTRACKED)
-def _next_job(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
-    state = context.make_helper(builder, _Jobs(), arguments[0])
-    job = builder.atomic_rmw("add", state.queue, _I64(1), "monotonic")
-    result.set_valid(builder.icmp_signed("<", job, state.n))
-    result.yield_(job)
 
 
 @operation
