@@ -16,6 +16,7 @@ from jtree.estimators.pruned import *  # noqa: F403
 from jtree.export import *  # noqa: F403
 from jtree.io.files import load, save
 from jtree.precompiling import precompile
+from jtree.prepared import prepare
 
 __all__ = [
     "C45Classifier",
@@ -31,6 +32,7 @@ __all__ = [
     "histogram",
     "load",
     "precompile",
+    "prepare",
     "save",
     "split_scores",
 ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,13 @@ def _is_on_gpu(data: Any) -> bool:
         return False
 
 
+def _first_block(table: Table) -> Array:
+    return table.cells[0] if isinstance(table.cells, tuple) else table.cells
+
+
 def _gpu_of(table: Table) -> int | None:
-    cells = table.cells[0] if isinstance(table.cells, tuple) else table.cells
-    return None if isinstance(cells, np.ndarray) else cells.device.id
+    block = _first_block(table)
+    return None if isinstance(block, np.ndarray) else block.device.id
 
 
 def _cuda_backend(index: int | None) -> Backend:
@@ -93,9 +98,9 @@ def _device_cells(X: Any) -> tuple[Array, np.dtype]:
     return cells, array.dtype if array.dtype == np.bool_ else cells.dtype
 
 
-def training_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
-    if not _is_on_gpu(X):
-        return read_table(X, categorical_features)
+def training_table(X: Any, categorical_features: Any, device: str) -> tuple[Table, Schema]:
+    if device == "cpu" or not _is_on_gpu(X):
+        return read_table(on_host(X), categorical_features)
     cells, dtype = _device_cells(X)
     listed = select_columns(categorical_features, cells.shape[1], None) if cells.ndim == 2 else ()
     table, schema = read_table(_stand_in(cells, dtype, listed), categorical_features)
@@ -123,25 +128,52 @@ def on_host(data: Any) -> Any:
     return to_host(adopt(data))
 
 
+def map_cells(table: Table, convert: Callable[[Array], Array]) -> Table:
+    """The table with each of its arrays converted, on their device."""
+    cells = table.cells
+    with nullcontext() if _gpu_of(table) is None else _first_block(table).device:
+        converted = tuple(map(convert, cells)) if isinstance(cells, tuple) else convert(cells)
+    return dataclasses.replace(table, cells=converted)
+
+
 def host_table(table: Table) -> Table:
     """For the work that only the host does: paths, pruning and explanations."""
+    return table if _gpu_of(table) is None else map_cells(table, on_host)
+
+
+def beside(table: Table, array: Array) -> Array:
+    """A host array where the table lies."""
     if _gpu_of(table) is None:
-        return table
-    cells = table.cells
-    on_the_host = tuple(map(on_host, cells)) if isinstance(cells, tuple) else on_host(cells)
-    return dataclasses.replace(table, cells=on_the_host)
+        return array
+    from jtree_kernels.cuda.storage.arrays import upload_beside
+
+    return upload_beside(_first_block(table), array)
+
+
+def _complete(array: Array) -> Array:
+    """A new array that any stream may read."""
+    if isinstance(array, np.ndarray):
+        return array
+    from jtree_kernels.cuda.storage.arrays import adopt
+
+    return adopt(array)
+
+
+def copy_table(table: Table) -> Table:
+    return map_cells(table, lambda block: _complete(block.copy("K")))
+
+
+def take_rows(table: Table, rows: Array) -> Table:
+    rows = beside(table, rows)
+    return map_cells(table, lambda block: _complete(block.take(rows, axis=0)))
 
 
 def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:
     """A table of columns, with host arrays of numbers at these positions, old or further ones."""
     columns, n_inputs = dict(enumerate(table.cells)), max(table.n_features, max(inputs) + 1)
-    if _gpu_of(table) is not None:
-        from jtree_kernels.cuda.storage.arrays import upload_beside
-
-        inputs = {place: upload_beside(columns[0], cells) for place, cells in inputs.items()}
+    columns.update((place, beside(table, cells)) for place, cells in inputs.items())
     n_levels, nullable = np.resize(table.n_levels, n_inputs), np.resize(table.nullable, n_inputs)
     n_levels[list(inputs)] = nullable[list(inputs)] = 0
-    columns.update(inputs)
     return Table(tuple(columns[place] for place in range(n_inputs)), n_levels, nullable)
 
 

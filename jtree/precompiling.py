@@ -14,8 +14,8 @@ from sklearn.base import clone, is_classifier
 
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jtree.estimators.forest import RandomForestClassifier, RandomForestRegressor
-from jtree.estimators.resources import count_threads, progress_bar
 from jtree.io.files import load, save
+from jtree.resources import count_threads, progress_bar
 from jtree_kernels.contract import Array
 from jtree_kernels.runtime.jit import CACHE_FOLDER
 

@@ -26,7 +26,9 @@ def predict_out_of_bag(
     n_trees = np.zeros((bootstrap.n_rows, 1))
     for seed, tree in seeded:
         is_out = bootstrap.counts(seed)[:, None] == 0
-        np.add(total, on_host(find_values(tree, data.table, n_threads)), out=total, where=is_out)
+        np.add(
+            total, on_host(find_values(tree, data.rows.table, n_threads)), out=total, where=is_out
+        )
         n_trees += is_out
     is_scored = n_trees[:, 0] > 0
     if not is_scored.all():

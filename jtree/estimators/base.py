@@ -15,15 +15,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.devices import on_host, prediction_table, take_labels
+from jtree.devices import on_host, take_labels
 from jtree.ensembles.ensemble import Ensemble
-from jtree.estimators.resources import count_threads, progress_bar
 from jtree.estimators.state import StatefulEstimator
 from jtree.growth.fitting import fit_tree
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import check_sizes
 from jtree.prediction import inputs_for, look_up
+from jtree.prepared import prediction_rows
+from jtree.resources import count_threads, progress_bar
 from jtree.table import Schema, read_weights
 from jtree.table.labels import conform_labels
 from jtree.tree import Tree
@@ -117,7 +118,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
 
     def _read_table(self, X: Any) -> Table:
         self._check_fitted()
-        return prediction_table(X, self.schema_, type(self).__name__)
+        return prediction_rows(X, self.schema_, type(self).__name__)
 
     def _adopt(self, data: TrainingSet, **fitted: Any) -> None:
         """Replace the fitted state. Nothing may fail from here on."""
@@ -127,7 +128,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             schema_=data.schema,
             n_features_in_=len(data.schema.features),
             n_outputs_=data.targets.shape[1],
-            device_=data.backend.name,
+            device_=data.rows.store.backend.name,
         )
         if data.schema.names is not None:
             fitted["feature_names_in_"] = np.array(data.schema.names, object)
@@ -174,7 +175,7 @@ class BaseTree(TableEstimator):
         return fit_tree(data, sample, rule, count_threads(self.n_jobs), max_leaves, advance)
 
     def _fit(self, data: TrainingSet, weights: Array | None) -> Self:
-        n_rows = data.table.n_rows if weights is None else int(np.count_nonzero(weights))
+        n_rows = data.n_rows if weights is None else int(np.count_nonzero(weights))
         with progress_bar(self.verbose, n_rows, "row") as advance:
             tree = self._grow(data, weights, advance)
         self._adopt(data, **self._prune(tree, data, weights))

@@ -18,15 +18,15 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.ensemble import Ensemble
 from jtree.ensembles.out_of_bag import predict_out_of_bag
+from jtree.ensembles.spreading import spread
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
-from jtree.estimators.resources import count_threads, progress_bar
-from jtree.estimators.spreading import spread
 from jtree.growth.regularizing import regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
 from jtree.level_orders import are_equal
+from jtree.resources import count_threads, progress_bar
 from jtree_kernels.contract import Array
 from jtree_kernels.runtime.memory import require_memory
 
@@ -122,7 +122,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         data = regularize(data, weights)
         if not self.bootstrap:
             return _Planting(data, weights, None, False)
-        bootstrap = Bootstrap.of(data.table.n_rows, self.max_samples, as_counts(weights))
+        bootstrap = Bootstrap.of(data.n_rows, self.max_samples, as_counts(weights))
         return _Planting(data, None, bootstrap, balances_draws)
 
     def _kept_trees(self, data: TrainingSet) -> list[BaseCart]:
@@ -165,7 +165,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
                 "oob_score=False, or warm_start=False to grow all trees anew."
             )
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
-        waiting = [self._new_tree(seed, data.table.n_rows) for seed in seeds[len(trees) :].tolist()]
+        waiting = [self._new_tree(seed, data.n_rows) for seed in seeds[len(trees) :].tolist()]
         # One object, also for trees from other processes and from fits on the same rows.
         orders = trees[-1].tree_.orders if trees else data.orders
         orders = orders if are_equal(orders, data.orders) else data.orders
@@ -182,7 +182,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         self._adopt(data, estimators_=trees, **scores)
         for tree in trees:
             tree.schema_ = data.schema
-        self._n_rows, self._digest = data.table.n_rows, digest if draws_alike else None
+        self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
         self._n_draws = (bootstrap.n_draws if bootstrap else 0) if draws_alike else None
         self._draw_weights = bootstrap.weights if bootstrap and draws_alike else None
         return self

@@ -31,9 +31,9 @@ class BaseCart(CostComplexityTree):
         self._check_criterion(data)
         n_rows, weight = len(sample.targets), limits.total_weight(sample)
         n_drawn = limits.count_inputs(
-            self.max_features, len(data.schema.features), data.table.n_features
+            self.max_features, len(data.schema.features), len(data.n_levels)
         )
-        draws_features = n_drawn < data.table.n_features
+        draws_features = n_drawn < len(data.n_levels)
         is_random = draws_features or self.splitter == "random"
         return SplitRule(
             criterion="entropy" if self.criterion == "log_loss" else self.criterion,
@@ -62,7 +62,7 @@ class BaseCart(CostComplexityTree):
                 raise ValueError(
                     "Sum of y is not positive which is necessary for Poisson regression."
                 )
-        if self.criterion == "absolute_error" and data.table.n_levels.any():
+        if self.criterion == "absolute_error" and data.n_levels.any():
             raise ValueError(
                 "criterion='absolute_error' cannot split categories: no order of the levels is "
                 "sure to hold the best subset. Encode them, or use 'squared_error'."
@@ -96,7 +96,7 @@ class BaseCart(CostComplexityTree):
                 "monotonic_cst needs missing='learned': under the other policies a child's "
                 "prediction is not known when its split is chosen."
             )
-        return np.pad(trends.astype(np.int8), (0, data.table.n_features - len(features)))
+        return np.pad(trends.astype(np.int8), (0, len(data.n_levels) - len(features)))
 
 
 class DecisionTreeClassifier(TreeClassifier, BaseCart):

@@ -15,13 +15,13 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from jtree.devices import host_table
 from jtree.estimators import cross_validation
 from jtree.estimators.base import BaseTree
-from jtree.estimators.resources import count_threads, progress_bar
 from jtree.growth.regularizing import regularize
 from jtree.growth.training import TrainingSet
 from jtree.prediction import inputs_for
 from jtree.pruning import risks
 from jtree.pruning.cost_complexity import WeakestLinks
 from jtree.pruning.holdout import Holdout, Rows, routed_as_in_training
+from jtree.resources import count_threads, progress_bar
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
 
@@ -99,7 +99,9 @@ class CostComplexityTree(BaseTree):
         return find_links(tree, node_risks, self.ccp_risk)
 
     def _rows(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Rows:
-        return Rows.of(host_table(data.table), data.targets, weights, tree, is_classifier(self))
+        return Rows.of(
+            host_table(data.rows.table), data.targets, weights, tree, is_classifier(self)
+        )
 
     def _send_down(self, tree: Tree, rows: Rows) -> Holdout:
         if getattr(self, "missing", None) == "surrogate":

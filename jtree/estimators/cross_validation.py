@@ -27,7 +27,7 @@ class Folds:
     """Yields each fold's training weights and its held-out rows, none of which has weight 0."""
 
     def __init__(self, cv: Any, data: TrainingSet, weights: Array | None) -> None:
-        self._n_rows, self._weights = data.table.n_rows, weights
+        self._n_rows, self._weights = data.n_rows, weights
         self._rows, targets = np.arange(self._n_rows), data.targets
         if isinstance(cv, Integral) and weights is not None:
             # Rows of weight 0 are absent. A splitter may hold row numbers, so it gets them all.

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from jtree.devices import host_table, on_host
-from jtree.estimators.resources import count_threads
 from jtree.growth.regularizing import refuse_too_many_levels
 from jtree.growth.training import TrainingSet
+from jtree.prepared import frame_of
+from jtree.resources import count_threads
 from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.runtime.memory import require_memory
@@ -61,27 +63,41 @@ def histogram(
       categorical feature, bin b is `levels[f][b]`.
     - for labels, `counts` (nodes, features, bins, classes), weighted, and `classes`;
     - for regression, `weights`, `sums` and `sums_of_squares`, each (nodes, features, bins).
+
+    For several columns of y, `counts` and `classes` are lists, and the two sums have a last axis.
     """
     y = on_host(y)
     options = {"categorical_features": categorical_features, "device": device}
     data = TrainingSet.read(X, y, sample_weight, labelled=not _is_real_valued(y), **options)
-    if len(data.n_classes) > 1:
-        raise ValueError(f"histogram takes one column of y, not {len(data.n_classes)}.")
     _check(data)
-    ids, sample = _read_node_ids(node, data.table.n_rows), data.sample(data.weights)
-    n_nodes, n_bins = int(ids.max()) + 1, max(256, int(data.table.n_levels.max()) + 1)
+    ids, sample = _read_node_ids(node, data.n_rows), data.sample(data.weights)
+    n_nodes, n_bins = int(ids.max()) + 1, max(256, int(data.n_levels.max()) + 1)
+    n_sums = sum(data.n_classes) if data.classes else 4 * len(data.n_classes)
     require_memory(
-        16 * n_nodes * data.table.n_features * n_bins * (sample.n_classes or 4),
+        16 * n_nodes * len(data.n_levels) * n_bins * n_sums,
         f"A histogram of {n_nodes:,} nodes",
         "Number the nodes from 0 without gaps, or take fewer at a time.",
     )
     ids = (ids if sample.rows is None else ids[sample.rows]).astype(np.int32)
-    edges, sums = data.backend.histogram(data.table, sample, ids, n_nodes, count_threads(n_jobs))
+    trainer, sums = data.rows.apart().store.trainer, []  # a view's bins are those of its own rows
+    for targets, n_classes in zip(sample.targets.T, data.n_classes, strict=True):
+        # One at a time, each on a scale of its own: Hessians may be far smaller than gradients.
+        output = replace(
+            sample,
+            targets=np.ascontiguousarray(targets[:, None]),
+            n_classes=n_classes if data.classes else 0,
+        )
+        edges, found = trainer.histogram(output, ids, n_nodes, count_threads(n_jobs))
+        sums.append(found)
     result = Bunch(edges=edges, levels=[feature.levels for feature in data.schema.features])
-    if data.classes is not None:
-        result.update(counts=sums, classes=data.classes[0])
+    is_single = len(sums) == 1
+    if data.classes:
+        result.counts, result.classes = (
+            each[0] if is_single else each for each in (sums, data.classes)
+        )
     else:
-        result.update(weights=sums[..., 0], sums=sums[..., 1], sums_of_squares=sums[..., 2])
+        powers = np.moveaxis(sums[0] if is_single else np.stack(sums, axis=3), -1, 0)
+        result.update(weights=sums[0][..., 0], sums=powers[1], sums_of_squares=powers[2])
     return result
 
 
@@ -93,9 +109,8 @@ def _branch_weights(
     if not table.n_levels[feature]:
         values = np.where(np.isnan(values), np.nan, values > threshold)
     branches = Table((values,), np.array([n_branches], np.int32), np.zeros(1, np.bool_))
-    return CPU.histogram(branches, sample, np.zeros(len(sample.targets), np.int32), 1, n_threads)[
-        1
-    ][0, 0]
+    one_node = np.zeros(len(sample.targets), np.int32)
+    return CPU.trainer(branches).histogram(sample, one_node, 1, n_threads)[1][0, 0]
 
 
 def _branch_scores(weights: Array) -> tuple[float, float, float]:
@@ -133,13 +148,13 @@ def split_scores(
     sample, n_threads = data.sample(data.weights), count_threads(n_jobs)
     # At the root, setting the missing rows aside is all that the fractional policy does.
     rule = SplitRule("entropy", missing="surrogate", multiway=True)
-    growth = data.trainer.start(sample, rule, n_threads)
+    growth = data.rows.store.trainer.start(data.rows.in_store(sample), rule, n_threads)
     (cuts,), (root,) = growth.cuts(growth.root())
     has_cut = cuts["grade"] != NO_CUT
     weight = len(sample.targets) if sample.weights is None else sample.weights.sum()
     gain = np.where(has_cut, cuts["gain"], 0) / root["weight_scale"] / weight / math.log(2)
-    threshold = np.where(has_cut & (data.table.n_levels == 0), cuts["threshold"], np.nan)
-    table = host_table(data.table)
+    threshold = np.where(has_cut & (data.n_levels == 0), cuts["threshold"], np.nan)
+    table = host_table(data.rows.table)
     split_info, gini_index, known_share = np.array(
         [
             _branch_scores(_branch_weights(table, *cut, sample, n_threads))
@@ -156,10 +171,9 @@ def split_scores(
         "threshold": threshold,
         "known_share": known_share,
     }
+    if (frame := frame_of(X)) is None:
+        return scores
     import narwhals
 
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, narwhals.DataFrame):
-        return scores
-    scores["feature"] = frame.columns
-    return narwhals.from_dict(scores, backend=frame.implementation).to_native()
+    library, scores["feature"] = frame
+    return narwhals.from_dict(scores, backend=library).to_native()

@@ -18,12 +18,12 @@ from jtree.estimators.cost_complexity import (
     is_clipped,
     recorded_risks,
 )
-from jtree.estimators.resources import count_threads
 from jtree.prediction import inputs_for
 from jtree.pruning.cost_complexity import WeakestLinks
 from jtree.pruning.holdout import Holdout, Rows
 from jtree.pruning.merging import merge_agreeing_leaves
 from jtree.pruning.risks import squares_between_leaves
+from jtree.resources import count_threads
 from jtree.table import read_targets, read_weights
 from jtree.table.labels import conform_labels
 from jtree.tree import Tree

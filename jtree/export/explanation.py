@@ -11,11 +11,12 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from jtree.devices import host_table, prediction_table
+from jtree.devices import host_table
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
 from jtree.export.wording import Wording, percent
 from jtree.prediction import inputs_for
+from jtree.prepared import PreparedTable, prediction_rows
 from jtree.table.names import in_column_order
 from jtree_kernels.contract import Array, Table
 from jtree_kernels.trees.explanation import NO_TEST, OWN_TEST, trace_row
@@ -109,13 +110,13 @@ def _read_row(model: Any, row: Any) -> Table:
     schema = model.schema_
     if isinstance(row, Mapping) or (getattr(row, "ndim", 0) == 1 and hasattr(row, "keys")):
         row = in_column_order(list(row.items()), schema)
-    if not sparse.issparse(row) and not hasattr(row, "columns"):
+    if not (sparse.issparse(row) or hasattr(row, "columns") or isinstance(row, PreparedTable)):
         # Bare values are in order, and have no headings to check.
         schema = replace(schema, names=None, headings=None)
         if not hasattr(row, "flags"):  # not an array, on the host or a device
             row = np.array(list(row), object)
         row = row.reshape(1, -1) if row.ndim == 1 else row
-    table = prediction_table(row, schema, type(model).__name__)
+    table = prediction_rows(row, schema, type(model).__name__)
     if table.n_rows != 1:
         raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
     return host_table(table)

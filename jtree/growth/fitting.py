@@ -27,7 +27,8 @@ def fit_tree(
     n_leaves = min(n_leaves, len(sample.targets) // max(int(rule.min_rows_leaf), 1))
     work = f"A tree of {sample.n_classes:,} classes"
     require_memory(16 * n_leaves * sample.n_classes, work, SMALLER_TREE)
-    arrays = grow(data.trainer, sample, rule, n_threads, max_leaves, advance)
+    trainer, sample = data.rows.store.trainer, data.rows.in_store(sample)
+    arrays = grow(trainer, sample, rule, n_threads, max_leaves, advance)
     if data.gap_scores is not None and rule.missing == "learned":
         _send_gaps_with_new_levels(arrays.nodes, data.gap_scores)
     return Tree(arrays, len(data.schema.features), data.n_classes, data.orders)

@@ -9,6 +9,7 @@ import numpy as np
 from jtree.devices import on_host, with_inputs
 from jtree.growth.training import TrainingSet
 from jtree.level_orders import LevelOrder, input_positions
+from jtree.stored_rows import StoredRows
 from jtree.table import Feature, Schema
 from jtree.table.cross_fitting import Targets, are_identifiers, are_many, order_levels
 from jtree_kernels.contract import MAX_LEVELS, Array
@@ -19,7 +20,7 @@ _FORGOTTEN = Feature("category", is_empty=True)
 
 def _categorical(data: TrainingSet) -> list[tuple[int, int]]:
     """Each categorical column, with its number of levels."""
-    n_levels = data.table.n_levels
+    n_levels = data.n_levels
     return [(column, int(n_levels[column])) for column in n_levels.nonzero()[0].tolist()]
 
 
@@ -67,7 +68,7 @@ def regularize(data: TrainingSet, weights: Array | None) -> TrainingSet:
     targets = Targets(sample.targets, data.classes and data.n_classes, sample.weights)
     orders, cells, unused, forgotten = [], [], {}, {}
     for column, n_levels in marked:
-        codes = on_host(data.table.cells[column])
+        codes = on_host(data.rows.table.cells[column])
         found = order_levels(codes[rows], n_levels, targets)
         if found == []:
             unused[column] = np.zeros(len(codes), np.int8)
@@ -86,9 +87,10 @@ def regularize(data: TrainingSet, weights: Array | None) -> TrainingSet:
     for position, order, of_rows in zip(positions, orders, cells, strict=True):
         if not np.isnan(of_rows[rows]).any():
             gaps[position] = order.of_new_level
+    inputs = with_inputs(data.rows.table, unused | dict(zip(positions, cells, strict=True)))
     return replace(
         data,
-        table=with_inputs(data.table, unused | dict(zip(positions, cells, strict=True))),
+        rows=StoredRows.of(inputs, data.rows.store.device),
         schema=_with_features(data.schema, forgotten),
         orders=tuple(orders),
         plain=data,

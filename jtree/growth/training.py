@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jtree.devices import choose_backend, on_host, training_table
+from jtree.devices import host_table, on_host
 from jtree.growth.weights import check_sizes
 from jtree.level_orders import LevelOrders
+from jtree.prepared import training_rows
+from jtree.stored_rows import StoredRows
 from jtree.table import Schema, read_labels, read_targets, read_weights
 from jtree.table.labels import class_factors
-from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
-from jtree_kernels.runtime.forks import cached_property
+from jtree_kernels.contract import Array, Sample
 
 _DIGESTED_ROWS = 256
 
 
 @dataclass(eq=False)
 class TrainingSet:
-    table: Table  # the inputs of a tree: the columns, but see `orders`
+    rows: StoredRows  # the inputs of a tree: the columns, but see `orders`
     schema: Schema
     targets: Array  # (rows, outputs): class numbers or values
     classes: list[Array] | None  # per output; None for regression
     weights: Array | None
-    device: str
-    orders: LevelOrders = ()  # of the columns that `table` holds as cross-fitted scores
+    orders: LevelOrders = ()  # of the columns that `rows` holds as cross-fitted scores
     plain: TrainingSet | None = None  # the same rows before any column was regularised
     gap_scores: Array | None = None  # per input: what a gap counts as in prediction, or NaN
 
@@ -42,25 +42,22 @@ class TrainingSet:
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> TrainingSet:
-        table, schema = training_table(on_host(X) if device == "cpu" else X, categorical_features)
+        rows, schema = training_rows(X, categorical_features, device)
         if labelled:
-            targets, classes = read_labels(on_host(y), table.n_rows)
+            targets, classes = read_labels(on_host(y), rows.n_rows)
         else:
-            targets, classes = read_targets(on_host(y), table.n_rows), None
-        weights = read_weights(on_host(sample_weight), table.n_rows)
-        return cls(table, schema, targets, classes, weights, device)
+            targets, classes = read_targets(on_host(y), rows.n_rows), None
+        weights = read_weights(on_host(sample_weight), rows.n_rows)
+        return cls(rows, schema, targets, classes, weights)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Without the trainer: another process bins the table for itself."""
-        return TrainingSet, tuple(getattr(self, field.name) for field in fields(self))
+    @property
+    def n_rows(self) -> int:
+        return len(self.targets)
 
-    @cached_property
-    def backend(self) -> Backend:
-        return choose_backend(self.device, self.table)
-
-    @cached_property
-    def trainer(self) -> Trainer:
-        return self.backend.trainer(self.table)
+    @property
+    def n_levels(self) -> Array:
+        """Per input; 0 for one that is split by order."""
+        return self.rows.store.table.n_levels
 
     @property
     def n_classes(self) -> list[int]:
@@ -72,13 +69,12 @@ class TrainingSet:
     @property
     def n_present(self) -> int:
         """How many rows have a positive weight."""
-        return self.table.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def digest(self, weights: Array | None) -> int:
         """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
-        cells, step = self.table.cells, -(-self.table.n_rows // _DIGESTED_ROWS)
-        blocks = cells if isinstance(cells, tuple) else [cells]
-        some_rows = np.column_stack([on_host(block[::step]) for block in blocks])
+        cells = host_table(self.rows.every(-(-self.n_rows // _DIGESTED_ROWS)).table).cells
+        some_rows = np.column_stack(cells) if isinstance(cells, tuple) else cells
         digest = 0
         for part in some_rows.astype(np.float64, "C"), self.targets, weights:
             digest = digest if part is None else zlib.crc32(part.data, digest)

@@ -99,6 +99,8 @@ def open_source(data: Any, name: str, keep_types: bool = False) -> Source:
     """`data` in any number of dimensions. With `keep_types`, a list's cells stay as they are."""
     if isinstance(data, np.ndarray):
         return _from_array(data)
+    if isinstance(data, Source):
+        return data
     if isinstance(data, list | tuple):
         return _from_array(_from_rows(data, name, keep_types))
     if name == "X" and isinstance(data, str | bytes | os.PathLike | io.IOBase):

@@ -50,3 +50,19 @@ def test_bad_node_numbers(node, cause):
 def test_sparse_node_numbers_are_refused_before_they_fill_the_memory():
     with pytest.raises(MemoryError, match="without gaps"):
         jtree.histogram([[0], [1]], [0, 1], [0, 10**12])
+
+
+def test_several_targets_are_each_summed_as_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 3)), rng.normal(size=(500, 2)) * [1e9, 1e-9]
+    node, weights = rng.integers(0, 3, 500), rng.integers(0, 3, 500)
+    labels = np.c_[y[:, 0] > 0, rng.integers(0, 4, 500)]
+    values, classes = (jtree.histogram(X, each, node, weights) for each in (y, labels))
+    for output in range(2):
+        alone = jtree.histogram(X, y[:, output], node, weights)
+        np.testing.assert_array_equal(values.sums[..., output], alone.sums)
+        np.testing.assert_array_equal(values.sums_of_squares[..., output], alone.sums_of_squares)
+        np.testing.assert_array_equal(values.weights, alone.weights)
+        alone = jtree.histogram(X, labels[:, output], node, weights)
+        np.testing.assert_array_equal(classes.counts[output], alone.counts)
+        np.testing.assert_array_equal(classes.classes[output], alone.classes)

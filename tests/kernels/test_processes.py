@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import jtree
-from jtree.estimators.resources import count_threads
-from jtree.estimators.spreading import spread
+from jtree.ensembles.spreading import spread
+from jtree.resources import count_threads
 from tests.support.scripts import posix_only, run_script
 
 PRELUDE = """
@@ -347,7 +347,7 @@ def test_limits_from_outside_apply_unless_n_jobs_is_given(environment, configure
     others = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     with (
         mock.patch.dict(os.environ, others | environment, clear=True),
-        mock.patch("jtree.estimators.resources.usable_cores", lambda: 8),
+        mock.patch("jtree.resources.usable_cores", lambda: 8),
         joblib.parallel_config(n_jobs=configured),
     ):
         assert [count_threads(n_jobs) for n_jobs in (None, 4, -1)] == [expected, 4, 8]

@@ -13,8 +13,7 @@ import numba
 import numpy as np
 import pytest
 
-from jtree import DecisionTreeClassifier, RandomForestClassifier
-from jtree.estimators import resources
+from jtree import DecisionTreeClassifier, RandomForestClassifier, resources
 from jtree_kernels.contract import NODE
 from jtree_kernels.runtime import jit
 from jtree_kernels.trees import structure

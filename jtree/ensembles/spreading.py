@@ -9,7 +9,7 @@ from typing import Any
 
 import joblib
 
-from jtree.estimators.resources import count_threads
+from jtree.resources import count_threads
 from jtree_kernels.runtime.team import STOP
 
 Work = Callable[[Any, Any, int | None], Any]
