@@ -264,9 +264,21 @@ class Growth(Protocol):
 
 
 class Trainer(Protocol):
-    """A table made ready on a device, shared by the trees of a forest or of folds."""
+    """A table on a device, which the trees of a forest, of folds or of many fits have in common."""
+
+    def prepare(self, n_threads: int) -> None:
+        """Bin it now, as the first tree would."""
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> Growth: ...
+
+    def histogram(
+        self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
+    ) -> tuple[Array, Array]:
+        """On the host: upper bin edges (features, bins - 1) and sums (nodes, features, bins, ·).
+
+        `node_ids` has an int32 per row of the sample. The sums are class weights, or weight, Σwy
+        and Σwy². The last bin holds the missing values.
+        """
 
 
 class Router(Protocol):
@@ -291,12 +303,3 @@ class Backend(Protocol):
 
     def add_values(self, routers: list[Any], table: Table, total: Array, n_threads: int) -> None:
         """`total += router.blend(table)` for each of its routers in turn: a forest's sum."""
-
-    def histogram(
-        self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
-    ) -> tuple[Array, Array]:
-        """On the host: upper bin edges (features, bins - 1) and sums (nodes, features, bins, ·).
-
-        `node_ids` has an int32 per row of the sample. The sums are class weights, or weight, Σwy
-        and Σwy². The last bin holds the missing values.
-        """

@@ -52,11 +52,6 @@ class CudaBackend:
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
         return CudaRouter(self._gpu, tree)
 
-    def histogram(
-        self, table: Table, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
-    ) -> tuple[Array, Array]:
-        return self.trainer(table).histogram(sample, node_ids, n_nodes, n_threads)
-
     def add_values(
         self, routers: list[CudaRouter], table: Table, total: Array, n_threads: int
     ) -> None:
