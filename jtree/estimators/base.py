@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,11 +14,11 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
 from jtree.devices import on_host, take_labels
 from jtree.ensembles.ensemble import Ensemble
-from jtree.estimators.state import StatefulEstimator
+from jtree.estimators.state import StatefulEstimator, default_parameters
 from jtree.growth.fitting import fit_tree
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
@@ -49,6 +50,21 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn's conventions ask."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        """Only those that were changed: all of them take a third of a small fit."""
+        defaults, constraints = default_parameters(type(self)), self._parameter_constraints
+        changed = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name not in defaults or value is not defaults[name]
+        }
+        validate_parameter_constraints(constraints, changed, type(self).__name__)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
