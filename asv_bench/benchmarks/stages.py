@@ -12,7 +12,7 @@ STAGES = {
     "histograms": ["_sum_pieces", "_add_extras", "_derive"],
     "bounds": ["_bound_some"],
     "gathering": ["_gather_block"],
-    "refinement": ["_refine_one"],
+    "refinement": ["_group_one", "_sort_part", "_refine_one"],
     "placing": ["_place_block"],
     "moving": ["_move_block"],
     "subtrees": ["_finish_node"],

@@ -10,7 +10,6 @@ import numpy as np
 from jtree.growth.best_first import LeafBudget
 from jtree.growth.room import TreeRoom
 from jtree_kernels.contract import (
-    LEAF,
     NO_CHILD,
     Array,
     Batch,
@@ -44,18 +43,20 @@ def grow(
             advance(_n_entries(batch))
             continue
         splits = growth.split(batch, budget.min_gain)
-        nodes = splits.tree.nodes
-        n_children, is_leaf = nodes["n_children"].astype(np.int64), nodes["kind"] == LEAF
-        first_child = n_numbered + n_children.cumsum() - n_children
+        nodes, ids = splits.tree.nodes, batch.open["id"]
+        n_children = nodes["n_children"]
+        ends, is_leaf = n_children.cumsum(dtype=np.int64), n_children == 0
+        first_child = ends - n_children + n_numbered
         nodes["first_child"] = np.where(is_leaf, NO_CHILD, first_child)
-        n_numbered += int(n_children.sum())
-        below = first_child[splits.descendants["parent"]] + splits.descendants["child"]
-        split_nodes.append((np.concatenate([batch.open["id"], below]), splits.tree))
+        n_numbered += int(ends[-1])
+        if len(below := splits.descendants):
+            ids = np.concatenate([ids, first_child[below["parent"]] + below["child"]])
+        split_nodes.append((ids.copy(), splits.tree))
         room.add(len(nodes))
         budget.note(batch.open["id"], splits, n_children)
-        advance(nodes["n_rows"][is_leaf].sum())
+        advance(nodes["n_rows"] @ is_leaf)
         waiting.add(_numbered(splits.children, first_child))
-    subtrees += growth.finish_rest()
+    subtrees += map(room.admit, growth.finish_rest())
     del growth, waiting, batch  # their memory goes to the tree
     return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
 
@@ -105,10 +106,14 @@ class _Waiting:
                 del head, rest
 
     def _sort(self, batch: Batch) -> None:
-        is_small = self._growth.is_small(batch) if len(batch.open) else np.empty(0, np.bool_)
-        for small in (False, True):
-            positions = np.flatnonzero(is_small == small)
-            if len(positions):
-                self._stack.append(
-                    (batch if len(positions) == len(is_small) else batch.take(positions), small)
-                )
+        if len(batch.open) == 0:
+            return
+        is_small = self._growth.is_small(batch)
+        (small,) = is_small.nonzero()
+        if 0 < len(small) < len(is_small):
+            self._stack += [
+                (batch.take((~is_small).nonzero()[0]), False),
+                (batch.take(small), True),
+            ]
+        else:
+            self._stack.append((batch, len(small) > 0))

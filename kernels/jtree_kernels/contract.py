@@ -94,7 +94,7 @@ LEVEL = np.dtype([("level", "u2"), ("child", "u2")])  # ascending by level withi
 SURROGATE = np.dtype(
     [
         ("threshold", "f8"),
-        ("agreement", "f8"),  # share of the weight that it sends the primary split's way
+        ("agreement", "f8"),  # the part of the weight that it sends the primary split's way
         ("adjusted", "f8"),  # the same beyond what the majority rule achieves, from 0 to 1
         ("feature", "i4"),
         ("levels_start", "i4"),
@@ -114,7 +114,7 @@ class TreeArrays(NamedTuple):
     """
 
     nodes: Array  # NODE
-    values: Array  # (nodes, outputs x classes) shares of weight, or (nodes, outputs) predictions
+    values: Array  # (nodes, outputs x classes) parts of the weight, or (nodes, outputs) predictions
     levels: Array  # LEVEL
     surrogates: Array  # SURROGATE
 
@@ -254,7 +254,7 @@ class Growth(Protocol):
     def finish(self, batch: Batch, min_gain: float) -> Iterable[Subtrees]:
         """The work may be done only as the result is gone through."""
 
-    def finish_rest(self) -> list[Subtrees]:
+    def finish_rest(self) -> Iterable[Subtrees]:
         """The subtrees that `finish` held back, to grow those of many batches together."""
 
     def split(self, batch: Batch, min_gain: float) -> Splits: ...

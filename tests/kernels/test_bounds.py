@@ -10,7 +10,14 @@ from scipy.special import xlogy
 
 from jtree_kernels.contract import NODE, Sample, SplitRule, Table
 from jtree_kernels.cpu.rows.totals import add_up, measure
-from jtree_kernels.cpu.search.bounds import accumulate, find_reach, new_bins, read_cell
+from jtree_kernels.cpu.search.bounds import (
+    OPEN_GROUP,
+    accumulate,
+    find_reach,
+    mark_groups,
+    new_bins,
+    read_cell,
+)
 from jtree_kernels.cpu.search.cuts import open_feature
 from jtree_kernels.cpu.search.description import choose_scales, describe
 from jtree_kernels.cpu.work import new_work
@@ -42,7 +49,8 @@ def bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work):
         add_step(criterion, at(cells, bin_of[i] * cell_width(criterion)), step, step[0], 1)
     read_cell(criterion, at(cells, N_BINS * cell_width(criterion)), work.missing)
     judge = Judge(node, centres, open_feature(criterion, problem.rule, summary, 0, work))
-    m = accumulate(criterion, at(cells, 0), N_BINS + 1, bins)
+    mark_groups(bins, N_BINS, OPEN_GROUP)
+    m = accumulate(criterion, at(cells, 0), N_BINS, bins)
     find_reach(criterion, judge, m, -1.0, bins, work)
     for j in range(m):
         bins.reach[j] = in_own_terms(criterion, node, bins.reach[j])
@@ -50,7 +58,7 @@ def bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work):
 
 def bounds_of(name, y, weights, bin_of):
     table = Table.of_numbers(np.zeros((len(y), 1)))
-    sample = Sample(None, y, 0 if y.dtype.kind == "f" else 3, weights)
+    sample = Sample(None, y, 0 if y.dtype.kind == "f" else max(2, int(y.max()) + 1), weights)
     rule = SplitRule("gini" if name == "agreement" else name)
     problem = pose_problem(table, locate_columns(table), sample, rule, False)
     problem = agreement_problem(problem) if name == "agreement" else problem

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Batch, TreeArrays
 from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.rule.criteria.hooks import Criterion, holds_counts
-from jtree_kernels.rule.criteria.sums import cell_width
+from jtree_kernels.rule.criteria.sums import cell_width, extent_width, totals_width
 from jtree_kernels.rule.records import Entries, Span, Units
 from jtree_kernels.runtime.board import Board, team_size
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser
@@ -34,8 +35,8 @@ CANDIDATE = np.dtype(
     [
         ("reach", "f4"),  # a grade, rounded up
         ("bin", "i2"),
-        ("position", "i2"),  # among the bins that hold rows
-        ("is_mixed", "u4"),  # it may hold several values, so its entries are wanted
+        ("is_mixed", "i2"),  # it may hold several values, so its entries are wanted
+        ("end", "i4"),  # of those, among the request's, once they are grouped
     ]
 )
 # The candidates of one pair, and where their entries are to go.
@@ -159,9 +160,19 @@ def part_of(n_items: int, job: int, n_jobs: int) -> Span:
     return n_items * job // n_jobs, n_items * (job + 1) // n_jobs
 
 
-def cell_dtype(criterion: Criterion) -> type:
-    return np.int32 if holds_counts(criterion) else np.int64
+class Widths(NamedTuple):
+    """A criterion's layout, worked out once for Python."""
+
+    extent: int
+    totals: int
+    cell: int
+    cell_dtype: np.dtype
+    cell_bytes: int
 
 
-def cell_bytes(criterion: Criterion) -> int:
-    return cell_width(criterion) * (4 if holds_counts(criterion) else 8)
+@lru_cache(typed=True)
+def widths_of(criterion: Criterion) -> Widths:
+    cell, dtype = cell_width(criterion), np.dtype(np.int32 if holds_counts(criterion) else np.int64)
+    return Widths(
+        extent_width(criterion), totals_width(criterion), cell, dtype, cell * dtype.itemsize
+    )

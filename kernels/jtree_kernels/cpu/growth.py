@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Splits, Subtrees, Table
-from jtree_kernels.cpu.batch import Inheritance, Local, cell_bytes
+from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import DenseStore, Tools
 from jtree_kernels.cpu.stages import Stages
@@ -17,7 +18,6 @@ from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
 from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
-from jtree_kernels.rule.criteria.sums import cell_width
 from jtree_kernels.rule.problem import pose_problem, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
@@ -26,9 +26,9 @@ from jtree_kernels.runtime.team import Team
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
+_FEW_CELLS = 64  # per thread, in SMALL_NODEs: a batch's fixed cost is worth as much
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
 _HISTOGRAM_BYTES = 2**24  # of one batch
-_SMALL_BATCH_VALUES = 2**19  # entries x values per thread, between two returns to the grower
 
 
 class CpuTrainer:
@@ -64,14 +64,12 @@ class CpuGrowth:
         shares_rows = rule.missing == "fractional" and dense.has_missing(team)
         self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
         self._sample, self._rule, self._table = sample, rule, table
-        self._bins = table.n_rows * table.n_features > SMALL_TABLE and not needs_runs(
-            problem.criterion
-        )
-        self._tools = Tools(problem, n_entries, dense, team)
-        # Without bins the root is small, and one thread grows the whole tree.
-        self._small_nodes = SmallNodes(
-            problem, n_entries, team if self._bins else Team(1), dense.workspace
-        )
+        is_large = table.n_rows * table.n_features > SMALL_TABLE
+        self._bins = is_large and not needs_runs(problem.criterion)
+        self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
+        finishers = team if self._bins else Team(1)  # or else the root is small
+        self._small_nodes = SmallNodes(problem, n_entries, finishers, dense.workspace)
+        self._n_searched = rule.max_features or table.n_features
 
     def __del__(self) -> None:
         self._trainer.growths.discard(id(self))
@@ -91,55 +89,83 @@ class CpuGrowth:
         store = DenseStore.of_sample(self._tools, self._sample)
         return root_batch(self._problem.criterion, self._sample, self._rule, Inheritance(store))
 
+    @cached_property
+    def _small_limits(self) -> list[tuple[int, int]]:
+        """The most entries of a small node, by the depth that is left below it, up to 4."""
+        n_cells = self._bins_per_feature * widths_of(self._problem.criterion).cell
+        limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
+        n_threads = self._tools.team.n_threads
+        if rule.max_features and not rule.random_cuts and self._table.n_features <= LONG_ROW:
+            limit /= 2  # lists are not handed down
+        limits = [
+            limit,
+            limit / 4,
+            limit / 2,
+            limit * 3 / 4,
+            limit,
+        ]  # a few splits do not repay sorting
+        if n_threads > 1:  # every thread needs subtrees to finish
+            per_thread = len(self._sample.targets) / n_threads
+            limits = [min(each, max(each, per_thread) / 4) for each in limits]
+        most = min(MAX_CODED_RUN, max(128, _LISTED_CELLS // self._n_searched))
+        return [(int(min(each, most)), most) for each in limits]
+
     def is_small(self, batch: Batch) -> Array:
         if not self._bins:
             return np.ones(len(batch.open), np.bool_)
-        n_cells = self._bins_per_feature * cell_width(self._problem.criterion)
-        limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
-        draws = rule.max_features and not rule.random_cuts
-        if draws and self._table.n_features <= LONG_ROW:  # lists are not handed down
-            limit /= 2
-        depth_left = rule.max_depth - batch.open["depth"][0]
-        if 0 < depth_left <= 3:  # too little to repay the sorting
-            limit = limit * depth_left / 4
-        n_threads, n_searched = (
-            self._tools.team.n_threads,
-            rule.max_features or self._table.n_features,
-        )
-        if n_threads > 1:  # every thread needs subtrees to finish
-            limit = min(limit, max(limit, len(self._sample.targets) / n_threads) / 4)
-        limit = min(limit, MAX_CODED_RUN, max(128, _LISTED_CELLS // n_searched))
-        return batch.open["n_entries"] <= int(limit)
+        depth_left = self._rule.max_depth - batch.open["depth"][0]
+        sizes, n_threads = batch.open["n_entries"], self._tools.team.n_threads
+        limit, most = self._small_limits[min(depth_left, 4)]
+        if len(sizes) <= 16 * n_threads:
+            # A few nodes do not repay the fixed cost of the stages, if the threads can divide them.
+            n_entries = sum(sizes.tolist())
+            if n_entries * self._n_searched <= _FEW_CELLS * SMALL_NODE * n_threads:
+                limit = max(limit, min(most, 4 * limit, n_entries // n_threads))
+        return sizes <= limit
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
-        if len(batch.open) == 1:
-            return 1
-        sizes, criterion = batch.open["n_entries"], self._problem.criterion
-        n_threads, most_entries = self._tools.team.n_threads, dense_rows.MAX_BATCH_ENTRIES
+        n_nodes, tools = len(batch.open), self._tools
+        sizes, n_rows = batch.open["n_entries"], len(self._sample.targets)
         if small:
-            loads = sizes * (max(1, criterion.n_values // 8) / _SMALL_BATCH_VALUES / n_threads)
-        else:
-            n_searched = self._rule.max_features or self._table.n_features
-            node_bytes = self._bins_per_feature * cell_bytes(criterion) * n_searched
-            fineness = np.maximum(np.sqrt(sizes) * (2 / (1 << MIN_BITS)), 1)
-            loads = np.maximum(fineness * (node_bytes / _HISTOGRAM_BYTES), sizes / most_entries)
-            loads /= max(1, n_threads / 4)
+            most = self._small_nodes.most_held
+            return n_nodes if n_rows <= most else max(1, int(sizes.cumsum().searchsorted(most)))
+        # A node's histograms have about 5√n bins per feature, or else the fewest.
+        node_bytes = self._bins_per_feature * widths_of(self._problem.criterion).cell_bytes
+        budget = (
+            _HISTOGRAM_BYTES * max(1, tools.team.n_threads / 4) / (node_bytes * self._n_searched)
+        )
+        per_root = 5 / (1 << MIN_BITS)
+        if tools.has_halves and n_nodes + per_root * math.sqrt(n_nodes * n_rows) <= budget:
+            return n_nodes
+        loads = np.maximum(np.sqrt(sizes) * per_root, 1) / budget
+        if not tools.has_halves:
+            loads = np.maximum(
+                loads, sizes / dense_rows.MAX_BATCH_ENTRIES / max(1, tools.team.n_threads / 4)
+            )
         n = max(1, int(loads.cumsum().searchsorted(1.0, "right")))
-        # Keep two siblings together, so that one's histogram serves to derive the other's.
-        parts_siblings = n < len(sizes) and batch.open[n]["parent"] == batch.open[n - 1]["parent"]
-        return n + 1 if parts_siblings and sizes[n - 1] + sizes[n] < 2 * most_entries else n
+        # Two siblings stay together, so that one's histogram serves to derive the other's.
+        if n == n_nodes or batch.open["parent"][n] != batch.open["parent"][n - 1]:
+            return n
+        return n + int(
+            tools.has_halves or sizes[n - 1] + sizes[n] < 2 * dense_rows.MAX_BATCH_ENTRIES
+        )
+
+    def _set_min_gain(self, min_gain: float) -> None:
+        if min_gain != self._min_gain:
+            self._min_gain = min_gain
+            self._problem.rule["min_gain"] = min_gain / self._sample.common_weight
 
     def finish(self, batch: Batch, min_gain: float) -> Iterator[Subtrees]:
-        self._problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        self._set_min_gain(min_gain)
         store = batch.entries.store
         local = store.export() if self._bins else Local(UNBINNED, store.entries)
         return self._small_nodes.finish(batch, local)
 
-    def finish_rest(self) -> list[Subtrees]:
-        return self._small_nodes.take_output()
+    def finish_rest(self) -> Iterator[Subtrees]:
+        return self._small_nodes.finish_rest()
 
     def split(self, batch: Batch, min_gain: float) -> Splits:
-        self._problem.rule["min_gain"] = min_gain / self._sample.common_weight
+        self._set_min_gain(min_gain)
         return self._stages.split(batch, SMALL_NODE // 4)
 
     def cuts(self, batch: Batch) -> tuple[Array, Array]:

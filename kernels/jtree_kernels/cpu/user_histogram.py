@@ -30,6 +30,8 @@ def histogram(
     batch = result.batch._replace(entries=Inheritance(store))
     batch.open["splittable"] = True
     nodes, rows = summarise(problem.criterion, batch)
-    cells = Searcher(problem, coding, team, dense.workspace, BITS).histograms(rows, nodes).cells
+    searcher = Searcher(problem, coding, team, dense.workspace, each=False)
+    searcher.planning = searcher.planning._replace(max_bits=BITS)
+    cells = searcher.histograms(rows, nodes).cells
     result.put(0, batch, cells.reshape(len(batch.open), len(result.bins), -1))
     return result.edges, result.sums

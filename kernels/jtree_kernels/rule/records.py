@@ -67,12 +67,13 @@ class Judge(NamedTuple):
 
 
 class Bins(NamedTuple):
-    """One feature's histogram, without its empty bins, and the bounds made from it.
+    """One feature's histogram, with some of its bins merged, and the bounds made from it.
 
     edge    0      1      2   ...   m
     bin        0      1      2 ...
     """
 
+    groups: Array  # which to merge
     numbers: Array  # each bin's number in the histogram
     is_mixed: Array  # the bin may hold several values
     prefixes: Array  # (sums, m + 1): the sums left of each edge

@@ -23,13 +23,13 @@ MISSING_KEY = (2**31 - 1) << KEY_SHIFT  # missing values end a run
 MAX_CODED_RUN = 2 ** (CODE_SHIFT - KEY_SHIFT) - 1
 RANK_SORT_LIMIT = 128
 _LANES = 16  # that `rank_sixteen` reads and writes at once
-_DIGITS = 256
+_DIGITS, _MAX_PASSES = 256, 3
 _MAX_BITS = 24  # with a position below RANK_SORT_LIMIT they fill a positive int32
 
 
 def new_sorting(n: int, allocate: Allocate) -> Sorting:
     keys, ranks = (allocate(RANK_SORT_LIMIT + _LANES, np.int32) for _ in range(2))
-    return Sorting(allocate(n, np.int64), allocate(_DIGITS, np.int32), keys, ranks)
+    return Sorting(allocate(n, np.int64), allocate(_MAX_PASSES * _DIGITS, np.int32), keys, ranks)
 
 
 @inline
@@ -57,14 +57,17 @@ def sort_words(run: Pointer, n: int, low_bit: int, n_bits: int, scratch: Sorting
         for i in range(n):
             run[scratch.ranks[i]] = spare[i]
         return
-    source, target, places = run, spare, scratch.counts
-    n_passes = (n_bits + 7) >> 3
+    source, target, n_passes = run, spare, (n_bits + 7) >> 3
+    clear(scratch.counts, n_passes * _DIGITS)
+    for i in range(n):  # counting two digits at once lets the increments overlap
+        key = run[i] >> low_bit
+        scratch.counts[key & 255] += 1
+        if n_passes > 1:
+            scratch.counts[_DIGITS + (key >> 8 & 255)] += 1
+    for i in range(n if n_passes > 2 else 0):
+        scratch.counts[2 * _DIGITS + (run[i] >> low_bit + 16 & 255)] += 1
     for digit in range(n_passes):
-        shift = low_bit + 8 * digit
-        clear(places, _DIGITS)
-        for i in range(n):
-            places[(source[i] >> shift) & 255] += 1
-        total = 0
+        shift, places, total = low_bit + 8 * digit, at(scratch.counts, digit * _DIGITS), 0
         for byte in range(_DIGITS):
             places[byte], total = total, total + places[byte]
         for i in range(n):

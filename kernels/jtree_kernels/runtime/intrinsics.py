@@ -134,7 +134,7 @@ def with_first(typing: Any, group: Any, first: Any) -> Any:
     """A named tuple with another value in its first field."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.insert_value(*arguments, 0)
+        return impl_ret_borrowed(context, builder, group, builder.insert_value(*arguments, 0))
 
     return group(group, group[0]), generate
 

@@ -6,11 +6,13 @@ The first touch of a fresh page is slow, so large arrays reuse the blocks of ear
 from __future__ import annotations
 
 import math
+import operator
 import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -19,9 +21,11 @@ from jtree_kernels.runtime.intrinsics import PerThread, own
 from jtree_kernels.runtime.memory import require_memory
 from jtree_kernels.runtime.team import Team
 
-__all__ = ["PerThread", "Workspace", "own", "per_thread"]
+_Made = TypeVar("_Made")
 
-_SMALLEST = 2**16  # bytes; below this the allocator reuses memory by itself
+__all__ = ["Kept", "PerThread", "Workspace", "own", "per_thread"]
+
+_SMALLEST = 2**17  # bytes; below this the allocator reuses memory by itself
 _KEPT = 2**25  # bytes that may always lie idle, also between fits
 _TIGHT = 2**29  # bytes in use from which the peak matters more than fresh pages do
 _LINE = 64
@@ -29,10 +33,33 @@ _LINE = 64
 _left_over: deque[dict[int, Array]] = deque(maxlen=1)  # by the last workspace, for a refit
 
 
+_item_size = cache(lambda dtype: np.dtype(dtype).itemsize)
+
+
 def per_thread(team: Team, n: int, dtype: Any, empty: Callable[..., Array] = np.empty) -> PerThread:
     """`n` elements for each thread, with two cache lines between one's and the next one's."""
-    stride = (n + 2 * _LINE // np.dtype(dtype).itemsize + _LINE) // _LINE * _LINE
-    return PerThread(empty((team.n_threads, stride), dtype), stride, n)
+    size = _item_size(dtype)
+    stride = (n + 2 * _LINE // size + _LINE) // _LINE * _LINE
+    if team.n_threads * stride * size < _SMALLEST:  # a small fit asks for dozens
+        empty = np.empty
+    return tuple.__new__(PerThread, (empty((team.n_threads, stride), dtype), stride, n))
+
+
+class Kept(Generic[_Made]):
+    """Scratch that is made again only when one of its sizes has to grow."""
+
+    def __init__(self, make: Callable[..., _Made]) -> None:
+        self._make = make
+        self._sizes: tuple[int, ...] = ()
+        self._scratch: _Made | None = None
+
+    def at_least(self, *sizes: int) -> _Made:
+        if self._scratch is None or any(map(operator.gt, sizes, self._sizes)):
+            self._scratch = None  # so that the new one may take its memory
+            grown = zip(sizes, self._sizes or sizes, strict=True)
+            self._sizes = tuple(old if new <= old else new + new // 2 for new, old in grown)
+            self._scratch = self._make(*self._sizes)
+        return self._scratch
 
 
 class Workspace:
@@ -53,7 +80,7 @@ class Workspace:
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Like `np.empty`. Large arrays start on a cache line, and come back when they die."""
-        size = math.prod(shape) * np.dtype(dtype).itemsize
+        size = math.prod(shape) * _item_size(dtype)
         if size < _SMALLEST:
             return np.empty(shape, dtype)
         block = self._take(size)
@@ -63,6 +90,9 @@ class Workspace:
         array = np.frombuffer(block.data[:size], dtype)
         weakref.finalize(array, self._take_back, block).atexit = False
         return array.reshape(shape)
+
+    def flat(self, n: int, dtype: Any) -> Array:
+        return self.empty((n,), dtype)
 
     def per_thread(self, team: Team, n: int, dtype: Any) -> PerThread:
         return per_thread(team, n, dtype, self.empty)

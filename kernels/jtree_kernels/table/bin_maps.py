@@ -108,7 +108,7 @@ def _list_values(sample: Pointer, n: int, step: float, edges: Pointer) -> int:
 
 
 @subroutine
-def _share_codes(
+def _deal_codes(
     counts: Pointer, first: int, end: int, first_code: int, end_code: int, buckets: Pointer
 ) -> None:
     total, seen, code = 0, 0, first_code
@@ -121,8 +121,8 @@ def _share_codes(
 
 
 @inline
-def _from_end(share: float) -> float:
-    return math.sqrt(share / 2) if share < 0.5 else 1 - math.sqrt((1 - share) / 2)
+def _from_end(part: float) -> float:
+    return math.sqrt(part / 2) if part < 0.5 else 1 - math.sqrt((1 - part) / 2)
 
 
 @subroutine
@@ -169,9 +169,9 @@ def _fit_buckets(
         below, above = below + counts[bucket], above + counts[_SIDE + 1 + bucket]
     n_blocks = (1 << CODE_BITS) // _BLOCK - 1  # the last is for missing values
     centre_code = (1 + (n_blocks - 3) * below // (below + above)) * _BLOCK
-    _share_codes(counts, 0, _SIDE, 0, centre_code, buckets)
+    _deal_codes(counts, 0, _SIDE, 0, centre_code, buckets)
     buckets[_SIDE] = centre_code << 16
-    _share_codes(counts, _SIDE + 1, N_BUCKETS, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
+    _deal_codes(counts, _SIDE + 1, N_BUCKETS, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
     bin_map.centre, bin_map.centre_code = centre, centre_code
     bin_map.nearest, bin_map.span, bin_map.shift = nearest, span, shift
 

@@ -92,17 +92,17 @@ def _answer_empty_branches(nodes: Array, values: Array) -> None:
 
 
 def assemble(
-    levels: list[tuple[Array, TreeArrays]],
+    splits: list[tuple[Array, TreeArrays]],
     subtrees: list[Subtrees],
     n_ids: int,
     multiway: bool,
     n_threads: int,
 ) -> TreeArrays:
-    """`levels` pairs nodes with their provisional ids. `subtrees` is emptied, to free memory."""
+    """`splits` pairs nodes with their provisional ids. `subtrees` is emptied, to free memory."""
     subtrees[:] = [part for part in subtrees if len(part.spans)]
-    lists = _pool_lists([part for _, part in levels] + [part.tree for part in subtrees])
-    if levels:
-        nodes, values = _join(levels, subtrees, n_ids, n_threads)
+    lists = _pool_lists([part for _, part in splits] + [part.tree for part in subtrees])
+    if splits:
+        nodes, values = _join(splits, subtrees, n_ids, n_threads)
     else:
         nodes, values = subtrees[0].tree.nodes.copy(), subtrees[0].tree.values.copy()
     if multiway:
@@ -111,23 +111,23 @@ def assemble(
 
 
 def _join(
-    levels: list[tuple[Array, TreeArrays]], subtrees: list[Subtrees], n_ids: int, n_threads: int
+    splits: list[tuple[Array, TreeArrays]], subtrees: list[Subtrees], n_ids: int, n_threads: int
 ) -> tuple[Array, Array]:
-    ids = np.concatenate([ids for ids, _ in levels])
-    top = np.concatenate([part.nodes.view(f"V{NODE.itemsize}") for _, part in levels]).view(NODE)
+    ids = np.concatenate([ids for ids, _ in splits])
+    top = np.concatenate([part.nodes.view(f"V{NODE.itemsize}") for _, part in splits]).view(NODE)
     outline, team = _Outline(*np.zeros((5, n_ids), np.int64)), Team(n_threads)
     outline.first_child[ids], outline.n_children[ids] = top["first_child"], top["n_children"]
     for _, spans in subtrees:
         outline.n_below[spans["id"]] = spans["n_nodes"] - 1
     n_nodes = _number(outline, np.empty(n_ids, np.int64))
-    nodes, values = np.empty(n_nodes, NODE), np.empty((n_nodes, levels[0][1].values.shape[1]))
+    nodes, values = np.empty(n_nodes, NODE), np.empty((n_nodes, splits[0][1].values.shape[1]))
     while subtrees:
         size = _job_size(subtrees[-1], team)
         _copy_part(team.board, subtrees.pop(), size, outline, (nodes, values))
     # Last, as these lie all over the tree: its pages fill only as the parts are freed.
     top["first_child"] = np.where(top["kind"] == LEAF, NO_CHILD, outline.blocks[ids])
     nodes.put(outline.places[ids], top)
-    values[outline.places[ids]] = np.concatenate([part.values for _, part in levels])
+    values[outline.places[ids]] = np.concatenate([part.values for _, part in splits])
     return nodes, values
 
 

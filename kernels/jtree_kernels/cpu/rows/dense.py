@@ -1,15 +1,25 @@
-"""The row protocol for a dense table in memory: a node's entries are a range of some arrays."""
+"""The row protocol for a dense table in memory: a node's entries are a range of some arrays.
+
+Below the root, a binary tree keeps all its entries in two halves of one store. Children take their
+parent's range in the other half, so nothing is allocated and small nodes can wait for each other:
+
+    half 0   |     a     |         b         |
+    half 1   | a0 |  a1  |    b0    |   b1   |
+
+A node that is derived from its sibling's entries must therefore be summed before that sibling's
+grandchildren are written. Multiway splits and shared rows get a new store for each batch.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch, Sample, TreeArrays
-from jtree_kernels.cpu.batch import Gathered, Histograms, Local, Nodes, Requests, cell_bytes
+from jtree_kernels.cpu.batch import Gathered, Histograms, Local, Nodes, Requests, widths_of
 from jtree_kernels.cpu.rows.directory import N_CODES
 from jtree_kernels.cpu.rows.gathering import Gathering, Picking, gather_blocks, new_picking
 from jtree_kernels.cpu.rows.histogram import Codes, Summing, new_steps, sum_pieces
@@ -23,14 +33,15 @@ from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.work import new_units, new_work
 from jtree_kernels.rule.criteria.hooks import Criterion
-from jtree_kernels.rule.criteria.sums import cell_width, sums_width, totals_width
+from jtree_kernels.rule.criteria.sums import sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries
 from jtree_kernels.rule.runs import new_sorting
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Kept
 
-MAX_BATCH_ENTRIES = 2**20
+MAX_BATCH_ENTRIES = 2**20  # of a batch that gets a new store
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**11, 2**15
 _APART = 8  # int64s between the blocks' partial results, which keeps them off each other's lines
 _NO_FAMILIES = np.empty((0, 2), np.int64)
@@ -41,15 +52,13 @@ class Tools:
 
     def __init__(self, problem: Problem, n_entries: int, table: DenseTable, team: Team) -> None:
         self.problem, self.team, self.workspace, self._table = problem, team, table.workspace, table
-        self.per_thread = partial(self.workspace.per_thread, team)
+        self.per_thread, self.flat = partial(self.workspace.per_thread, team), self.workspace.flat
+        self.has_halves = not problem.criterion.shares and not problem.rule["multiway"]
         # A block has a tally of every child and every sum, which its entries must outnumber.
-        self.least_block = max(
-            _SMALLEST_BLOCK, 4 * problem.max_levels, totals_width(problem.criterion)
-        )
+        n_tallied = max(4 * problem.max_levels, widths_of(problem.criterion).totals)
+        self.least_block = max(_SMALLEST_BLOCK, n_tallied)
         self.largest_block = min(n_entries, max(self.least_block, _LARGEST_BLOCK))
-
-    def flat(self, n: int, dtype: Any) -> Array:
-        return self.workspace.empty((n,), dtype)
+        self.places = Kept(partial(self.flat, dtype=np.uint16))
 
     @cached_property
     def binned(self) -> Binned:
@@ -62,6 +71,10 @@ class Tools:
         if self.problem.rule["n_drawn"] < n_features and n_features > LONG_ROW:
             return Codes(self._table.codes_by_column(self.team), binned.maps, 1, binned.n_rows)
         return Codes(binned.codes, binned.maps, n_features, 1)
+
+    @cached_property
+    def steps(self) -> Array:
+        return new_steps(self.problem.criterion, self.per_thread)
 
     @cached_property
     def picking(self) -> Picking:
@@ -77,17 +90,12 @@ class DenseStore(NamedTuple):
     tools: Tools
     entries: Entries
     families: Array = _NO_FAMILIES  # each parent's range of the entries
+    half: int = 0  # the length of each, if it has halves
 
     @classmethod
     def of_sample(cls, tools: Tools, sample: Sample) -> DenseStore:
         n, rows = len(sample.targets), sample.rows
-        if rows is None:
-            rows, first = tools.flat(n, np.int32), np.arange(min(n, 2**18), dtype=np.int32)
-
-            def number_rows(start: int, end: int) -> None:
-                np.add(first[: end - start], start, out=rows[start:end])
-
-            tools.team.each_range(n, len(first), number_rows)
+        rows = _number_rows(tools, n) if rows is None else rows
         shares = np.ones(n if tools.problem.criterion.shares else 0)
         weights = shares if sample.weights is None else sample.weights
         return cls(tools, Entries(rows, sample.targets.ravel(), weights, shares))
@@ -101,18 +109,15 @@ class DenseStore(NamedTuple):
 
 class DenseRows:
     def __init__(self, store: DenseStore, criterion: Criterion, nodes: Nodes) -> None:
-        self._tools, self._entries, self._families = tools, _, _ = store
+        self._tools, self._entries, self._families, self._half = tools, _, _, _ = store
         self._board, self._criterion, self._nodes = tools.team.board, criterion, nodes
         self._n_entries = n = sum(nodes.open["n_entries"].tolist())
         size = min(tools.team.job_size(n, tools.least_block, 2**30), tools.largest_block)
         blocks = np.empty(n // size + len(nodes.open), BLOCK)
         self._blocks = blocks[: list_blocks(nodes.open, size, blocks)]
-
-    @cached_property
-    def _parts(self) -> Parts:
-        n, nodes = len(self._blocks), self._nodes
-        totals = np.empty((n, nodes.totals.shape[1] + _APART), np.int64)
-        return Parts(self._blocks, np.empty((n, nodes.extents.shape[1])), totals)
+        n, n_totals = len(self._blocks), nodes.totals.shape[1] + _APART
+        extents = np.empty((n, nodes.extents.shape[1]))
+        self._parts = Parts(self._blocks, extents, np.empty((n, n_totals), np.int64))
 
     def measure(self) -> None:
         measure_nodes(self._board, self._criterion, self._entries, self._nodes, self._parts)
@@ -122,22 +127,23 @@ class DenseRows:
 
     def histogram(self, planned: Histograms, parents: Histograms | None) -> None:
         tools, criterion, nodes = self._tools, self._criterion, self._nodes
-        n_threads, width = tools.team.n_threads, cell_width(criterion)
+        n_threads, widths = tools.team.n_threads, widths_of(criterion)
         n_jobs = most_jobs(n_threads, self._n_entries)
         pieces = Pieces(np.empty(2 * len(nodes.open) + n_jobs, PIECE), np.empty(n_jobs, np.int64))
-        n_jobs, n_extra = cut_pieces(
-            n_threads, nodes.open, self._families, planned, cell_bytes(criterion), pieces
+        n_jobs, n_pieces, n_extra = cut_pieces(
+            n_threads, nodes.open, self._families, planned, widths.cell_bytes, pieces
         )
-        pieces = Pieces(pieces.list[: pieces.job_ends[n_jobs - 1]], pieces.job_ends[:n_jobs])
-        extras, steps = (
-            tools.flat(n_extra * width, planned.cells.dtype),
-            new_steps(criterion, tools.per_thread),
-        )
+        pieces = Pieces(pieces.list[:n_pieces], pieces.job_ends[:n_jobs])
+        extras = tools.flat(n_extra * widths.cell, widths.cell_dtype)
+        is_own = criterion is tools.problem.criterion
+        steps = tools.steps if is_own else new_steps(criterion, tools.per_thread)
         summing = Summing(tools.codes, self._entries, pieces, extras, steps)
         sum_pieces(self._board, criterion, nodes, summing, planned)
         if n_extra or parents:
             whole = parents or planned
-            complete_histograms(self._board, width, nodes.open, pieces.list, extras, whole, planned)
+            complete_histograms(
+                self._board, widths.cell, nodes.open, pieces.list, extras, whole, planned
+            )
 
     def gather(self, requests: Requests, out: Gathered) -> None:
         tools = self._tools
@@ -168,7 +174,7 @@ class DenseRows:
             columns=tools.problem.columns,
             nodes=nodes,
             blocks=self._blocks,
-            places=tools.flat(len(self._entries.rows), np.uint16),
+            places=tools.places.at_least(len(self._entries.rows)),
             parts=tools.workspace.empty((len(self._blocks), width + _APART), np.int64),
             tallies=tools.workspace.empty((len(nodes), width), np.int64),
         )
@@ -184,15 +190,31 @@ class DenseRows:
         return self._placing.tallies
 
     def move(self, children: Batch, shares: Array | None) -> Iterator[Batch]:
-        n_moved = int(self._nodes.open["n_entries"] @ (self._n_children > 0))
-        entries = blank_entries(self._entries, n_moved, self._tools.flat)
+        tools, entries, half = self._tools, self._entries, self._half
+        if not half:
+            n_moved = int(self._nodes.open["n_entries"] @ (self._n_children > 0))
+            half = n_moved if tools.has_halves else 0
+            entries = blank_entries(entries, n_moved + half, tools.flat)
         families = np.empty((len(self._n_children), 2), np.int64)
-        moved = Moved(entries, children.open, families, self._n_children)
+        moved = Moved(entries, children.open, families, self._n_children, self._half)
         move_blocks(self._board, self._criterion, self._placing, moved)
-        store = DenseStore(self._tools, entries, families)
+        store = DenseStore(tools, entries, families, half)
         if shares is None:
             return iter([Batch(children.open, children.centres, store)])
         return _spread(store, children, shares)
+
+
+def _number_rows(tools: Tools, n: int) -> Array:
+    first = np.arange(min(n, 2**18), dtype=np.int32)
+    if n == len(first):
+        return first
+    rows = tools.flat(n, np.int32)
+
+    def number_rows(start: int, end: int) -> None:
+        np.add(first[: end - start], start, out=rows[start:end])
+
+    tools.team.each_range(n, len(first), number_rows)
+    return rows
 
 
 def _spread(store: DenseStore, children: Batch, shares: Array) -> Iterator[Batch]:

@@ -71,18 +71,16 @@ def gather_span(
     feature, shift, picks, found = request.feature, request.shift, scratch.picks, scratch.candidates
     _mark_bins(binned.maps[feature], request, requests.candidates, scratch)
     coarse, codes = at(binned.coarse, feature * binned.n_rows), at(binned.codes, feature)
-    n_picked, n = (
-        pick(
-            scratch.directory,
-            feature,
-            coarse,
-            rows,
-            span[1] - span[0],
-            scratch.wanted_coarse,
-            picks,
-        ),
-        0,
+    n_picked = pick(
+        scratch.directory,
+        feature,
+        coarse,
+        rows,
+        span[1] - span[0],
+        scratch.wanted_coarse,
+        picks,
     )
+    n = 0
     for i in range(n_picked):  # a loop of its own lets the cache misses overlap
         found[i] = codes[rows[picks[i]] * n_features] >> shift
     for i in range(n_picked):
@@ -120,10 +118,8 @@ def _gather_block(
 ) -> None:
     """One block, for one in `n_parts` of its node's requests."""
     block, gathering = blocks[job // n_parts], own(shared, thread)
-    summary, requests = (
-        Summary(nodes.open[block.node], *figures_of(nodes, block.node)),
-        shared.requests.list,
-    )
+    summary = Summary(nodes.open[block.node], *figures_of(nodes, block.node))
+    requests = shared.requests.list
     number = _first_request(requests, block.node) + job % n_parts
     while number < len(requests) and requests[number].node == block.node:
         if requests[number].room:

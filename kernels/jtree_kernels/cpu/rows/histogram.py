@@ -5,15 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.batch import (
-    NO_FEATURE,
-    Histograms,
-    Local,
-    Nodes,
-    cell_dtype,
-    figures_of,
-    row,
-)
+from jtree_kernels.cpu.batch import NO_FEATURE, Histograms, Local, Nodes, figures_of, row, widths_of
 from jtree_kernels.cpu.rows.pieces import FEATURES_PER_JOB, NO_EXTRA, Pieces
 from jtree_kernels.cpu.storage.coding import bin_shift
 from jtree_kernels.rule.constants import HEAD
@@ -66,7 +58,7 @@ class _Target(NamedTuple):
 
 def new_steps(criterion: Criterion, allocate: Allocate) -> Array:
     """No step is wider than the head and two numbers for each output."""
-    return allocate(_TILE * (HEAD + 2 * (criterion.outputs or 1)), cell_dtype(criterion))
+    return allocate(_TILE * (HEAD + 2 * (criterion.outputs or 1)), widths_of(criterion).cell_dtype)
 
 
 @inline

@@ -21,6 +21,7 @@ class Moved(NamedTuple):
     children: Array  # OPEN, by parent
     families: Array  # each parent's range of the entries. The unplaced come last.
     n_children: Array  # by parent
+    half: int  # if not 0, children take their parent's range in the other half of this length
 
 
 @inline
@@ -31,6 +32,8 @@ def _lay_out(placing: Placing, out: Moved) -> None:
         end_job, n_children = first_job, out.n_children[index]
         while end_job < len(blocks) and blocks[end_job].node == index:
             end_job += 1
+        if out.half:
+            end = (placing.nodes[index].start + out.half) % (2 * out.half)
         out.families[index, 0] = end
         for child in range(n_children + 1 if n_children else 0):
             start = end
@@ -45,11 +48,8 @@ def _lay_out(placing: Placing, out: Moved) -> None:
 
 @inline
 def _move_block(job: int, thread: int, criterion: Criterion, placing: Placing, out: Moved) -> None:
-    block, source, target = (
-        placing.blocks[job],
-        pointers(placing.local.entries),
-        pointers(out.entries),
-    )
+    block, source = placing.blocks[job], pointers(placing.local.entries)
+    target = pointers(out.entries)
     span, n_children = (block.start, block.end), out.n_children[block.node] + 0
     if n_children:
         cursors = row(placing.parts, job)
@@ -76,14 +76,10 @@ def _spread_child(
     job: int, thread: int, criterion: Criterion, source: Entries, plan: Spreading, target: Entries
 ) -> None:
     child, end, to = plan.children[job], plan.family_ends[job], plan.starts[job]
-    kept, unplaced = (
-        (child.start, child.end),
-        (end - child.n_entries + child.end - child.start, end),
-    )
-    child.start, child.end = (
-        to,
-        spread(criterion, source, kept, unplaced, plan.shares[job], target, to),
-    )
+    kept = (child.start, child.end)
+    unplaced = (end - child.n_entries + child.end - child.start, end)
+    child.start = to
+    child.end = spread(criterion, source, kept, unplaced, plan.shares[job], target, to)
 
 
 @kernel

@@ -33,7 +33,7 @@ class Pieces(NamedTuple):
 
 
 def most_jobs(n_threads: int, n_entries: int) -> int:
-    return 4 * n_threads + (n_entries >> 22) + 1
+    return 8 * n_threads + (n_entries >> 22) + 1
 
 
 @inline
@@ -48,8 +48,8 @@ def _spans_to_sum(node: Record, plan: Record, families: Array) -> tuple[Span, Sp
 @kernel
 def cut_pieces(
     n_threads: int, nodes: Array, families: Array, planned: Histograms, cell_bytes: int, out: Pieces
-) -> tuple[int, int]:
-    """Return the numbers of jobs and of extra bins."""
+) -> tuple[int, int, int]:
+    """Return the numbers of jobs, of pieces and of extra bins."""
     n_slots, total, dearest = planned.features.shape[1], 0, 1
     for index in range(len(nodes)):
         size = planned.offsets[index, n_slots] - planned.offsets[index, 0]
@@ -58,7 +58,7 @@ def cut_pieces(
             total += end - start + overhead if end > start else 0
         dearest = greater(dearest, overhead)
     # Several jobs a thread even out their speeds, where the extras cost little.
-    n_jobs = n_threads * lesser(total // (n_threads * 32 * dearest) + 1, 4) if n_threads > 1 else 1
+    n_jobs = n_threads * lesser(total // (n_threads * 32 * dearest) + 1, 8) if n_threads > 1 else 1
     n_jobs = -(-lesser(n_jobs, (total * n_slots >> 13) + 1) // -(-n_slots // FEATURES_PER_JOB))
     n_jobs = lesser(greater(n_jobs, (total >> 22) + 1), len(out.job_ends))
     job, n_pieces, n_extra, done = 0, 0, 0, 0
@@ -79,7 +79,7 @@ def cut_pieces(
                 if start < end:
                     out.job_ends[job], job = n_pieces, job + 1
     out.job_ends[job] = n_pieces
-    return job + 1, n_extra
+    return job + 1, n_pieces, n_extra
 
 
 @inline

@@ -85,21 +85,15 @@ def _place_block(
     cuts: Array,
     shared: Lookup,
 ) -> None:
-    (binned, entries), block, scratch = (
-        pointers(placing.local),
-        placing.blocks[job],
-        own(shared, thread),
-    )
+    (binned, entries), block = pointers(placing.local), placing.blocks[job]
+    scratch = own(shared, thread)
     record, cut, n = tree.nodes[block.node], cuts[block.node], block.end - block.start
     tally, places = row(placing.parts, job), at(placing.places, 0)
     clear(tally, placing.tallies.shape[1])
     if record.kind == LEAF:
         return
-    column, rows, out = (
-        placing.columns[cut.feature],
-        at(entries.rows, block.start),
-        at(places, block.start),
-    )
+    column, rows = placing.columns[cut.feature], at(entries.rows, block.start)
+    out = at(places, block.start)
     if record.kind == THRESHOLD:
         coarse = at(binned.coarse, cut.feature * binned.n_rows)
         _place_by_code(cut, column, coarse, rows, n, scratch, out)
@@ -131,11 +125,8 @@ def place_blocks(
 def _place_rest_of_block(
     job: int, thread: int, criterion: Criterion, placing: Placing, tree: TreeArrays
 ) -> None:
-    entries, block, places = (
-        pointers(placing.local.entries),
-        placing.blocks[job],
-        at(placing.places, 0),
-    )
+    entries, block = pointers(placing.local.entries), placing.blocks[job]
+    places = at(placing.places, 0)
     record, tally, span = tree.nodes[block.node], row(placing.parts, job), (block.start, block.end)
     if record.kind != LEAF and tally[2 * record.n_children + COUNT]:
         place_rest(tree, record, placing.columns, entries.rows, span, places)

@@ -103,11 +103,8 @@ def _draw_some(
     job: int, thread: int, n_jobs: int, problem: Problem, nodes: Nodes, shared: Drawing
 ) -> None:
     entries, features, cuts, sums, work = own(shared, thread)
-    (start, end), width, prepared = (
-        part_of(len(cuts), job, n_jobs),
-        sums_width(problem.criterion),
-        -1,
-    )
+    (start, end), width = part_of(len(cuts), job, n_jobs), sums_width(problem.criterion)
+    prepared = -1
     for pair in range(start, end):
         index, feature = pair // shared.features.shape[1], features[pair]
         if feature == NO_FEATURE or problem.columns[feature].n_levels:

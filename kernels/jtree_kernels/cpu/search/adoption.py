@@ -27,7 +27,7 @@ from jtree_kernels.rule.records import Summary
 from jtree_kernels.runtime.intrinsics import at, pointers
 from jtree_kernels.runtime.jit import inline, kernel
 
-COUNTS = np.dtype([(name, "i8") for name in ("levels", "surrogates", "children", "unanswered")])
+COUNTS = np.dtype([(name, "i8") for name in ("levels", "surrogates", "children")])
 
 
 class Adopted(NamedTuple):
@@ -77,26 +77,22 @@ def _list_sides(search: Search, index: int, slot: int, test: Record, out: Adopte
 
 
 @kernel
-def adopt_splits(search: Search, slots: Array, out: Adopted) -> None:
-    """Nodes stay splittable only if no feature had a cut. `slots` is read if chosen by ratio."""
-    problem, nodes, n_slots = (
-        pointers(search.problem),
-        search.nodes,
-        search.histograms.features.shape[1],
-    )
-    counts = out.counts[0]
-    counts.unanswered = 0
+def adopt_splits(search: Search, slots: Array, out: Adopted) -> tuple[int, int]:
+    """Return the number of children so far, and of nodes in which no feature had a cut.
+
+    Only those stay splittable. `slots` is read if the choice is by ratio.
+    """
+    problem, nodes = pointers(search.problem), search.nodes
+    n_slots = search.histograms.features.shape[1]
+    counts, n_unanswered = out.counts[0], 0
     for index in range(len(nodes.open)):
-        node, cuts, record = (
-            nodes.open[index],
-            search.findings.cuts[index * n_slots :],
-            out.tree.nodes[index],
-        )
+        node, cuts = nodes.open[index], search.findings.cuts[index * n_slots :]
+        record = out.tree.nodes[index]
         if not node.splittable:
             continue
         slot = best_by_gain(cuts, n_slots) if problem.rule.selection == BY_GAIN else slots[index]
         node.splittable = slot == NONE_CHOSEN
-        counts.unanswered += node.splittable
+        n_unanswered += node.splittable
         if node.splittable or not accept(
             problem, Summary(node, *figures_of(nodes, index)), cuts[slot], record
         ):
@@ -107,6 +103,7 @@ def adopt_splits(search: Search, slots: Array, out: Adopted) -> None:
         counts.children += record.n_children
         if record.kind == SUBSET:
             _list_sides(search, index, slot, record, out)
+    return counts.children, n_unanswered
 
 
 @kernel

@@ -1,27 +1,33 @@
-"""From one feature's histogram: the gain at every bin edge, and the most that each bin can hide."""
+"""From one feature's histogram: the gain at every bin edge, and the most that each bin can hide.
+
+Bins are taken in groups. Bounding whole groups costs little and rules most of them out, and only
+the others are then opened:
+
+    groups   |  OUT  |  OUT  |  OPEN |  OUT  |  WHOLE |
+    bins     |               | | | | |       |        |
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import (
-    Criterion,
-    bound_bins,
-    cell_weight,
-    complete_head,
-    with_slack,
-)
+from jtree_kernels.rule.criteria.hooks import Criterion, bound_bins, complete_head, with_slack
 from jtree_kernels.rule.criteria.sums import cell_width, is_large_enough, prefixes_of, sums_width
 from jtree_kernels.rule.records import Allocate, Bins, Judge, Work
 from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, lesser, select
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.primitives import copy
 
+GROUP = 8  # bins
+OUT, WHOLE, OPEN_GROUP = range(3)
+SEVERAL = -1  # in `Bins.numbers`
+
 
 def new_bins(criterion: Criterion, n_bins: int, allocate: Allocate) -> Bins:
-    n = n_bins + 1
+    n = n_bins + 2
     return Bins(
+        groups=allocate(n // GROUP + 1, np.uint8),
         numbers=allocate(n, np.int64),
         is_mixed=allocate(n, np.uint8),
         prefixes=allocate(n * sums_width(criterion), np.int64),
@@ -39,21 +45,50 @@ def read_cell(criterion: Criterion, cell: Pointer, sums: Pointer) -> None:
     complete_head(criterion, sums, 1)
 
 
+@inline
+def mark_groups(bins: Bins, n_bins: int, state: int) -> None:
+    for group in range(-(-n_bins // GROUP)):
+        bins.groups[group] = state
+
+
 @subroutine
 def accumulate(criterion: Criterion, cells: Pointer, n_bins: int, bins: Bins) -> int:
-    """Fill `bins.numbers` and `bins.prefixes`, without the missing values' bin; return m."""
-    width, numbers, m = cell_width(criterion), bins.numbers, 0
-    for bin in range(n_bins - 1):
-        numbers[m] = bin
-        m += cell_weight(criterion, at(cells, bin * width)) > 0
+    """Fill `bins.numbers` and `bins.prefixes` as `bins.groups` says; return m.
+
+    `n_bins` leaves out that of the missing values.
+    """
+    width, groups, n_groups, m = cell_width(criterion), bins.groups, -(-n_bins // GROUP), 0
+    for group in range(n_groups):
+        if groups[group] == OPEN_GROUP:
+            for bin in range(group * GROUP, lesser((group + 1) * GROUP, n_bins)):
+                bins.numbers[m], m = bin, m + 1
+        elif group == 0 or groups[group] != OUT or groups[group - 1] != OUT:
+            bins.numbers[m], m = SEVERAL, m + 1
     for k in range(width):
-        prefix, total = at(bins.prefixes, (sums_width(criterion) - width + k) * (m + 1)), 0
-        prefix[0] = 0
-        for j in range(m):
-            total += cells[numbers[j] * width + k]
-            prefix[j + 1] = total
+        prefix = at(bins.prefixes, (sums_width(criterion) - width + k) * (m + 1))
+        prefix[0], total, j, previous = 0, 0, 0, WHOLE
+        for group in range(n_groups):
+            own, n = at(cells, group * GROUP * width + k), lesser(GROUP, n_bins - group * GROUP)
+            state = groups[group] + 0
+            if state != OPEN_GROUP and n == GROUP:
+                for i in range(GROUP):
+                    total += own[i * width]
+                j += (state != OUT) | (previous != OUT)
+                prefix[j] = total
+            else:
+                j += (state == WHOLE) | ((state == OUT) & (previous != OUT))
+                for i in range(n):
+                    total, j = total + own[i * width], j + (state == OPEN_GROUP)
+                    prefix[j] = total
+            previous = state
     complete_head(criterion, bins.prefixes, m + 1)
     return m
+
+
+@inline
+def holds_rows(bins: Bins, m: int, j: int) -> bool:
+    weights = at(bins.prefixes, WEIGHT * (m + 1))
+    return weights[j + 1] > weights[j]
 
 
 @inline

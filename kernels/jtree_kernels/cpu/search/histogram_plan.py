@@ -27,16 +27,16 @@ class Planning(NamedTuple):
 
 @inline
 def _resolution(n_rows: int, signal: float, planning: Planning) -> int:
-    """About 2√n bins: more where the parent's signal was weak, and fewer where it was strong.
+    """About 5√n bins: more where the parent's signal was weak, and fewer where it was strong.
 
     By chance a cut moves a sum by some √n, and a bin's bound allows for all of its rows. With no
     signal to raise the floor, nearly every feature has a bin of √n rows that reaches it.
     """
-    bits, extra = (bit_length(n_rows) + 2) >> 1, _WEAK_BITS if signal < _CHANCE else 0
+    bits, extra = (bit_length(n_rows) + 5) >> 1, _WEAK_BITS if signal < _CHANCE else 0
     # With few features each node spans only a part of their bins.
     extra = greater(extra, _NARROW_BITS // len(planning.maps))
     if extra:
-        bits = greater(bits, lesser(bits + extra, bit_length(n_rows // (2 * planning.cell_bytes))))
+        bits = greater(bits, lesser(bits + extra, bit_length(n_rows // planning.cell_bytes)))
     elif signal > _STRONG:
         bits = lesser(bits, bit_length(_CACHED_BYTES // planning.cell_bytes) - 1)
     return lesser(greater(bits, MIN_BITS), planning.max_bits)

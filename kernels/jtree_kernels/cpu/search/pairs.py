@@ -14,6 +14,7 @@ from jtree_kernels.contract import CUT, NO_CUT, Array, Record
 from jtree_kernels.cpu.batch import (
     CANDIDATE,
     NO_FEATURE,
+    REQUEST,
     Histograms,
     Nodes,
     count_jobs,
@@ -21,7 +22,20 @@ from jtree_kernels.cpu.batch import (
     part_of,
     row,
 )
-from jtree_kernels.cpu.search.bounds import accumulate, find_reach, read_cell, read_prefix
+from jtree_kernels.cpu.search.bounds import (
+    GROUP,
+    OPEN_GROUP,
+    OUT,
+    SEVERAL,
+    WHOLE,
+    accumulate,
+    find_reach,
+    holds_rows,
+    mark_groups,
+    new_bins,
+    read_cell,
+    read_prefix,
+)
 from jtree_kernels.cpu.search.categories import search_levels
 from jtree_kernels.cpu.search.cuts import (
     NO_BOUNDS,
@@ -34,6 +48,7 @@ from jtree_kernels.cpu.search.cuts import (
     precedence,
 )
 from jtree_kernels.cpu.storage.coding import Coding, bin_shift, only_value
+from jtree_kernels.cpu.work import new_work
 from jtree_kernels.rule.constants import BY_C45, NO_PRECEDENCE, ROWS, UNLISTED
 from jtree_kernels.rule.criteria.hooks import Criterion, cell_weight, has_row_units, holds_counts
 from jtree_kernels.rule.criteria.sums import cell_width, sums_width
@@ -64,8 +79,11 @@ PAIR = np.dtype(
 
 
 class Findings(NamedTuple):
+    """The arrays may be longer than the batch needs."""
+
     cuts: Array  # CUT by pair
     pairs: Array
+    requests: Array
     floors: Array  # by node
     sides: Array  # by bin: the child of each level of a categorical pair
     candidates: Array
@@ -88,25 +106,33 @@ class Bounding(NamedTuple):
     work: Work
 
 
-def new_findings(histograms: Histograms, n_bins: int, each: bool, allocate: Allocate) -> Findings:
-    n_pairs = histograms.features.size
+def new_bounding(problem: Problem, n_bins: int, n_levels: int, allocate: Allocate) -> Bounding:
+    bins = new_bins(problem.criterion, n_bins, allocate)
+    work = new_work(problem, 0, n_levels, allocate)
+    return Bounding(bins, work)
+
+
+def new_findings(
+    n_nodes: int, n_pairs: int, n_bins: int, each: bool, allocate: Allocate
+) -> Findings:
     return Findings(
         cuts=allocate(n_pairs, CUT),
         pairs=allocate(n_pairs, PAIR),
-        floors=np.empty(len(histograms.plans), np.int64),
+        requests=allocate(n_pairs, REQUEST),
+        floors=allocate(n_nodes, np.int64),
         sides=allocate(n_bins, np.int8),
         candidates=allocate(n_bins, CANDIDATE),
-        n_candidates=np.empty(1, np.int64),
+        n_candidates=allocate(1, np.int64),
         each=each,
     )
 
 
 @inline
-def cells_of(search: Search, pair: int) -> tuple[Pointer, int]:
-    """A pair's cells and their number."""
-    histograms, width = search.histograms, cell_width(search.problem.criterion)
+def cells_of(criterion: Criterion, histograms: Histograms, pair: int) -> tuple[Pointer, int]:
+    """A pair's cells, and how many come before that of the missing values."""
+    width = cell_width(criterion)
     offsets = at(histograms.offsets, pair + pair // histograms.features.shape[1])
-    return at(histograms.cells, offsets[0] * width), offsets[1] - offsets[0]
+    return at(histograms.cells, offsets[0] * width), offsets[1] - offsets[0] - 1
 
 
 @inline
@@ -126,7 +152,7 @@ def open_pair(
     problem: Problem, summary: Summary, feature: int, cells: Pointer, n_bins: int, work: Work
 ) -> Limits:
     criterion = problem.criterion
-    read_cell(criterion, at(cells, (n_bins - 1) * cell_width(criterion)), work.missing)
+    read_cell(criterion, at(cells, n_bins * cell_width(criterion)), work.missing)
     return open_feature(criterion, problem.rule, summary, problem.trends[feature], work)
 
 
@@ -165,25 +191,25 @@ def _(
 
 
 @inline
+def _lowest_gain(node: Record, least: int) -> float:
+    """No lower gain has this grade."""
+    return greater((least - 1) * node.grid, 0.0)
+
+
+@inline
 def _list_candidates(
-    node: Record, bins: Bins, m: int, least: int, findings: Findings, found: Record
+    bins: Bins, m: int, lowest: float, grid: float, out: Findings, found: Record
 ) -> None:
-    """A negative `least` lists every bin."""
-    lowest, n = (least - 1) * node.grid if least > 0 else -np.inf if least < 0 else 0.0, 0
+    n = 0
     for j in range(m):
-        n += bins.reach[j] >= lowest
-    found.first = position = atomic_add(findings.n_candidates, 0, n)
+        n += (bins.reach[j] >= lowest) & holds_rows(bins, m, j)
+    found.first = position = atomic_add(out.n_candidates, 0, n)
     found.n_candidates = n
     for j in range(m):
-        if bins.reach[j] >= lowest:
-            candidate = findings.candidates[position]
-            candidate.reach = grade_of(node, bins.reach[j]) * (1 + 2.0**-22)
-            candidate.bin, candidate.position, candidate.is_mixed = (
-                bins.numbers[j],
-                j,
-                bins.is_mixed[j],
-            )
-            position += 1
+        if bins.reach[j] >= lowest and holds_rows(bins, m, j):
+            candidate, position = out.candidates[position], position + 1
+            candidate.reach = (bins.reach[j] / grid + 0.5) * (1 + 2.0**-22)
+            candidate.bin, candidate.is_mixed = bins.numbers[j], bins.is_mixed[j]
 
 
 @inline
@@ -191,45 +217,49 @@ def bound_pair(search: Search, pair: int, scratch: Bounding) -> None:
     """Settle a categorical pair; for a numeric one, judge its best edge and list its candidates."""
     (problem, coding, nodes, histograms, findings), (bins, work) = search, scratch
     index, feature = pair // histograms.features.shape[1], at(histograms.features, 0)[pair]
-    criterion, node, cut, found = (
-        problem.criterion,
-        nodes.open[index],
-        findings.cuts[pair],
-        findings.pairs[pair],
-    )
+    node, cut, found = nodes.open[index], findings.cuts[pair], findings.pairs[pair]
     forget(cut, feature)
     found.reach = NO_PRECEDENCE
-    if feature == NO_FEATURE or (
-        problem.rule.random_cuts and not problem.columns[feature].n_levels
-    ):
+    has_levels = feature != NO_FEATURE and problem.columns[feature].n_levels > 0
+    if not has_levels and (feature == NO_FEATURE or problem.rule.random_cuts):
         return
-    summary, (cells, n_bins) = Summary(node, *figures_of(nodes, index)), cells_of(search, pair)
+    summary = Summary(node, *figures_of(nodes, index))
+    cells, n_bins = cells_of(problem.criterion, histograms, pair)
     judge = Judge(node, summary.centres, open_pair(problem, summary, feature, cells, n_bins, work))
-    if problem.columns[feature].n_levels:
+    if has_levels:
         sides = at(findings.sides, at(histograms.offsets, 0)[pair + index])
         _search_levels(work.levels, problem, judge, cells, work, cut, sides)
         raise_floor(findings, index, feature, cut.grade)
         return
-    m, least = accumulate(criterion, cells, n_bins, bins), least_grade(findings, index, feature)
+    criterion, least = problem.criterion, least_grade(findings, index, feature)
     shift = bin_shift(coding.maps[feature], histograms.plans[index].bits)
-    for j in range(m):
-        bins.is_mixed[j] = math.isnan(only_value(coding, feature, bins.numbers[j] << shift))
-    edge, top = find_reach(criterion, judge, m, (least - 1) * node.grid, bins, work)
-    if grade_of(node, top) < least:
-        return
-    if edge:
-        read_prefix(criterion, bins, m, edge, work.left)
-        offer(criterion, judge, work, NO_BOUNDS, cut)
-    found.known, cut.grade = (
-        cut.grade,
-        NO_CUT,
-    )  # refinement finds that cut again, with its threshold
-    found.reach = precedence(grade_of(node, top), feature)
-    raise_floor(findings, index, feature, found.known)
-    counts_cuts = problem.rule.selection == BY_C45
-    _list_candidates(
-        node, bins, m, -1 if counts_cuts else greater(least, found.known), findings, found
-    )
+    counts_cuts = problem.rule.selection == BY_C45  # so every bin is a candidate
+    in_groups, known = n_bins > 4 * GROUP and not counts_cuts, NO_CUT
+    mark_groups(bins, n_bins, WHOLE if in_groups else OPEN_GROUP)
+    while True:
+        m = accumulate(criterion, cells, n_bins, bins)
+        for j in range(m):
+            bin, bins.is_mixed[j] = bins.numbers[j], in_groups
+            if bin != SEVERAL and holds_rows(bins, m, j):
+                bins.is_mixed[j] = math.isnan(only_value(coding, feature, bin << shift))
+        edge, top = find_reach(criterion, judge, m, _lowest_gain(node, least), bins, work)
+        if grade_of(node, top) < least:
+            return
+        if edge:
+            read_prefix(criterion, bins, m, edge, work.left)
+            offer(criterion, judge, work, NO_BOUNDS, cut)
+        # Refinement finds that cut again, with its threshold.
+        known, cut.grade = greater(known, cut.grade), NO_CUT
+        least = greater(least, known)
+        if not in_groups:
+            break
+        for j in range(m):
+            bins.groups[j] = OPEN_GROUP if bins.reach[j] >= _lowest_gain(node, least) else OUT
+        in_groups = False
+    found.known, found.reach = known, precedence(grade_of(node, top), feature)
+    raise_floor(findings, index, feature, known)
+    lowest = -np.inf if counts_cuts else _lowest_gain(node, least)
+    _list_candidates(bins, m, lowest, node.grid, findings, found)
 
 
 @inline
@@ -242,30 +272,25 @@ def _room_for(criterion: Criterion, node: Record, totals: Pointer, n_rows: int) 
 
 
 @inline
-def list_requests(search: Search, requests: Array) -> int:
+def list_requests(search: Search) -> int:
     """Once all pairs are bounded, keep the candidates that reach the floors; count the requests."""
     (problem, coding, nodes, histograms, findings), n_requests = search, 0
     criterion, counts_cuts = problem.criterion, problem.rule.selection == BY_C45
-    for pair in range(len(findings.pairs)):
+    for pair in range(histograms.features.size):
         found, index = findings.pairs[pair], pair // histograms.features.shape[1]
         if found.reach < greater(0 if findings.each else findings.floors[index], 0):
             continue
-        request, feature, cells = (
-            requests[n_requests],
-            findings.cuts[pair].feature,
-            cells_of(search, pair)[0],
-        )
+        feature, cells = findings.cuts[pair].feature, cells_of(criterion, histograms, pair)[0]
         least, n, n_rows, is_mixed = least_grade(findings, index, feature), 0, 0, False
         for position in range(found.first, found.first + found.n_candidates):
             candidate = findings.candidates[position]
             if counts_cuts or candidate.reach >= least:
                 cell = at(cells, candidate.bin * cell_width(criterion))
-                if candidate.is_mixed:
-                    n_rows += (
-                        cell_weight(criterion, cell) if holds_counts(criterion) else cell[ROWS]
-                    )
-                    is_mixed = True
+                rows = cell_weight(criterion, cell) if holds_counts(criterion) else cell[ROWS]
+                n_rows = n_rows + rows * candidate.is_mixed
+                is_mixed = is_mixed | (candidate.is_mixed != 0)
                 findings.candidates[found.first + n], n = candidate, n + 1
+        request = findings.requests[n_requests]
         request.node, request.pair, request.feature = index, pair, feature
         request.first, request.n_candidates = found.first, n
         request.shift = bin_shift(coding.maps[feature], histograms.plans[index].bits)
@@ -275,51 +300,41 @@ def list_requests(search: Search, requests: Array) -> int:
 
 
 @inline
-def forget_findings(findings: Findings) -> None:
+def forget_findings(findings: Findings, n_nodes: int) -> None:
     findings.n_candidates[0] = 0
-    for index in range(len(findings.floors)):
+    for index in range(n_nodes):
         findings.floors[index] = NO_PRECEDENCE
 
 
 @inline
 def _bound_some(job: int, thread: int, n_jobs: int, search: Search, shared: Bounding) -> None:
-    (start, end), scratch = part_of(len(search.findings.pairs), job, n_jobs), own(shared, thread)
+    start, end = part_of(search.histograms.features.size, job, n_jobs)
     for pair in range(start, end):
-        bound_pair(search, pair, scratch)
+        bound_pair(search, pair, own(shared, thread))
 
 
 @kernel
-def bound_pairs(board: Board, search: Search, scratch: Bounding, requests: Array) -> int:
+def bound_pairs(board: Board, whole: Search, scratch: Bounding) -> int:
     """Return the number of requests."""
-    search = Search(
-        pointers(search.problem),
-        pointers(search.coding),
-        search.nodes,
-        search.histograms,
-        search.findings,
+    problem, coding = pointers(whole.problem), pointers(whole.coding)
+    search = Search(problem, coding, whole.nodes, whole.histograms, whole.findings)
+    forget_findings(search.findings, len(search.nodes.open))
+    n_jobs = lesser(
+        count_jobs(board, len(search.histograms.cells)), search.histograms.features.size
     )
-    forget_findings(search.findings)
-    n_jobs = lesser(count_jobs(board, 3 * len(search.histograms.cells)), len(search.findings.pairs))
     run_jobs(board, n_jobs, _bound_some, (n_jobs, search, scratch))
-    return list_requests(search, requests)
+    return list_requests(search)
 
 
 @kernel
 def judge_random_cuts(search: Search, sums: Array, shared: Work) -> None:
     """`sums` is what `Rows.draw_cuts` returned."""
-    problem, nodes, features, work = (
-        pointers(search.problem),
-        search.nodes,
-        search.histograms.features,
-        own(shared, 0),
-    )
+    problem, nodes, features = pointers(search.problem), search.nodes, search.histograms.features
+    work = own(shared, 0)
     width = sums_width(problem.criterion)
     for pair in range(features.size):
-        index, feature, cut = (
-            pair // features.shape[1],
-            at(features, 0)[pair],
-            search.findings.cuts[pair],
-        )
+        index, feature = pair // features.shape[1], at(features, 0)[pair]
+        cut = search.findings.cuts[pair]
         if feature == NO_FEATURE:
             forget(cut, feature)
         elif not problem.columns[feature].n_levels:

@@ -72,9 +72,7 @@ def count_cuts(criterion: Criterion, judge: Judge, run: Pointer, n_cuts: int, wo
     rows, weight, count = work.before[ROWS], work.before[WEIGHT], 0
     for i in range(n_cuts):
         id = run[i] & ID_MASK
-        rows, weight = (
-            rows + rows_of(criterion, work.units, id),
-            weight + weight_of(criterion, work.units, id),
-        )
+        rows = rows + rows_of(criterion, work.units, id)
+        weight = weight + weight_of(criterion, work.units, id)
         count += may_cut(judge, run, i, rows, weight, work.whole)
     return count

@@ -37,9 +37,7 @@ from jtree_kernels.rule.records import Summary
 from jtree_kernels.runtime.intrinsics import Pointer, given, nearest
 from jtree_kernels.runtime.jit import inline, subroutine
 
-CHANGED = (
-    "X, y or sample_weight changed during the fit. Pass a copy if another thread writes to it."
-)
+CHANGED = "X, y or sample_weight changed during the fit. If another thread writes, pass a copy."
 
 
 @subroutine

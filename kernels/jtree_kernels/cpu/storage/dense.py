@@ -36,7 +36,7 @@ from jtree_kernels.table.bin_maps import (
     coarse_code,
     interpolate,
 )
-from jtree_kernels.table.columns import TILE, read_range
+from jtree_kernels.table.columns import TILE, prefetch_cell, read_range
 
 _GROUP = 32  # features coded together: a cache line of codes
 _MEMO_BITS = 12
@@ -149,6 +149,12 @@ def _code_block(
     for start in range(block * size, end_row, TILE):
         n = lesser(TILE, end_row - start)
         for feature in range(group * _GROUP, end_feature):
+            # Meanwhile fetch a part of the next tile, which by rows is too sparse to be foreseen.
+            first, width = group * _GROUP, end_feature - group * _GROUP
+            for row in range(start + n + feature - first, lesser(start + 2 * n, end_row), width):
+                prefetch_cell(columns[first], row)
+                prefetch_cell(columns[first + width // 2], row)
+                prefetch_cell(columns[end_feature - 1], row)
             _code_tile(columns[feature], feature, start, n, maps, out, scratch)
 
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from jtree_kernels.contract import LINK, NODE, OPEN, Array, Batch, Splits, TreeArrays
-from jtree_kernels.cpu.batch import REQUEST, Histograms, Inheritance, Local, Nodes, Requests, Store
+from jtree_kernels.cpu.batch import Histograms, Inheritance, Local, Nodes, Requests, Store
 from jtree_kernels.cpu.rows.directory import new_directory
 from jtree_kernels.cpu.rows.gathering import Gathering, new_picking
 from jtree_kernels.cpu.rows.histogram import new_steps
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
-from jtree_kernels.cpu.search.bounds import new_bins
 from jtree_kernels.cpu.search.histogram_plan import FEW
-from jtree_kernels.cpu.search.pairs import Bounding, Search, new_findings
+from jtree_kernels.cpu.search.pairs import Search, new_bounding, new_findings
 from jtree_kernels.cpu.search.refinement import new_refining
 from jtree_kernels.cpu.subtrees.peeling import Chain, Peeling, peel
-from jtree_kernels.cpu.work import new_work
 from jtree_kernels.rule.constants import BY_GAIN, SURROGATES
 from jtree_kernels.rule.criteria.sums import cell_width, extent_width, totals_width
 from jtree_kernels.rule.problem import Problem
@@ -29,7 +25,7 @@ from jtree_kernels.runtime.workspace import Workspace
 _STREAK, _STREAK_IF_SPARSE = 20, 3
 _MIN_DEPTH_LEFT = 12
 _MAX_DIRECTORY_CELLS = 2**25
-_MAX_SPLITS = 1024
+_MAX_SPLITS, _MAX_VALUES = 1024, 2**22
 _MAX_CELLS_BOUNDED = 2**27  # in one chain, which Ctrl-C waits for
 _SHRINKAGE = 16  # by then the histogram is too fine for what is left
 
@@ -53,7 +49,7 @@ class Chains:
     def set_apart(self, children: Batch) -> list[Batch]:
         """The children, with those that are to be followed in a batch of their own."""
         store, parents, _ = inheritance = children.entries
-        longest = 1 + max(parents.plans["streak"].tolist()) if self._may_follow else 0
+        longest = 1 + max(parents.plans["streak"].tolist()) if parents and self._may_follow else 0
         if longest < _STREAK_IF_SPARSE or longest < self._streak_to_follow(store):
             return [children]
         above, sizes = parents.plans[children.open["parent"]], children.open["n_entries"]
@@ -65,37 +61,22 @@ class Chains:
         )
         return _in_two(children, is_lopsided, inheritance._replace(is_lopsided=True))
 
-    def _flat(self, n: int, dtype: Any) -> Array:
-        return self._workspace.empty((n,), dtype)
-
     def _follow(
         self, local: Local, nodes: Nodes, histograms: Histograms, index: int, min_entries: int
     ) -> tuple[Chain, int]:
         """One node's chain and the number of splits in it."""
-        problem, criterion, flat, one = (
-            self._problem,
-            self._problem.criterion,
-            self._flat,
-            slice(index, index + 1),
-        )
+        problem, criterion, flat = self._problem, self._problem.criterion, self._workspace.flat
+        (cells, plans, features, offsets), one = histograms, slice(index, index + 1)
         node = Nodes(*(array[one].copy() for array in nodes))
-        cells, plans, features, offsets = histograms
         histogram = Histograms(cells, plans[one], features[one], offsets[one])
-        size, n_features, n_bins = (
-            int(node.open["n_entries"][0]),
-            features.shape[1],
-            np.diff(offsets[index]),
-        )
-        findings = new_findings(histogram, int(n_bins.sum()), False, flat)
-        requests = Requests(
-            np.empty(n_features, REQUEST), findings.candidates, np.empty(n_features, np.int64)
-        )
-        refining = new_refining(criterion, requests, size, flat)
+        size, n_features = int(node.open["n_entries"][0]), features.shape[1]
+        n_bins = np.diff(offsets[index])
+        findings = new_findings(1, n_features, int(n_bins.sum()), False, flat)
+        requests = Requests(findings.requests, findings.candidates, np.empty(n_features, np.int64))
+        refining = new_refining(criterion, size, flat)
         picking = new_picking(size, flat, new_directory(n_features, size))
         scratch = Peeling(
-            bounding=Bounding(
-                new_bins(criterion, n_bins.max(), flat), new_work(problem, 0, 0, flat)
-            ),
+            bounding=new_bounding(problem, int(n_bins.max()), 0, flat),
             refining=refining,
             gathering=Gathering(local, problem.columns, requests, refining.gathered, picking),
             earlier_extent=np.empty(extent_width(criterion)),
@@ -106,11 +87,8 @@ class Chains:
             centres=node.centres[0].copy(),
         )
         n_cells = int(n_bins.sum()) * cell_width(criterion)
-        n = min(
-            size,
-            _MAX_SPLITS,
-            max(16, min(2**22 // criterion.n_values, _MAX_CELLS_BOUNDED // (n_cells + 1))),
-        )
+        affordable = min(_MAX_VALUES // criterion.n_values, _MAX_CELLS_BOUNDED // (n_cells + 1))
+        n = min(size, _MAX_SPLITS, max(16, affordable))
         values, children = np.empty((n, criterion.n_values)), np.empty(n + 1, OPEN)
         chain = Chain(np.empty(n, NODE), values, np.empty(n), children, np.empty(n, np.int64))
         search = Search(problem, local.binned.coding, node, histogram, findings)
@@ -158,5 +136,6 @@ class Chains:
 
 
 def _in_two(batch: Batch, is_lopsided: Array, lopsided: Inheritance) -> list[Batch]:
+    """The lopsided go first, while the entries of their siblings are still in place."""
     followed = batch.take(np.flatnonzero(is_lopsided))._replace(entries=lopsided)
-    return [batch.take(np.flatnonzero(~is_lopsided)), followed]
+    return [followed, batch.take(np.flatnonzero(~is_lopsided))]

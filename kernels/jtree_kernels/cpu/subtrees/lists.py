@@ -40,12 +40,8 @@ def _sort_with_codes(
     binned: Binned, column: Record, feature: int, ids: Span, run: Pointer, lists: Lists, work: Work
 ) -> bool:
     """By code, reading values only where entries share a code that several values have."""
-    bin_map, n_features, first_id, n = (
-        binned.maps[feature],
-        len(binned.maps),
-        ids[0],
-        ids[1] - ids[0],
-    )
+    bin_map, n_features, first_id = binned.maps[feature], len(binned.maps), ids[0]
+    n = ids[1] - ids[0]
     codes, rows = at(binned.codes, feature), lists.rows
     for i in range(n):
         run[i] = codes[rows[first_id + i] * n_features] << CODE_SHIFT | first_id + i

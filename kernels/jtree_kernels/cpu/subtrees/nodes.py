@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from jtree_kernels.contract import LEVEL, NODE, SUBTREE, SURROGATE, Batch, Subtrees, TreeArrays
+from jtree_kernels.contract import (
+    LEVEL,
+    NODE,
+    OPEN,
+    SUBTREE,
+    SURROGATE,
+    Batch,
+    Subtrees,
+    TreeArrays,
+)
 from jtree_kernels.cpu.batch import Local
 from jtree_kernels.cpu.search.selection import CHANGED
 from jtree_kernels.cpu.subtrees.depth_first import Roots, finish_nodes
@@ -21,12 +32,19 @@ from jtree_kernels.cpu.subtrees.stack import (
     new_scratch,
 )
 from jtree_kernels.rule.problem import Problem
+from jtree_kernels.rule.records import Entries
 from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.runtime.workspace import Workspace
+from jtree_kernels.runtime.workspace import Workspace, per_thread
 
 # Large enough to go back to the system as soon as it has been copied into the tree.
 _OUTPUT_BYTES, _LEAST_BYTES_PER_THREAD = 40 * 2**20, 4 * 2**20
+_VALUES_PER_THREAD = 2**18  # entries x values, between two returns to the grower
+_OPAQUE = np.dtype((np.void, OPEN.itemsize))  # which NumPy joins without comparing fields
+
+# Making scratch is a sixth of a tiny fit, so one such fit leaves its own to the next of its kind.
+_TINY_CELLS = 2**15
+_spare: deque[tuple[tuple, Scratch]] = deque(maxlen=1)
 
 
 class SmallNodes:
@@ -36,20 +54,43 @@ class SmallNodes:
         self._most_nodes = min(2 * n_entries, 2 << min(int(problem.rule["max_depth"]), 40))
         self._output: Output | None = None  # written to over many batches
         self._scratch: Scratch | None = None
-        self._largest, self._room = 0, 1
+        self._largest, self._room, self._n_held = 0, 1, 0
+        self._tiny_kind: tuple = ()
+        self._held: list[Batch] = []
+        self._local: Local
+        self.most_held = (
+            _VALUES_PER_THREAD * team.n_threads // max(1, problem.criterion.n_values // 8)
+        )
 
     def finish(self, batch: Batch, local: Local) -> Iterator[Subtrees]:
-        """Grow the subtrees, and yield them whenever the output fills up."""
-        sizes = batch.open["n_entries"]
-        if len(sizes) > 1:  # largest first, so that the threads end together
-            batch = batch.take((-sizes).argsort(kind="stable"))
+        """Hold the nodes back until many wait in the same store. Yield the output as it fills."""
+        if self._held and self._local.entries is not local.entries:
+            yield from self._grow_held()
+        self._held.append(Batch(batch.open, batch.centres, None))
+        self._local, self._n_held = local, self._n_held + sum(batch.open["n_entries"].tolist())
+        if self._n_held >= self.most_held:
+            yield from self._grow_held()
+
+    def finish_rest(self) -> Iterator[Subtrees]:
+        if self._held:
+            yield from self._grow_held()
+        yield from self._take_output()
+        if self._scratch and self._tiny_kind:
+            _spare.append((self._tiny_kind, self._scratch))
+
+    def _grow_held(self) -> Iterator[Subtrees]:
+        held, local, self._held, self._n_held = self._held, self._local, [], 0
+        batch = held[0]
+        if len(held) > 1:
+            nodes = np.concatenate([each.open.view(_OPAQUE) for each in held]).view(OPEN)
+            batch = Batch(nodes, np.concatenate([each.centres for each in held]), None)
+        if len(batch.open) > 1:  # largest first, so that the threads end together
+            batch = batch.take((-batch.open["n_entries"]).argsort(kind="stable"))
+        del self._local
         if (largest := int(batch.open["n_entries"][0])) > self._largest:
             self._largest, self._scratch = largest, None
         while True:
-            if self._scratch is None:
-                self._scratch = new_scratch(
-                    self._problem, local.entries, self._largest, self._room, self._allocate
-                )
+            self._scratch = self._scratch or self._new_scratch(local.entries)
             self._output = self._output or self._new_output()
             roots = Roots(batch.open, batch.centres, np.empty(len(batch.open), np.uint8))
             worst = finish_nodes(
@@ -61,17 +102,15 @@ class SmallNodes:
                 raise RuntimeError(CHANGED)
             if worst == TOO_LARGE:
                 self._room, self._scratch = 2 * self._room, None
-            yield from self.take_output()
+            yield from self._take_output()
             batch = batch.take(np.flatnonzero(roots.outcomes != GROWN))
 
-    def take_output(self) -> list[Subtrees]:
+    def _take_output(self) -> list[Subtrees]:
         output, self._output, parts = self._output, None, []
         if output is None:
             return []
-        (nodes, values, levels, surrogates), n_values = (
-            output.tree,
-            self._problem.criterion.n_values,
-        )
+        (nodes, values, levels, surrogates) = output.tree
+        n_values = self._problem.criterion.n_values
         for thread, used in enumerate(output.used.rows[:, 0].tolist()):
             n_nodes, n_levels, n_surrogates, n_subtrees, _ = used
             if n_subtrees:
@@ -84,12 +123,24 @@ class SmallNodes:
                 parts.append(Subtrees(tree, output.spans.rows[thread, :n_subtrees]))
         return parts
 
+    def _new_scratch(self, like: Entries) -> Scratch:
+        problem, n, self._tiny_kind = self._problem, self._largest, ()
+        rule, n_features = problem.rule, len(problem.columns)
+        is_plain = self._room == 1 and not rule["max_surrogates"]
+        if not (is_plain and self._team.n_threads == 1 and n * n_features <= _TINY_CELLS):
+            return new_scratch(problem, like, n, self._room, self._allocate)
+        n, criterion = 1 << n.bit_length(), problem.criterion
+        choice = rule["n_drawn"], rule["selection"], rule["random_cuts"]
+        self._tiny_kind = type(criterion), criterion, problem.max_levels, n_features, n, choice
+        with suppress(IndexError):
+            kind, scratch = _spare.pop()
+            if kind == self._tiny_kind:
+                return scratch
+        return new_scratch(problem, like, n, 1, partial(per_thread, self._team))
+
     def _new_output(self) -> Output:
-        problem, allocate, n_values = (
-            self._problem,
-            self._allocate,
-            self._problem.criterion.n_values,
-        )
+        problem, allocate = self._problem, self._allocate
+        n_values = self._problem.criterion.n_values
         n_bytes = max(_OUTPUT_BYTES // self._team.n_threads, _LEAST_BYTES_PER_THREAD)
         node_bytes, n_tests = NODE.itemsize + 8 * n_values, 1 + int(problem.rule["max_surrogates"])
         n_nodes = max(n_bytes // node_bytes, self._room * 2 * self._largest)

@@ -26,7 +26,7 @@ from jtree_kernels.cpu.search.pairs import (
     forget_findings,
     list_requests,
 )
-from jtree_kernels.cpu.search.refinement import Refining, refine_request
+from jtree_kernels.cpu.search.refinement import Refining, group_entries, refine_request
 from jtree_kernels.cpu.search.selection import (
     CHANGED,
     accept,
@@ -98,18 +98,18 @@ def _update(criterion: Criterion, summary: Summary, n_gone: int, scratch: Peelin
 @inline
 def _find_cuts(search: Search, summary: Summary, scratch: Peeling) -> None:
     """The stages' bound, gather and refine, a feature at a time."""
-    requests, node = scratch.refining.requests, summary.node
-    forget_findings(search.findings)
+    requests, node = scratch.gathering.requests, summary.node
+    forget_findings(search.findings, 1)
     for pair in range(len(search.findings.pairs)):
         bound_pair(search, pair, scratch.bounding)
-    for number in range(list_requests(search, requests.list)):
+    for number in range(list_requests(search)):
         request, requests.counts[number] = requests.list[number], 0
-        if request.room:
-            request.start, request.room = 0, node.n_entries
-            span = node.start, node.end
-            gather_span(search.problem.criterion, summary, span, scratch.gathering, number)
         request.start = 0
-        refine_request(search, scratch.refining, number, scratch.bounding)
+        if request.room:
+            request.room, span = node.n_entries, (node.start, node.end)
+            gather_span(search.problem.criterion, summary, span, scratch.gathering, number)
+        group_entries(request, requests.counts[number], requests.candidates, scratch.refining)
+        refine_request(search, request, False, scratch.refining, scratch.bounding)
 
 
 @inline

@@ -51,9 +51,11 @@ class Criterion(_Case):
 def hook(default: Function) -> Function:
     """Declare a hook, before the classes that answer it. Python may call it too."""
 
+    name = default.__name__
+
     @functools.wraps(default)
     def call(criterion: Criterion, *arguments: Any) -> Any:
-        return getattr(type(criterion), default.__name__, default)(criterion, *arguments)
+        return getattr(type(criterion), name, default)(criterion, *arguments)
 
     _DEFAULTS[by_type(call)] = default
     return cast(Function, call)

@@ -120,8 +120,10 @@ def bound_by_deviations(
             score = deviation * deviation / (weight * (all_weight - weight))
             top, i = raise_top(top, score, may_cut_before(run, i, n, margin)), i - 1
         return INADMISSIBLE if top < 0 else float_of(top) * factor * all_weight + own.margin[0]
-    for i in range(n - 1, n - margin, -1):
-        deviation += own.amounts[run[i] & ID_MASK]
+    from_below = 0.0
+    for i in range(margin - 1):
+        deviation += own.amounts[run[n - 1 - i] & ID_MASK]
+        from_below += own.amounts[run[i] & ID_MASK]
     if has_ties:
         i = n - margin
         while run[i] > lowest:
@@ -129,8 +131,10 @@ def bound_by_deviations(
             score = deviation * deviation * own.factors[i - 1]
             top, i = raise_top(top, score, keys_differ(run[i - 1], run[i])), i - 1
         best = best if top < 0 else float_of(top)
-    else:
-        for i in range(n - margin, margin - 1, -1):
-            deviation += own.amounts[run[i] & ID_MASK]
-            best = greater(deviation * deviation * own.factors[i - 1], best)
+    else:  # from both ends at once, since each addition has to wait for the one before
+        for i in range(margin - 1, n >> 1):
+            deviation += own.amounts[run[n - 1 - i] & ID_MASK]
+            from_below += own.amounts[run[i] & ID_MASK]
+            square = greater(deviation * deviation, from_below * from_below)
+            best = greater(square * own.factors[i], best)
     return best if best < 0 else best * factor * n + own.margin[0]

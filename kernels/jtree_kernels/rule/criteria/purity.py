@@ -11,7 +11,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.arithmetic import information
 from jtree_kernels.rule.constants import EPSILON, HEAD, INADMISSIBLE, LOG_2, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, hook
+from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, holds_counts, hook
 from jtree_kernels.rule.criteria.labels import Labels
 from jtree_kernels.rule.criteria.one_sum import (
     NO_SCORE,
@@ -53,6 +53,12 @@ def cost_of_terms(criterion: Criterion, terms: float, weight: float) -> float:
 
 
 @hook
+def has_equal_terms(criterion: Criterion) -> bool:
+    """Whether there are two classes, whose terms are always the same."""
+    return False
+
+
+@hook
 def concentration(criterion: Criterion, work: Work, weight: int) -> float:
     """For bounds: a cost depends on the class weights only through the sum of this over them."""
     raise NotImplementedError
@@ -76,9 +82,19 @@ def rise(criterion: Criterion, work: Work, count: int) -> float:
 
 
 @inline
+def _real(criterion: Criterion, weight: int) -> float:
+    """Without AVX-512, only 32-bit integers become floats in vector registers."""
+    return np.float64(np.int32(weight)) if holds_counts(criterion) else float(weight)
+
+
+@inline
+def _term(criterion: Criterion, own: int, weight: int) -> float:
+    return class_term(criterion, _real(criterion, own), _real(criterion, weight - own))
+
+
+@inline
 def _class_cost(criterion: Criterion, own: int, weight: int) -> float:
-    term = class_term(criterion, float(own), float(weight - own))
-    return cost_of_terms(criterion, term, float(weight))
+    return cost_of_terms(criterion, _term(criterion, own, weight), _real(criterion, weight))
 
 
 @inline
@@ -126,13 +142,12 @@ class _Concave(Labels):
             prefix, extra, total = prefixes_of(bins, m, k, side, work)
             for j in range(m + 1 if total else 0):
                 own, weight = prefix[j] + extra, weights[j] + extra_weight
-                others_right = all_weight - weight - total + own
-                on_left[j] += class_term(self, float(own), float(weight - own))
-                on_right[j] += class_term(self, float(total - own), float(others_right))
+                on_left[j] += _term(self, own, weight)
+                on_right[j] += _term(self, total - own, all_weight - weight)
         for j in range(m + 1):
             weight = weights[j] + extra_weight
-            on_left[j] = cost_of_terms(self, on_left[j], float(weight))
-            on_right[j] = cost_of_terms(self, on_right[j], float(all_weight - weight))
+            on_left[j] = cost_of_terms(self, on_left[j], _real(self, weight))
+            on_right[j] = cost_of_terms(self, on_right[j], _real(self, all_weight - weight))
             bins.at_edge[j] = cost - (on_left[j] + on_right[j])
         n_open = 0
         for j in range(m):  # the bin's rows are set aside at no cost
@@ -142,7 +157,8 @@ class _Concave(Labels):
             return
         remaining = bins.first  # each class goes wholly to one side, and all others to the other
         clear(remaining, m)
-        for k in range(HEAD, sums_width(self)):
+        n_alike = 2 if has_equal_terms(self) else 1
+        for k in range(HEAD + n_alike - 1, sums_width(self)):
             prefix, extra, total = prefixes_of(bins, m, k, side, work)
             for j in range(m if total else 0):
                 before, through = prefix[j] + extra, prefix[j + 1] + extra
@@ -154,7 +170,7 @@ class _Concave(Labels):
                 goes_right += _class_cost(self, total - before, all_weight - with_others)
                 remaining[j] += lesser(goes_left, goes_right)
         for j in range(m):
-            inside[j] = lesser(inside[j], cost - remaining[j])
+            inside[j] = lesser(inside[j], cost - n_alike * remaining[j])
 
     def bound_cuts(
         self, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
@@ -198,6 +214,9 @@ class Gini(_Concave):
 
     def cost_of_terms(self, terms: float, weight: float) -> float:
         return terms / greater(weight, 1.0)
+
+    def has_equal_terms(self) -> bool:
+        return has_one_sum(self)
 
     def concentration(self, work: Work, weight: int) -> float:
         return float(weight) * float(weight)
