@@ -1,5 +1,6 @@
 """Forests: scikit-learn's meaning, one forest for any workers, and a Dask cluster."""
 
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -135,6 +136,7 @@ def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
     expected = list(forest.fit(X, y > 0))
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
+        mock.patch.dict(os.environ),  # Dask leaves OMP_NUM_THREADS=1 behind
         distributed.LocalCluster(n_workers=2, **options) as cluster,
         cluster.get_client() as client,
     ):

@@ -155,7 +155,8 @@ TIMES += ["offsets", "dates as text", "times of day as text"]
 @pytest.mark.parametrize("name", TIMES)
 def test_times_declared_categorical(predict, name):
     X = pd.DataFrame({"x": COLUMNS[name]})
-    model = DecisionTreeRegressor(categorical_features=["x"]).fit(X[1:], np.arange(len(X) - 1))
+    model = DecisionTreeRegressor(categorical_features=["x"], regularize_levels=False)
+    model.fit(X[1:], np.arange(len(X) - 1))
     if predict.dialect == "sqlite" and "durations" in name:
         with pytest.raises(ValueError, match="no type for the durations in `x`"):
             predict(model, X)
