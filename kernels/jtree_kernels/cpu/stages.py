@@ -49,6 +49,7 @@ from jtree_kernels.rule.constants import BY_GAIN, COUNT, SURROGATES, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Kept, Workspace
 
@@ -65,7 +66,7 @@ class Searcher:
     ) -> None:
         self.problem, self._coding, self._team, self._workspace = problem, coding, team, workspace
         self._widths, order = widths_of(problem.criterion), np.arange(len(coding.maps))
-        self.planning = Planning(coding.maps, order, self._widths.cell_bytes, MAX_BITS)
+        self.planning = Planning(coding.maps, order, self._widths.cell_bytes)
         self._n_slots, self._at_random = int(problem.rule["n_drawn"]), problem.rule["random_cuts"]
         self._findings = Kept(partial(new_findings, each=each, allocate=workspace.flat))
         self._refining = Kept(partial(new_refining, problem.criterion, allocate=workspace.flat))
@@ -140,6 +141,13 @@ class Stages:
         if self._max_surrogates:
             self._imitator = self._new_searcher(agreement_problem(problem), each=True)
 
+    @cached_property
+    def _chain_searcher(self) -> Searcher:
+        """A chain bounds its histogram anew for each split, and gathers cheaply."""
+        searcher = self._new_searcher(self._problem, each=False)
+        searcher.planning = searcher.planning._replace(fineness=1)
+        return searcher
+
     def _describe(self, batch: Batch) -> tuple[Nodes, Rows, TreeArrays, int]:
         """The tree has the nodes as leaves. Last comes how many may be split."""
         nodes, rows = summarise(self._problem.criterion, batch)
@@ -160,7 +168,7 @@ class Stages:
         if n_splittable == 0:
             return Splits(tree, np.zeros(n), iter(()))
         if is_lopsided:
-            histograms = self._searcher.histograms(rows, nodes, parents)
+            histograms = self._chain_searcher.histograms(rows, nodes, parents)
             return self._chains.split(store, nodes, histograms, tree, shortest_chain)
         has_lists = self._problem.max_levels or self._max_surrogates
         roomy = self._with_room_for_lists(tree, nodes) if has_lists else tree

@@ -43,7 +43,8 @@ class _Compiler(compiler.CompilerBase):
             codegen = self.state.targetctx.codegen()
             self.state.library = _Kernel(codegen, self.state.func_id.func_qualname)
             self.state.library.enable_object_caching()
-        idle = {"nopython_rewrites"}  # for expressions on whole arrays
+        # For expressions on whole arrays, `with` blocks, and overloads that ask to be inlined.
+        idle = {"nopython_rewrites", "with_lifting", "inline_overloads"}
         if CodeType not in map(type, self.state.func_id.code.co_consts):
             idle.add("inline_closure_likes")
         if not self.state.flags.nrt:

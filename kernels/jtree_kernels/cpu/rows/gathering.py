@@ -14,7 +14,7 @@ from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import quantise
 from jtree_kernels.rule.records import Allocate, Span, Summary
 from jtree_kernels.runtime.board import Board, run_jobs, team_size
-from jtree_kernels.runtime.intrinsics import at, atomic_add, lesser, own
+from jtree_kernels.runtime.intrinsics import at, atomic_add, lesser, own, pointers
 from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.primitives import clear
 from jtree_kernels.table.columns import read_rows
@@ -133,5 +133,5 @@ def gather_blocks(
 ) -> None:
     per_node = -(-len(gathering.requests.list) // len(nodes.open))
     n_parts = lesser((8 * team_size(board) - 8) // len(blocks) + 1, per_node)
-    arguments = n_parts, criterion, nodes, blocks, gathering
+    arguments = n_parts, criterion, nodes, blocks, pointers(gathering)
     run_jobs(board, len(blocks) * n_parts, _gather_block, arguments)

@@ -19,7 +19,15 @@ from jtree_kernels.rule.criteria.hooks import (
 from jtree_kernels.rule.criteria.sums import cell_width
 from jtree_kernels.rule.records import Allocate, Entries, Span, Summary
 from jtree_kernels.runtime.board import Board, run_jobs
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, own, prefetch, with_first
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    lesser,
+    own,
+    pointers,
+    prefetch,
+    with_first,
+)
 from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.primitives import clear
 
@@ -157,7 +165,7 @@ def sum_pieces(
     board: Board, criterion: Criterion, nodes: Nodes, summing: Summing, out: Histograms
 ) -> None:
     n_jobs = len(summing.pieces.job_ends) * -(-out.features.shape[1] // FEATURES_PER_JOB)
-    run_jobs(board, n_jobs, _sum_pieces, (criterion, nodes, summing, out))
+    run_jobs(board, n_jobs, _sum_pieces, (criterion, nodes, pointers(summing), out))
 
 
 @inline

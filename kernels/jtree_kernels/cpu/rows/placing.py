@@ -117,7 +117,12 @@ def place_blocks(
     cuts: Array,
     scratch: Lookup,
 ) -> None:
-    run_jobs(board, len(placing.blocks), _place_block, (criterion, placing, tree, cuts, scratch))
+    run_jobs(
+        board,
+        len(placing.blocks),
+        _place_block,
+        (criterion, placing, tree, cuts, pointers(scratch)),
+    )
     add_parts(placing.blocks, placing.parts, placing.tallies)
 
 

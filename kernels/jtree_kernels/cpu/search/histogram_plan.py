@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.batch import NO_FEATURE, NO_SIBLING, Histograms, row
-from jtree_kernels.cpu.storage.coding import MIN_BITS, count_bins
+from jtree_kernels.cpu.storage.coding import MAX_BITS, MIN_BITS, count_bins
 from jtree_kernels.rule.draws import shuffle, unshuffle
 from jtree_kernels.runtime.intrinsics import at, bit_length, greater, lesser
 from jtree_kernels.runtime.jit import inline, kernel
@@ -22,7 +22,8 @@ class Planning(NamedTuple):
     maps: Array
     order: Array  # the features, in order except while a node draws from them
     cell_bytes: int
-    max_bits: int
+    max_bits: int = MAX_BITS
+    fineness: int = 5  # about 2^(fineness / 2) x √n bins
 
 
 @inline
@@ -32,7 +33,10 @@ def _resolution(n_rows: int, signal: float, planning: Planning) -> int:
     By chance a cut moves a sum by some √n, and a bin's bound allows for all of its rows. With no
     signal to raise the floor, nearly every feature has a bin of √n rows that reaches it.
     """
-    bits, extra = (bit_length(n_rows) + 5) >> 1, _WEAK_BITS if signal < _CHANCE else 0
+    bits, extra = (
+        (bit_length(n_rows) + planning.fineness) >> 1,
+        _WEAK_BITS if signal < _CHANCE else 0,
+    )
     # With few features each node spans only a part of their bins.
     extra = greater(extra, _NARROW_BITS // len(planning.maps))
     if extra:

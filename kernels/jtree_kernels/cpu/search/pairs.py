@@ -317,12 +317,12 @@ def _bound_some(job: int, thread: int, n_jobs: int, search: Search, shared: Boun
 def bound_pairs(board: Board, whole: Search, scratch: Bounding) -> int:
     """Return the number of requests."""
     problem, coding = pointers(whole.problem), pointers(whole.coding)
-    search = Search(problem, coding, whole.nodes, whole.histograms, whole.findings)
+    search = Search(problem, coding, whole.nodes, whole.histograms, pointers(whole.findings))
     forget_findings(search.findings, len(search.nodes.open))
     n_jobs = lesser(
         count_jobs(board, len(search.histograms.cells)), search.histograms.features.size
     )
-    run_jobs(board, n_jobs, _bound_some, (n_jobs, search, scratch))
+    run_jobs(board, n_jobs, _bound_some, (n_jobs, search, pointers(scratch)))
     return list_requests(search)
 
 

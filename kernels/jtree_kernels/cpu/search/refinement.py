@@ -200,7 +200,7 @@ def _refine_one(
 
 @kernel
 def refine_requests(
-    board: Board, whole: Search, requests: Requests, arrays: Refining, scratch: Bounding
+    board: Board, whole: Search, requests: Requests, arrays: Refining, shared: Bounding
 ) -> bool:
     """Return False, having made more room in them, if some requests had too little."""
     n, total, largest, fits = len(requests.list), 0, 0, True
@@ -212,7 +212,8 @@ def refine_requests(
     if not fits:
         return False
     problem, coding, refining = pointers(whole.problem), pointers(whole.coding), pointers(arrays)
-    search = Search(problem, coding, whole.nodes, whole.histograms, whole.findings)
+    search = Search(problem, coding, whole.nodes, whole.histograms, pointers(whole.findings))
+    scratch, requests = pointers(shared), pointers(requests)
     run_jobs(board, n, _group_one, (requests, refining))
     # Sorting ahead wastes the bins that a rising floor rules out, so only if threads would idle.
     sorts_ahead = largest > _LONG_SORT and largest * team_size(board) > total

@@ -159,7 +159,7 @@ def finish_nodes(
     board: Board, problem: Problem, local: Local, roots: Roots, scratch: Scratch, out: Output
 ) -> int:
     """Return the worst of the outcomes."""
-    arguments = board, pointers(problem), pointers(local), roots, (scratch, out)
+    arguments = board, pointers(problem), pointers(local), roots, pointers((scratch, out))
     run_jobs(board, len(roots.open), _finish_node, arguments)
     worst = GROWN
     for outcome in roots.outcomes:

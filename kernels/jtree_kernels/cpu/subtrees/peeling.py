@@ -152,7 +152,9 @@ def peel(whole: Search, min_entries: int, arrays: Peeling, out: Chain) -> int:
     Return the number of splits, which is 0 only if the node is a leaf.
     """
     problem, scratch, node = pointers(whole.problem), pointers(arrays), whole.nodes.open[0]
-    search = Search(problem, pointers(whole.coding), whole.nodes, whole.histograms, whole.findings)
+    search = Search(
+        problem, pointers(whole.coding), whole.nodes, whole.histograms, pointers(whole.findings)
+    )
     criterion, summary = problem.criterion, Summary(node, *figures_of(whole.nodes, 0))
     n_splits, n_gone, cuts, tally = 0, 0, whole.findings.cuts, scratch.tally
     while True:
