@@ -46,6 +46,8 @@ class TenMillionRows:
     def setup(self, table, depth):
         self.case = (classes if table == "binary" else regression)(10_000_000)
         fit(self.case.head(100_000), depth)
+        with recording():  # which has a kernel of its own to compile
+            fit(self.case.head(100_000), depth)
 
     def track_time_over_one_million(self, table, depth):
         large, small = self.case, self.case.head(1_000_000)

@@ -17,6 +17,7 @@ from jtree_kernels.table.bin_maps import (
     LISTED,
     BinMaps,
     interpolate,
+    locate,
 )
 
 BITS = 8  # of an interpolated feature's bins
@@ -58,7 +59,7 @@ def rule_for(sample: Sample) -> SplitRule:
 
 
 @kernel
-def _invert(bin_map: Record, buckets: Array, keys: Array, codes: Array, edges: Array) -> None:
+def _invert(bin_map: Record, buckets: Array, keys: Array, positions: Array, edges: Array) -> None:
     """The greatest value of each bin, by bisection over the floats."""
     low, high = keys[0], keys[1]
     for bin in range(len(edges)):
@@ -67,9 +68,10 @@ def _invert(bin_map: Record, buckets: Array, keys: Array, codes: Array, edges: A
         for bin in range(len(edges)):
             keys[2, bin] = (low[bin] >> 1) + (high[bin] >> 1) + (low[bin] & high[bin] & 1)
             edges[bin] = from_ordered_bits(keys[2, bin])
-        interpolate(bin_map, at(buckets, 0), at(edges, 0), len(edges), at(codes, 0))
+        locate(bin_map, at(edges, 0), len(edges), at(positions, 0))
         for bin in range(len(edges)):
-            keys[0 if codes[bin] >> CODE_BITS - BITS <= bin else 1, bin] = keys[2, bin]
+            code = interpolate(at(buckets, 0), positions[bin])
+            keys[0 if code >> CODE_BITS - BITS <= bin else 1, bin] = keys[2, bin]
     for bin in range(len(edges)):
         edges[bin] = from_ordered_bits(low[bin])
 

@@ -46,7 +46,8 @@ CODE_BITS = 16
 MAX_LISTED = 1023
 COARSE_MISSING = 255
 _SIDE = 256  # buckets on each side of the centre, evenly spaced in the logarithm of the distance
-N_BUCKETS = 2 * _SIDE + 1
+_N_VALUED = 2 * _SIDE + 1
+N_BUCKETS = _N_VALUED + 1  # the last is for missing values
 _BLOCK = 256  # codes that share a bin in the coarsest histogram
 
 
@@ -62,19 +63,22 @@ def bucket_position(value: float, centre: float, nearest: int, span: int, shift:
     distance = value - centre
     along = lesser(greater(bits_of(abs(distance)) - nearest, 0), span) >> shift
     above = select(distance > 0, ((_SIDE + 1) << 16) + along, _SIDE << 16)
-    return select(distance < 0, (_SIDE << 16) - 1 - along, above)
+    position = select(distance < 0, (_SIDE << 16) - 1 - along, above)
+    return select(value != value, _N_VALUED << 16, position)
 
 
 @subroutine
-def interpolate(bin_map: Record, buckets: Pointer, values: Pointer, n: int, codes: Pointer) -> None:
+def locate(bin_map: Record, values: Pointer, n: int, positions: Pointer) -> None:
     centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
     for i in range(n):
-        codes[i] = bucket_position(values[i], centre, least, span, shift)
-    for i in range(n):
-        bucket = buckets[codes[i] >> 16]
-        codes[i] = (bucket >> 16) + ((codes[i] & 0xFFFF) * (bucket & 0xFFFF) >> 16)
-    for i in range(n):
-        codes[i] = select(values[i] != values[i], (1 << CODE_BITS) - 1, codes[i])
+        positions[i] = bucket_position(values[i], centre, least, span, shift)
+
+
+@inline
+def interpolate(buckets: Pointer, position: int) -> int:
+    """The code at a position."""
+    bucket = np.int64(buckets[position >> 16])
+    return (bucket >> 16) + ((position & 0xFFFF) * (bucket & 0xFFFF) >> 16)
 
 
 @inline
@@ -134,7 +138,7 @@ def _weigh_buckets(counts: Pointer, n_beside: int) -> None:
     between it and the nearer end.
     """
     counts[_SIDE], total, lowest, highest = 0, 0, _SIDE, _SIDE
-    for bucket in range(N_BUCKETS):
+    for bucket in range(_N_VALUED):
         if counts[bucket]:
             lowest, highest = bucket if total == 0 else lowest, bucket
             total += counts[bucket]
@@ -160,7 +164,7 @@ def _fit_buckets(
     nearest = bits_of(lesser(closest, farthest)) - two_octaves
     span = lesser(bits_of(farthest) - nearest, 2**63 - 1 - two_octaves) + two_octaves
     shift = bit_length(span) - bit_length((_SIDE << 16) - 1)
-    clear(counts, N_BUCKETS)
+    clear(counts, _N_VALUED)
     for i in range(n):
         counts[bucket_position(sample[i], centre, nearest, span, shift) >> 16] += 1
     _weigh_buckets(counts, span >> shift + 16)
@@ -170,8 +174,8 @@ def _fit_buckets(
     n_blocks = (1 << CODE_BITS) // _BLOCK - 1  # the last is for missing values
     centre_code = (1 + (n_blocks - 3) * below // (below + above)) * _BLOCK
     _deal_codes(counts, 0, _SIDE, 0, centre_code, buckets)
-    buckets[_SIDE] = centre_code << 16
-    _deal_codes(counts, _SIDE + 1, N_BUCKETS, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
+    buckets[_SIDE], buckets[_N_VALUED] = centre_code << 16, (1 << CODE_BITS) - 1 << 16
+    _deal_codes(counts, _SIDE + 1, _N_VALUED, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
     bin_map.centre, bin_map.centre_code = centre, centre_code
     bin_map.nearest, bin_map.span, bin_map.shift = nearest, span, shift
 
@@ -249,7 +253,7 @@ def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
         samples = np.empty((end - start, n_sampled))
         _read_sample(columns[start:end], rows, samples)
         samples.sort()
-        _choose_maps(columns, start, samples, np.empty(N_BUCKETS, np.int64), out)
+        _choose_maps(columns, start, samples, np.empty(_N_VALUED, np.int64), out)
 
     size = team.job_size(n_features, -(-(2**12) // n_sampled), 2**18 // n_sampled)
     team.each_range(n_features, size, choose)

@@ -28,6 +28,8 @@ from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import (
     BIN_MAP,
+    COARSE_MISSING,
+    CODE_BITS,
     INTERPOLATED,
     LISTED,
     MAX_LISTED,
@@ -35,8 +37,9 @@ from jtree_kernels.table.bin_maps import (
     BinMaps,
     coarse_code,
     interpolate,
+    locate,
 )
-from jtree_kernels.table.columns import TILE, prefetch_cell, read_range
+from jtree_kernels.table.columns import TILE, read_range
 
 _GROUP = 32  # features coded together: a cache line of codes
 _MEMO_BITS = 12
@@ -66,8 +69,8 @@ UNBINNED = Binned(
 
 class _Scratch(NamedTuple):
     values: Array
-    codes: Array
-    memos: Array  # per feature of a group: (a value's bits, its code), placed by a hash
+    positions: Array
+    memos: Array  # per feature of a group: (a value's bits, its two codes), placed by a hash
 
 
 @subroutine
@@ -93,43 +96,38 @@ def _memo_bits(bin_map: Record) -> int:
 
 
 @inline
-def _look_up(
-    bin_map: Record, edges: Pointer, extremes: Pointer, memo: Pointer, scratch: _Scratch, n: int
-) -> None:
-    """A search per distinct value, not per cell."""
-    dropped, values, codes = 64 - _memo_bits(bin_map), scratch.values, scratch.codes
-    for i in range(n):
-        bits = bits_of(values[i])
-        mixed = np.uint64(bits ^ bits >> 32) * np.uint64(0x9E3779B97F4A7C15)
-        slot = 2 * shift_right(np.int64(mixed), dropped)
-        if memo[slot] != bits:
-            memo[slot] = bits
-            memo[slot + 1] = _search_edges(edges, bin_map.missing_code, values[i], extremes)
-        codes[i] = memo[slot + 1]
-
-
-@inline
 def _code_tile(
     column: Record, feature: int, start: int, n: int, maps: BinMaps, out: Binned, scratch: _Scratch
 ) -> None:
-    bin_map, values, codes = maps.maps[feature], scratch.values, scratch.codes
-    missing_code, shift, n_features = bin_map.missing_code, bin_map.coarse_shift, len(maps.maps)
+    """Each loop writes both codes, as the look-ups in it would not vectorise anyway."""
+    bin_map, values, n_features = maps.maps[feature], scratch.values, len(maps.maps)
+    missing_code, shift = bin_map.missing_code, bin_map.coarse_shift
+    coarse = at(out.coarse, feature * out.n_rows + start)
+    by_row = at(out.codes, start * n_features + feature)
     read_range(column, start, n, values)
     if bin_map.kind == INTERPOLATED:
-        interpolate(bin_map, at(maps.buckets, feature * N_BUCKETS), values, n, codes)
-    elif bin_map.kind == LISTED:
-        edges = at(maps.edges, feature * MAX_LISTED)
+        buckets = at(maps.buckets, feature * N_BUCKETS)
+        locate(bin_map, values, n, scratch.positions)
+        for i in range(n):
+            by_row[i * n_features] = code = interpolate(buckets, scratch.positions[i])
+            coarse[i] = code >> CODE_BITS - 8
+    elif bin_map.kind == LISTED:  # a search per distinct value, not per cell
+        edges, dropped = at(maps.edges, feature * MAX_LISTED), 64 - _memo_bits(bin_map)
         extremes = at(out.extremes, 2 * feature * MAX_LISTED)
         memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
-        _look_up(bin_map, edges, extremes, memo, scratch, n)
+        for i in range(n):
+            bits = bits_of(values[i])
+            mixed = np.uint64(bits ^ bits >> 32) * np.uint64(0x9E3779B97F4A7C15)
+            k = 2 * shift_right(np.int64(mixed), dropped)
+            if memo[k] != bits:
+                code = _search_edges(edges, missing_code, values[i], extremes)
+                memo[k], memo[k + 1] = bits, coarse_code(code, missing_code, shift) << 16 | code
+            both = memo[k + 1]
+            by_row[i * n_features], coarse[i] = both & 0xFFFF, both >> 16
     else:
         for i in range(n):
-            codes[i] = nearest(select(values[i] != values[i], float(missing_code), values[i]))
-    coarse, by_row = at(out.coarse, feature * out.n_rows + start), at(out.codes, start * n_features)
-    for i in range(n):
-        coarse[i] = coarse_code(codes[i], missing_code, shift)
-    for i in range(n):
-        by_row[i * n_features + feature] = codes[i]
+            code = nearest(select(values[i] != values[i], float(missing_code), values[i]))
+            by_row[i * n_features], coarse[i] = code, coarse_code(code, missing_code, shift)
 
 
 @inline
@@ -144,17 +142,12 @@ def _code_block(
         bin_map = maps.maps[feature]
         if bin_map.kind == LISTED:
             memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
-            for slot in range(1 << _memo_bits(bin_map)):
-                memo[2 * slot], memo[2 * slot + 1] = -1, bin_map.missing_code  # -1 is a NaN
+            missing = COARSE_MISSING << 16 | bin_map.missing_code
+            for k in range(1 << _memo_bits(bin_map)):
+                memo[2 * k], memo[2 * k + 1] = -1, missing  # -1 is a NaN
     for start in range(block * size, end_row, TILE):
         n = lesser(TILE, end_row - start)
         for feature in range(group * _GROUP, end_feature):
-            # Meanwhile fetch a part of the next tile, which by rows is too sparse to be foreseen.
-            first, width = group * _GROUP, end_feature - group * _GROUP
-            for row in range(start + n + feature - first, lesser(start + 2 * n, end_row), width):
-                prefetch_cell(columns[first], row)
-                prefetch_cell(columns[first + width // 2], row)
-                prefetch_cell(columns[end_feature - 1], row)
             _code_tile(columns[feature], feature, start, n, maps, out, scratch)
 
 
