@@ -54,6 +54,7 @@ from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Kept, Workspace
 
 _GATHERED_PER_THREAD = 2**18  # entries in one round of refinement
+_GATHERED_KEPT = 2**16  # room for more goes back to the workspace, lest it add to the peak
 _NO_PLANS, _NO_SLOTS = np.empty(0, PLAN), np.empty(0, np.int64)
 _NO_LEVELS, _NO_SURROGATES = np.empty(0, LEVEL), np.empty(0, SURROGATE)
 
@@ -104,11 +105,13 @@ class Searcher:
         while len(waiting):
             n, room = lay_out(waiting, _GATHERED_PER_THREAD * n_threads, n_threads)
             requests = Requests(waiting[:n], findings.candidates, np.zeros(n, np.int64))
-            refining = self._refining.at_least(room)
+            make = self._refining.at_least if room <= _GATHERED_KEPT else self._refining.make
+            refining = make(room)
             if room:
                 rows.gather(requests, refining.gathered)
             if refine_requests(board, search, requests, refining, scratch):
                 waiting = waiting[n:]
+            del refining
         if self._at_random:
             sums = rows.draw_cuts(histograms.features, findings.cuts[:n_pairs])
             judge_random_cuts(search, sums, scratch.work)

@@ -49,7 +49,7 @@ class Kept(Generic[_Made]):
     """Scratch that is made again only when one of its sizes has to grow."""
 
     def __init__(self, make: Callable[..., _Made]) -> None:
-        self._make = make
+        self.make = make
         self._sizes: tuple[int, ...] = ()
         self._scratch: _Made | None = None
 
@@ -58,7 +58,7 @@ class Kept(Generic[_Made]):
             self._scratch = None  # so that the new one may take its memory
             grown = zip(sizes, self._sizes or sizes, strict=True)
             self._sizes = tuple(old if new <= old else new + new // 2 for new, old in grown)
-            self._scratch = self._make(*self._sizes)
+            self._scratch = self.make(*self._sizes)
         return self._scratch
 
 

@@ -43,6 +43,7 @@ from jtree_kernels.runtime.workspace import Kept
 
 MAX_BATCH_ENTRIES = 2**20  # of a batch that gets a new store
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**11, 2**15
+_ROWS_PER_JOB = 2**18  # of numbering them
 _APART = 8  # int64s between the blocks' partial results, which keeps them off each other's lines
 _NO_FAMILIES = np.empty((0, 2), np.int64)
 
@@ -90,15 +91,32 @@ class DenseStore(NamedTuple):
     tools: Tools
     entries: Entries
     families: Array = _NO_FAMILIES  # each parent's range of the entries
-    half: int = 0  # the length of each, if it has halves
+    halves: Entries | None = None  # where children go, if not to a new store
 
     @classmethod
     def of_sample(cls, tools: Tools, sample: Sample) -> DenseStore:
-        n, rows = len(sample.targets), sample.rows
-        rows = _number_rows(tools, n) if rows is None else rows
+        n = len(sample.targets)
+        rows = (
+            np.arange(min(n, _ROWS_PER_JOB), dtype=np.int32) if sample.rows is None else sample.rows
+        )
         shares = np.ones(n if tools.problem.criterion.shares else 0)
         weights = shares if sample.weights is None else sample.weights
-        return cls(tools, Entries(rows, sample.targets.ravel(), weights, shares))
+        entries = Entries(rows, sample.targets.ravel(), weights, shares)
+        if len(rows) == n:
+            return cls(tools, entries)
+        halves = (
+            blank_entries(tools.problem.criterion, entries, 2 * n, tools.flat)
+            if tools.has_halves
+            else None
+        )
+        # The second half is free until the root's grandchildren come.
+        numbers = halves.rows[n:] if halves else tools.flat(n, np.int32)
+
+        def number_rows(start: int, end: int) -> None:
+            np.add(rows[: end - start], start, out=numbers[start:end])
+
+        tools.team.each_range(n, len(rows), number_rows)
+        return cls(tools, entries._replace(rows=numbers), halves=halves)
 
     def rows_of(self, criterion: Criterion, nodes: Nodes) -> DenseRows:
         return DenseRows(self, criterion, nodes)
@@ -109,7 +127,7 @@ class DenseStore(NamedTuple):
 
 class DenseRows:
     def __init__(self, store: DenseStore, criterion: Criterion, nodes: Nodes) -> None:
-        self._tools, self._entries, self._families, self._half = tools, _, _, _ = store
+        self._tools, self._entries, self._families, self._halves = tools, _, _, _ = store
         self._board, self._criterion, self._nodes = tools.team.board, criterion, nodes
         self._n_entries = n = sum(nodes.open["n_entries"].tolist())
         size = min(tools.team.job_size(n, tools.least_block, 2**30), tools.largest_block)
@@ -174,7 +192,7 @@ class DenseRows:
             columns=tools.problem.columns,
             nodes=nodes,
             blocks=self._blocks,
-            places=tools.places.at_least(len(self._entries.rows)),
+            places=tools.places.at_least(len((self._halves or self._entries).rows)),
             parts=tools.workspace.empty((len(self._blocks), width + _APART), np.int64),
             tallies=tools.workspace.empty((len(nodes), width), np.int64),
         )
@@ -190,31 +208,21 @@ class DenseRows:
         return self._placing.tallies
 
     def move(self, children: Batch, shares: Array | None) -> Iterator[Batch]:
-        tools, entries, half = self._tools, self._entries, self._half
-        if not half:
+        tools, criterion, halves = self._tools, self._criterion, self._halves
+        if halves is None:
             n_moved = int(self._nodes.open["n_entries"] @ (self._n_children > 0))
-            half = n_moved if tools.has_halves else 0
-            entries = blank_entries(entries, n_moved + half, tools.flat)
+            n = 2 * n_moved if tools.has_halves else n_moved
+            entries = blank_entries(criterion, self._entries, n, tools.flat)
+        else:
+            entries = halves
+        half = len(entries.rows) // 2 if entries is self._entries else 0
         families = np.empty((len(self._n_children), 2), np.int64)
-        moved = Moved(entries, children.open, families, self._n_children, self._half)
-        move_blocks(self._board, self._criterion, self._placing, moved)
-        store = DenseStore(tools, entries, families, half)
+        moved = Moved(entries, children.open, families, self._n_children, half)
+        move_blocks(self._board, criterion, self._placing, moved)
+        store = DenseStore(tools, entries, families, entries if tools.has_halves else None)
         if shares is None:
             return iter([Batch(children.open, children.centres, store)])
         return _spread(store, children, shares)
-
-
-def _number_rows(tools: Tools, n: int) -> Array:
-    first = np.arange(min(n, 2**18), dtype=np.int32)
-    if n == len(first):
-        return first
-    rows = tools.flat(n, np.int32)
-
-    def number_rows(start: int, end: int) -> None:
-        np.add(first[: end - start], start, out=rows[start:end])
-
-    tools.team.each_range(n, len(first), number_rows)
-    return rows
 
 
 def _spread(store: DenseStore, children: Batch, shares: Array) -> Iterator[Batch]:
@@ -227,7 +235,7 @@ def _spread(store: DenseStore, children: Batch, shares: Array) -> Iterator[Batch
         group, n_entries = slice(first, end), int(ends[end - 1]) - done
         starts = ends[group] - sizes[group] - done
         plan = Spreading(children.open[group], shares[group], family_ends[group], starts)
-        entries = blank_entries(store.entries, n_entries, tools.flat)
+        entries = blank_entries(tools.problem.criterion, store.entries, n_entries, tools.flat)
         spread_children(tools.team.board, tools.problem.criterion, store.entries, plan, entries)
         yield Batch(plan.children, children.centres[group], DenseStore(tools, entries))
         first, done = end, done + n_entries

@@ -27,12 +27,13 @@ def tally_width(n_children: int) -> int:
     return 2 * (n_children + 1)
 
 
-def blank_entries(like: Entries, n: int, allocate: Allocate) -> Entries:
-    """Room for `n` entries of the same kind."""
-    n = max(n, 1)  # so that an array in use is never taken for an empty one
-    width = like.targets.size // len(like.rows)
-    lengths = n, n * width, n if len(like.weights) else 0, n if len(like.shares) else 0
-    return Entries(*(allocate(m, array.dtype) for m, array in zip(lengths, like, strict=True)))
+def blank_entries(criterion: Criterion, like: Entries, n: int, allocate: Allocate) -> Entries:
+    return Entries(
+        rows=allocate(n, np.int32),
+        targets=allocate(n * (criterion.outputs or 1), like.targets.dtype),
+        weights=allocate(n if criterion.weighted else 0, np.float64),
+        shares=allocate(n if criterion.shares else 0, np.float64),
+    )
 
 
 @subroutine

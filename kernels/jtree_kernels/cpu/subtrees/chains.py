@@ -83,7 +83,7 @@ class Chains:
             removed=np.empty(totals_width(criterion), np.int64),
             tally=np.zeros(tally_width(2), np.int64),
             steps=new_steps(criterion, flat),
-            spare=blank_entries(local.entries, 1, flat),
+            spare=blank_entries(criterion, local.entries, 1, flat),
             centres=node.centres[0].copy(),
         )
         n_cells = int(n_bins.sum()) * cell_width(criterion)

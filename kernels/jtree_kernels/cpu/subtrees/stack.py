@@ -127,7 +127,7 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         nodes=allocate(height, OPEN),
         centres=allocate(height * n_outputs, np.float64),
         frames=allocate(height, FRAME),
-        arena=blank_entries(like, 2 * half_size, allocate),
+        arena=blank_entries(criterion, like, 2 * half_size, allocate),
         ids=allocate(2 * half_size, np.int32),
         places=allocate(2 * half_size, np.uint16),
         half_size=half_size,
