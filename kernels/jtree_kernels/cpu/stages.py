@@ -69,7 +69,8 @@ class Searcher:
         self._widths, order = widths_of(problem.criterion), np.arange(len(coding.maps))
         self.planning = Planning(coding.maps, order, self._widths.cell_bytes)
         self._n_slots, self._at_random = int(problem.rule["n_drawn"]), problem.rule["random_cuts"]
-        self._findings = Kept(partial(new_findings, each=each, allocate=workspace.flat))
+        # On fresh pages, since little of the room for candidates is ever touched.
+        self._findings = Kept(partial(new_findings, each=each, allocate=np.empty))
         self._refining = Kept(partial(new_refining, problem.criterion, allocate=workspace.flat))
         self._scratch = Kept(
             partial(new_bounding, problem, allocate=partial(workspace.per_thread, team))
