@@ -139,7 +139,9 @@ def _without_absent_levels(rows: StoredRows, schema: Schema) -> tuple[StoredRows
 
 
 def _repeats_a_row(rows: StoredRows) -> bool:
-    return rows.rows is not None and not rows.is_ascending and np.bincount(rows.rows).max() > 1
+    if rows.rows is None or rows.is_ascending:
+        return False
+    return int(np.bincount(rows.rows).max()) > 1
 
 
 def training_rows(X: Any, categorical_features: Any, device: str) -> tuple[StoredRows, Schema]:
