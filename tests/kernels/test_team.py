@@ -63,8 +63,9 @@ def count_stages(board, n_stages, counts, scratch, n_spins):
 
 def run_stages(team, n_stages, n_jobs, n_spins):
     counts = np.zeros(n_jobs, np.int64)
-    rows = per_thread(team, 1, np.int64, np.zeros), per_thread(team, 3, TALLY, np.zeros)
-    scratch = Scratch(*rows, np.zeros(1, np.int64))
+    marks, tallies = per_thread(team, 1, np.int64), per_thread(team, 3, TALLY)
+    marks.rows[:] = tallies.rows[:] = 0
+    scratch = Scratch(marks, tallies, np.zeros(1, np.int64))
     count_stages(team.board, n_stages, counts, scratch, n_spins)
     assert scratch.n_faults[0] == 0 and (counts == n_stages).all()
     tallies = scratch.tallies.rows[:, 0]
