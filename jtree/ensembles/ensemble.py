@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jtree.devices import host_table, prediction_backend
+from jtree.devices import beside, host_table, prediction_backend
+from jtree.ensembles.links import Link, apply_link
 from jtree.prediction import find_values, inputs_for, router_for
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Table
 
 
-class Ensemble(NamedTuple):
-    """Trees whose values are averaged. The methods take a table that conforms to their schema."""
+class Ensemble:
+    """Trees and how they combine. It never changes. Methods take a table of the trees' schema.
 
-    trees: list[Tree]
+    Without a `baseline` the trees' values are averaged. With one, which has a float64 per score,
+    tree i adds its one value to score `i % len(baseline)`, in the trees' order.
+    """
+
+    def __init__(
+        self, trees: Sequence[Tree], baseline: Array | None = None, link: Link = "identity"
+    ) -> None:
+        self.trees, self.baseline, self.link = trees, baseline, link
 
     def _with_inputs(self, table: Table) -> Iterator[tuple[list[Tree], Table]]:
         """Trees of one fit read the same inputs; those of a warm start may have other orders."""
@@ -27,7 +34,17 @@ class Ensemble(NamedTuple):
             yield trees, inputs_for(trees[0].orders, table)
 
     def values(self, table: Table, n_threads: int) -> Array:
+        """The predictions: (rows, outputs) values, or each class's probability."""
+        return apply_link(self.link, self.raw(table, n_threads))
+
+    def raw(self, table: Table, n_threads: int) -> Array:
         """Summed in the trees' order, so that the result is the same for any number of threads."""
+        if self.baseline is not None:
+            scores = beside(table, np.tile(self.baseline, (table.n_rows, 1)))
+            each = ((tree, inputs) for trees, inputs in self._with_inputs(table) for tree in trees)
+            for number, (tree, inputs) in enumerate(each):
+                scores[:, number % len(self.baseline)] += find_values(tree, inputs, n_threads)[:, 0]
+            return scores
         first = self.trees[0]
         if len(self.trees) == 1:
             return find_values(first, inputs_for(first.orders, table), n_threads)
