@@ -12,7 +12,7 @@ import numpy as np
 
 from jtree.table import Schema, conform_table, read_table
 from jtree.table.names import select_columns
-from jtree_kernels.contract import Array, Backend, Table
+from jtree_kernels.contract import Array, Backend, SparseCells, Table
 from jtree_kernels.cpu.backend import CPU
 
 _GPU_NAME = re.compile(r"cuda(?::([0-9]+))?")
@@ -36,7 +36,7 @@ def _first_block(table: Table) -> Array:
 
 def _gpu_of(table: Table) -> int | None:
     block = _first_block(table)
-    return None if isinstance(block, np.ndarray) else block.device.id
+    return None if isinstance(block, (np.ndarray, SparseCells)) else block.device.id
 
 
 def _cuda_backend(index: int | None) -> Backend:
@@ -152,7 +152,7 @@ def beside(table: Table, array: Array) -> Array:
 
 def _complete(array: Array) -> Array:
     """A new array that any stream may read."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray | SparseCells):
         return array
     from jtree_kernels.cuda.storage.arrays import adopt
 

@@ -10,6 +10,7 @@ import numpy as np
 from jtree.devices import choose_backend, host_table, take_rows
 from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
 from jtree_kernels.runtime.forks import cached_property
+from jtree_kernels.table.sparse import dense_table
 
 
 @dataclass(eq=False)
@@ -30,7 +31,10 @@ class Store:
 
     @cached_property
     def trainer(self) -> Trainer:
-        return self.backend.trainer(self.table)
+        if self.backend.name == "cpu":
+            return self.backend.trainer(self.table)
+        remedy = "Pass device='cpu', where it stays sparse."
+        return self.backend.trainer(dense_table(self.table, "for the GPU", remedy))
 
 
 @dataclass(eq=False)

@@ -16,8 +16,9 @@ from jtree.stored_rows import StoredRows
 from jtree.table import Schema, read_labels, read_targets, read_weights
 from jtree.table.labels import class_factors
 from jtree_kernels.contract import Array, Sample
+from jtree_kernels.table.sparse import dense_table
 
-_DIGESTED_ROWS = 256
+_DIGESTED_ROWS, _DIGESTED_CELLS = 256, 2**20
 
 
 @dataclass(eq=False)
@@ -73,7 +74,9 @@ class TrainingSet:
 
     def digest(self, weights: Array | None) -> int:
         """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
-        cells = host_table(self.rows.every(-(-self.n_rows // _DIGESTED_ROWS)).table).cells
+        n_digested = min(_DIGESTED_ROWS, 1 + _DIGESTED_CELLS // len(self.n_levels))
+        table = host_table(self.rows.every(-(-self.n_rows // n_digested)).table)
+        cells = dense_table(table, "in a few rows").cells
         some_rows = np.column_stack(cells) if isinstance(cells, tuple) else cells
         digest = 0
         for part in some_rows.astype(np.float64, "C"), self.targets, weights:

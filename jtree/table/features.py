@@ -15,8 +15,9 @@ from jtree.table.names import check_names, read_names, select_columns
 from jtree.table.objects import as_numbers, is_all_blank, typed, with_times_parsed
 from jtree.table.schema import Feature, Schema
 from jtree.table.sources import open_source
+from jtree.table.sparse import empty_columns, with_columns
 from jtree.table.times import describe_times, time_numbers
-from jtree_kernels.contract import MAX_FEATURES, MAX_ROWS, Array, Table
+from jtree_kernels.contract import MAX_FEATURES, MAX_ROWS, Array, SparseCells, Table
 
 Cells = tuple[Array, bool]  # a column of a Table, and whether it is nullable
 
@@ -100,9 +101,18 @@ def _read_column(column: Column, is_listed: bool, allows_levels: bool) -> tuple[
     return number_cells(column.values, column.missing), _BOOLEAN if kind == "b" else _NUMBER
 
 
+def _grid_table(grid: Array) -> Table:
+    return Table.of_numbers(grid if isinstance(grid, SparseCells) else readable(grid))
+
+
 def _grid_features(grid: Array) -> tuple[Feature, ...]:
-    features = [_BOOLEAN if grid.dtype.kind == "b" else _NUMBER] * grid.shape[1]
-    if grid.dtype.kind == "f" and np.isnan(grid[0]).any():
+    is_sparse = isinstance(grid, SparseCells)
+    is_boolean = grid.is_boolean if is_sparse else grid.dtype.kind == "b"
+    features = [_BOOLEAN if is_boolean else _NUMBER] * grid.shape[1]
+    if is_sparse:
+        for index in empty_columns(grid):
+            features[index] = _EMPTY
+    elif grid.dtype.kind == "f" and np.isnan(grid[0]).any():
         for index in np.flatnonzero(np.isnan(grid[:64]).all(axis=0)):
             if np.isnan(grid[:, index]).all():
                 features[index] = _EMPTY
@@ -116,8 +126,9 @@ def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     names = read_names(source.headings)
     listed = select_columns(categorical_features, source.shape[1], source.headings)
     if source.grid is not None and not listed:
-        table, features = Table.of_numbers(readable(source.grid)), _grid_features(source.grid)
+        table, features = _grid_table(source.grid), _grid_features(source.grid)
     else:
+        source = with_columns(source)
         columns, features = zip(
             *source.read("X", lambda column, i: _read_column(column, i in listed, allows_levels)),
             strict=True,
@@ -174,11 +185,11 @@ def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
             f"{len(features)} features as input."
         )
     if source.grid is not None and schema.is_numeric:
-        return Table.of_numbers(readable(source.grid))
+        return _grid_table(source.grid)
 
     def conform(column: Column, index: int) -> Cells:
         return _conform_column(
             column, features[index], lambda: f"Column {schema.cite_column(index)} of X"
         )
 
-    return _table(source.read("X", conform), features)
+    return _table(with_columns(source).read("X", conform), features)

@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
     shape: tuple[int, ...]
     headings: Sequence[Any] | None = None
-    grid: Array | None = None  # the whole table, if it is one array of numbers
+    grid: Array | None = None  # the whole table, if it is one array of numbers or SparseCells
     parts: Sequence[Any] = ()  # otherwise the library's own columns...
     convert: Callable[[Any], Column] = Column  # ...and their reader
 

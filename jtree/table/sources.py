@@ -13,34 +13,10 @@ from scipy import sparse
 
 from jtree.table.column import Column, shown
 from jtree.table.frames import Source, open_frame
+from jtree.table.sparse import open_sparse
 from jtree_kernels.contract import Array
-from jtree_kernels.runtime.memory import require_memory
 
 _NOT_NUMBERS = (str, bool, np.bool_)
-_LARGE_CELLS = 2**24  # from here on a dense copy's size matters more than the time to narrow it
-
-
-def _densify(matrix: Any, name: str) -> Array:
-    if matrix.ndim != 2 or matrix.shape[0] * matrix.shape[1] < _LARGE_CELLS:
-        return matrix.toarray()
-    # Duplicate entries are summed first, or a narrow dtype could overflow.
-    if matrix.format not in ("csr", "csc") or not matrix.has_canonical_format:
-        matrix = matrix.tocsr(copy=True)
-        matrix.sum_duplicates()
-    for dtype in map(np.dtype, ("u1", "i1", "i2", "f4")):
-        if matrix.dtype.kind != "c" and dtype.itemsize < matrix.dtype.itemsize:
-            with np.errstate(invalid="ignore", over="ignore"):
-                narrow = matrix.data.astype(dtype)
-            if np.array_equal(narrow, matrix.data, equal_nan=True):
-                matrix = type(matrix)((narrow, matrix.indices, matrix.indptr), matrix.shape)
-                break
-    n_rows, n_columns = matrix.shape
-    require_memory(
-        n_rows * n_columns * matrix.dtype.itemsize,
-        f"Making sparse {name} dense ({n_rows:,} x {n_columns:,}, {matrix.dtype})",
-        "Use fewer rows or features; categorical columns need no one-hot encoding.",
-    )
-    return matrix.toarray()
 
 
 def _from_masked_rows(rows: Any) -> Array:
@@ -111,7 +87,7 @@ def open_source(data: Any, name: str, keep_types: bool = False) -> Source:
     if sparse.issparse(data):
         if name != "X":
             raise TypeError(f"Sparse data was passed for {name}. Convert it with .toarray().")
-        return _from_array(_densify(data, name))
+        return open_sparse(data)
     if (frame := open_frame(data, name)) is not None:
         return frame
     array = np.asarray(data)

@@ -24,15 +24,58 @@ MAX_TARGET = 1e150  # squares of targets must stay finite
 CELL_DTYPES = tuple(map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4")))
 
 
+class SparseCells:
+    """Compressed rows: row i stores `values[starts[i]:starts[i + 1]]`, and its other cells are 0.
+
+    A stored value may be anything, also 0 or NaN. The arrays are contiguous. `features` and
+    `values` may be the user's, so a kernel checks a feature before it writes by it.
+    """
+
+    def __init__(
+        self, starts: Array, features: Array, values: Array, n_features: int, is_boolean: bool
+    ) -> None:
+        self.starts = starts  # int64
+        self.features = features  # int32; within a row ascending, and none twice
+        self.values = values  # float32 or float64
+        self.shape, self.is_boolean = (len(starts) - 1, n_features), is_boolean
+        self.addresses = np.array([each.ctypes.data for each in (starts, features, values)], "i8")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseCells, (self.starts, self.features, self.values, *self._kind())
+
+    def _kind(self) -> tuple[int, bool]:
+        return self.shape[1], self.is_boolean
+
+    # As an array's, so that code which only selects or copies rows serves both.
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Array) -> SparseCells:
+        first, starts = self.starts[:-1][rows], np.zeros(len(rows) + 1, np.int64)
+        lengths = self.starts[1:][rows] - first
+        lengths.cumsum(out=starts[1:])
+        stored = (first - starts[:-1]).repeat(lengths)
+        stored += np.arange(len(stored))
+        return SparseCells(starts, self.features[stored], self.values[stored], *self._kind())
+
+    def take(self, rows: Array, axis: Literal[0]) -> SparseCells:
+        return self[rows]
+
+    def copy(self, order: Literal["K"]) -> SparseCells:
+        return SparseCells(self.starts, self.features.copy(), self.values.copy(), *self._kind())
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A user's features, never written to. Kernels read every cell as a float64.
 
     A missing cell is NaN or, in a `nullable` column of signed integers, the dtype's minimum.
     A categorical column holds the numbers of its levels, 0 to `n_levels - 1`.
+    Sparse cells lie on the host, and none of their columns is categorical.
     """
 
-    cells: Array | tuple[Array, ...]  # one 2-D array or 1-D columns; CELL_DTYPES, any strides
+    cells: Array | tuple[Array, ...] | SparseCells  # 2-D or columns; CELL_DTYPES, any strides
     n_levels: Array  # int32 per feature; 0 for a feature that is split by order
     nullable: Array  # bool per feature
 

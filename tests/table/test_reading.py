@@ -20,7 +20,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
-from scipy import sparse
 
 from jtree.table import Feature, conform_table, read_table
 from jtree_kernels.contract import CELL_DTYPES, MAX_FEATURES, MAX_LEVELS, MAX_ROWS
@@ -554,22 +553,6 @@ def test_names():
 def test_bad_tables_are_refused(X, error, message):
     with pytest.raises(error, match=message):
         read(X)
-
-
-@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
-@pytest.mark.parametrize(("value", "dtype"), [(200.0, "i2"), (1.0, "u1"), (0.5, "f4"), (0.1, "f8")])
-def test_sparse_tables_become_dense_in_the_narrowest_dtype(kind, value, dtype):
-    X = kind(sparse.coo_array(([value] * 3, ([0, 0, 7], [1, 1, 2])), shape=(2**12, 2**12)))
-    cells = read_table(X, "from_dtype")[0].cells
-    assert (cells.dtype, cells[0, 1], cells[7, 2]) == (dtype, 2 * value, value)
-    assert X.dtype == np.float64
-    corner = X.tocsr()[:9, :9]
-    assert_array_equal(read(corner)[0], corner.toarray())
-
-
-def test_a_sparse_table_that_cannot_fit_is_refused():
-    with pytest.raises(MemoryError, match=r"1,000,000 x 10,000,000.* needs 10,000\.0 GB"):
-        read(sparse.coo_array(([1.0], ([0], [0])), shape=(10**6, 10**7)))
 
 
 def test_a_containers_limit_counts(tmp_path, monkeypatch):

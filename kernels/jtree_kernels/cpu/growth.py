@@ -22,6 +22,7 @@ from jtree_kernels.rule.problem import pose_problem, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
+from jtree_kernels.table.sparse import dense_table
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
@@ -33,7 +34,7 @@ _HISTOGRAM_BYTES = 2**24  # of one batch
 
 class CpuTrainer:
     def __init__(self, table: Table) -> None:
-        self.dense = DenseTable(table)
+        self.dense = DenseTable(dense_table(table, "for growth"))
         self.growths: set[int] = set()  # the ids of those under way
 
     def prepare(self, n_threads: int) -> None:

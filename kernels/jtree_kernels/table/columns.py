@@ -1,10 +1,10 @@
-"""Reading a user's cells in place, whatever their dtype and strides, with one compiled kernel."""
+"""Reading a user's cells in place, whatever their dtype and layout, with one compiled kernel."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import CELL_DTYPES, Array, Record, Table
+from jtree_kernels.contract import CELL_DTYPES, Array, Record, SparseCells, Table
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -13,17 +13,20 @@ from jtree_kernels.runtime.intrinsics import (
     lesser,
     load,
     prefetch,
+    select,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.team import Board, Team, run_jobs
 from jtree_kernels.runtime.workspace import PerThread, own, per_thread
 
-# The addresses are valid for as long as the Table lives.
+# The addresses are valid for as long as the Table lives. A sparse column's `address` is that of
+# `SparseCells.addresses`, and its `stride` is its feature.
 COLUMN = np.dtype(
     [("address", "i8"), ("stride", "i8"), ("n_levels", "i4"), ("type", "u2"), ("nullable", "?")],
     align=True,
 )
 FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32 = range(len(CELL_DTYPES))
+SPARSE32, SPARSE64 = len(CELL_DTYPES), len(CELL_DTYPES) + 1
 TILE = 256  # rows read together, while their cells are in the first-level cache
 
 
@@ -35,6 +38,9 @@ def locate_columns(table: Table) -> Array:
         columns["address"] = [column.ctypes.data for column in cells]
         columns["stride"] = [column.strides[0] for column in cells]
         columns["type"] = [CELL_DTYPES.index(column.dtype) for column in cells]
+    elif isinstance(cells, SparseCells):
+        columns["address"], columns["stride"] = cells.addresses.ctypes.data, np.arange(len(columns))
+        columns["type"] = SPARSE32 if cells.values.dtype == np.float32 else SPARSE64
     else:
         columns["address"] = cells.ctypes.data + cells.strides[1] * np.arange(len(columns))
         columns["stride"] = cells.strides[0]
@@ -45,8 +51,29 @@ def locate_columns(table: Table) -> Array:
 
 
 @subroutine
-def _integer_at(column: Record, address: int) -> float:
-    dtype = column.type
+def _sparse_at(column: Record, row: int) -> float:
+    """By bisection in the row."""
+    start_at = load(column.address, np.int64) + 8 * row
+    features, values = load(column.address + 8, np.int64), load(column.address + 16, np.int64)
+    low = load(start_at, np.int64)
+    n = load(start_at + 8, np.int64) - low
+    while n > 1:
+        half = n >> 1
+        low += select(load(features + 4 * (low + half), np.int32) <= column.stride, half, 0)
+        n -= half
+    if n == 0 or load(features + 4 * low, np.int32) != column.stride:
+        return 0.0
+    if column.type == SPARSE32:
+        return np.float64(load(values + 4 * low, np.float32))
+    return load(values + 8 * low, np.float64)
+
+
+@subroutine
+def _other_at(column: Record, row: int) -> float:
+    """A cell of a column that is not an array of floats."""
+    dtype, address = column.type, column.address + row * column.stride
+    if dtype >= SPARSE32:
+        return _sparse_at(column, row)
     if dtype == INT64:
         number, null = load(address, np.int64), -(2**63 - 1) - 1
     elif dtype == INT32:
@@ -72,7 +99,7 @@ def value_at(column: Record, row: int) -> float:
         return np.float64(load(address, np.float32))
     if column.type == FLOAT64:
         return load(address, np.float64)
-    return _integer_at(column, address)
+    return _other_at(column, row)
 
 
 @inline
@@ -104,7 +131,7 @@ def read_range(column: Record, first_row: int, n: int, values: Pointer) -> None:
             values[i] = load(address + i * stride, np.float64)
     else:
         for i in range(n):
-            values[i] = _integer_at(column, address + i * stride)
+            values[i] = _other_at(column, first_row + i)
 
 
 @inline

@@ -132,7 +132,7 @@ class PackedTree:
 
     def leaf_finder(self, table: Table) -> LeafFinder:
         cells = table.cells
-        if not isinstance(cells, tuple) and cells.dtype.kind == "f" and cells.flags.c_contiguous:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and cells.flags.c_contiguous:
             cells = cells.view()
             cells.flags.writeable = False  # one compiled signature for both kinds of array
             return lambda first_row, leaves: _walk_matrix(
