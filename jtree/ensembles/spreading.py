@@ -1,4 +1,4 @@
-"""Spreading a forest's trees over joblib's workers: threads by default, or processes, or Dask."""
+"""Spreading a forest's trees over workers: threads by default, or joblib's processes, or Dask."""
 
 from __future__ import annotations
 
@@ -10,17 +10,33 @@ from typing import Any
 import joblib
 
 from jtree.resources import count_threads
-from jtree_kernels.runtime.team import STOP
+from jtree_kernels.runtime.team import STOP, Team
 
-Work = Callable[[Any, Any, int | None], Any]
+Work = Callable[[Any, Any, int], Any]
 
 
-def spread(work: Work, shared: Any, items: Sequence[Any], n_jobs: int | None) -> Iterator[Any]:
+def spread(
+    work: Work,
+    shared: Any,
+    items: Sequence[Any],
+    n_jobs: int | None,
+    advance: Callable[[float], None],
+) -> list[Any]:
     """`work(shared, item, n_threads)` for each item, in order. Each worker gets `shared` once."""
+    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
+    if getattr(backend, "uses_threads", False) or not items:
+        return on_threads(work, shared, items, count_threads(n_jobs), advance)
+    results = []
+    for result in _on_processes(work, shared, items, n_jobs):
+        results.append(result)
+        advance(1)
+    return results
+
+
+def _on_processes(
+    work: Work, shared: Any, items: Sequence[Any], n_jobs: int | None
+) -> Iterator[Any]:
     backend, configured_jobs = joblib.parallel.get_active_backend(prefer="threads")
-    if getattr(backend, "uses_threads", False):
-        yield from _on_threads(work, shared, items, count_threads(n_jobs))
-        return
     n_workers = joblib.effective_n_jobs(n_jobs or configured_jobs or -1)
     batch_size = -(-len(items) // n_workers)
     context: Any = nullcontext()
@@ -40,18 +56,39 @@ def spread(work: Work, shared: Any, items: Sequence[Any], n_jobs: int | None) ->
         yield from parallel(joblib.delayed(work)(shared, item, 1) for item in items)
 
 
-def _on_threads(work: Work, shared: Any, items: Sequence[Any], n_workers: int) -> Iterator[Any]:
-    stop = threading.Event()  # after Ctrl-C or an error, joblib would let running work go on
+class _Cancellation(threading.Event):
+    """Passes a team's end, after Ctrl-C or an error, on to the teams of its running jobs."""
 
-    def work_until_stopped(item: Any) -> Any:
+    def __init__(self, team: Team) -> None:
+        super().__init__()
+        self.team = team
+
+    def is_set(self) -> bool:
+        return self.team.is_cancelled
+
+
+def on_threads(
+    work: Work,
+    shared: Any,
+    items: Sequence[Any],
+    n_threads: int,
+    advance: Callable[[float], None] = lambda n_items: None,
+) -> list[Any]:
+    """As `spread`. Not by joblib, whose threads take longer to start and end than a small fit."""
+    team, results = Team(n_threads), [None] * len(items)
+    stop, n_last = _Cancellation(team), len(items) % n_threads
+
+    def work_until_stopped(job: int, thread: int) -> None:
         token = STOP.set(stop)
-        try:
-            return work(shared, item, max(1, n_workers // len(items)))
+        try:  # the last round's items divide the threads that would be idle
+            n_own = n_threads // n_last if job >= len(items) - n_last else 1
+            results[job] = work(shared, items[job], n_own)
         finally:
             STOP.reset(token)
+        advance(1)
 
-    parallel = joblib.Parallel(n_workers, prefer="threads", batch_size=1, return_as="generator")
     try:
-        yield from parallel(map(joblib.delayed(work_until_stopped), items))
+        team.each(len(items), work_until_stopped)
     finally:
-        stop.set()
+        del stop.team  # idle helpers remember their last event, which must not keep these busy
+    return results

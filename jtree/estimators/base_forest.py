@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -18,7 +20,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.ensemble import Ensemble
 from jtree.ensembles.out_of_bag import predict_out_of_bag
-from jtree.ensembles.spreading import spread
+from jtree.ensembles.planting import Drawing, Planting, seeds_for
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
@@ -27,39 +29,12 @@ from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
 from jtree.level_orders import are_equal
 from jtree.resources import count_threads, progress_bar
+from jtree.tree import Tree
 from jtree_kernels.contract import Array
-from jtree_kernels.runtime.memory import require_memory
-
-_PACKED_NODE_BYTES = 16  # what prediction adds to each node
 
 
-@dataclass(frozen=True, eq=False)
-class _Planting:
-    """What every tree needs. It travels to each worker once."""
-
-    data: TrainingSet
-    weights: Array | None
-    bootstrap: Bootstrap | None
-    balances_draws: bool
-
-    @property
-    def digest(self) -> int:
-        """Equal only if a seed draws the same rows of the same table."""
-        if not self.bootstrap:
-            return self.data.digest(self.weights)
-        return self.data.digest(self.bootstrap.weights) ^ self.bootstrap.n_draws
-
-
-def _grow_tree(planting: _Planting, tree: BaseCart, n_threads: int | None) -> BaseCart:
-    data, weights, bootstrap = planting.data, planting.weights, planting.bootstrap
-    if bootstrap:
-        weights = bootstrap.counts(tree.random_state)
-        if planting.balances_draws:
-            weights = data.weigh_classes("balanced", weights, weights)
-    n_jobs, tree.n_jobs = tree.n_jobs, n_threads
-    tree._fit(data, weights)
-    tree.n_jobs = n_jobs
-    return tree
+def _prune(model: BaseCart, tree: Tree, data: TrainingSet, weights: Array | None) -> Tree:
+    return model._prune(tree, data, weights).tree_
 
 
 class BaseForest(MetaEstimatorMixin, TableEstimator):
@@ -85,7 +60,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     _n_rows: int
     _n_draws: int | None  # 0 without a bootstrap; None if they cannot be drawn again
     _draw_weights: Array | None
-    _digest: int | None  # of the planting; None if it is unknown, or there were several
+    _digest: int | None  # of the drawing; None if it is unknown, or there were several
 
     @property
     def estimator_(self) -> BaseCart:
@@ -105,7 +80,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         parameters.update(splitter=self._splitter, random_state=seed, verbose=False)
         return self._tree_class(**parameters)
 
-    def _planting(self, data: TrainingSet) -> _Planting:
+    def _drawing(self, data: TrainingSet) -> Drawing:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
         if not self.bootstrap and self.oob_score:
@@ -121,9 +96,9 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             data.check_sizes(weights)
         data = regularize(data, weights)
         if not self.bootstrap:
-            return _Planting(data, weights, None, False)
+            return Drawing(data, weights)
         bootstrap = Bootstrap.of(data.n_rows, self.max_samples, as_counts(weights))
-        return _Planting(data, None, bootstrap, balances_draws)
+        return Drawing(data, None, bootstrap, balances_draws)
 
     def _kept_trees(self, data: TrainingSet) -> list[BaseCart]:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
@@ -154,8 +129,8 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
-        planting = self._planting(self._read_training_set(X, y, sample_weight))
-        data, bootstrap, digest = planting.data, planting.bootstrap, planting.digest
+        drawing = self._drawing(self._read_training_set(X, y, sample_weight))
+        data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest
         trees = self._kept_trees(data)
         draws_alike = not trees or digest == self._digest
         if self.oob_score and not draws_alike:
@@ -165,15 +140,12 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
                 "oob_score=False, or warm_start=False to grow all trees anew."
             )
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
-        waiting = [self._new_tree(seed, data.n_rows) for seed in seeds[len(trees) :].tolist()]
         # One object, also for trees from other processes and from fits on the same rows.
         orders = trees[-1].tree_.orders if trees else data.orders
         orders = orders if are_equal(orders, data.orders) else data.orders
-        with progress_bar(self.verbose, len(waiting), "tree") as advance:
-            for tree in self._grow_trees(planting, waiting):
-                tree.tree_.orders = orders
-                trees.append(tree)
-                advance(1)
+        for tree in self._grow_members(drawing, seeds[len(trees) :].tolist()):
+            tree.tree_.orders = orders
+            trees.append(tree)
         scores = {}
         if bootstrap and self.oob_score:
             seeded = ((tree.random_state, tree.tree_) for tree in trees)
@@ -187,21 +159,23 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         self._draw_weights = bootstrap.weights if bootstrap and draws_alike else None
         return self
 
-    def _grow_trees(self, planting: _Planting, waiting: list[BaseCart]) -> Iterator[BaseCart]:
-        if not waiting:
-            return
-        # The first tree has all threads, also to bin the table, and shows how large trees get.
-        first = _grow_tree(planting, waiting[0], self.n_jobs)
-        size = sum(array.nbytes for array in first.tree_.arrays)
-        require_memory(
-            (size + _PACKED_NODE_BYTES * first.tree_.node_count) * (len(waiting) - 1),
-            f"A forest of {len(waiting)} trees like its first ({first.tree_.node_count:,} nodes)",
-            "Lower n_estimators, max_depth, max_leaf_nodes or max_samples, or raise "
-            "min_samples_leaf.",
+    def _grow_members(self, drawing: Drawing, random_states: list[int]) -> list[BaseCart]:
+        data = drawing.data
+        model = self._new_tree(0, data.n_rows)
+        rule = replace(
+            model._split_rule(data, data.sample(None)),
+            min_weight_leaf=self.min_weight_fraction_leaf,
+            min_gain=self.min_impurity_decrease,
         )
-        yield first
-        if len(waiting) > 1:
-            yield from spread(_grow_tree, planting, waiting[1:], self.n_jobs)
+        prune = partial(_prune, copy.copy(model)) if self.ccp_alpha else None
+        planting = Planting(drawing, rule, self.max_leaf_nodes, prune)
+        with progress_bar(self.verbose, len(random_states), "tree") as advance:
+            trees = planting.grow_all(seeds_for(random_states), self.n_jobs, advance)
+        model._adopt(data)
+        members = list(map(model._with_tree, trees))  # shallow copies, at a microsecond each
+        for member, random_state in zip(members, random_states, strict=True):
+            member.random_state = random_state
+        return members
 
     @abstractmethod
     def _out_of_bag_attributes(

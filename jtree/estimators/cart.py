@@ -12,6 +12,7 @@ from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier, TreeRegressor
 from jtree.estimators.cost_complexity import CostComplexityTree
 from jtree.growth.training import TrainingSet
+from jtree.growth.weights import total_weight
 from jtree_kernels.contract import Array, Sample, SplitRule
 
 
@@ -29,7 +30,7 @@ class BaseCart(CostComplexityTree):
 
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
         self._check_criterion(data)
-        n_rows, weight = len(sample.targets), limits.total_weight(sample)
+        n_rows, weight = len(sample.targets), total_weight(sample)
         n_drawn = limits.count_inputs(
             self.max_features, len(data.schema.features), len(data.n_levels)
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from jtree_kernels.contract import MAX_ROWS, Sample
+from jtree_kernels.contract import MAX_ROWS
 
 SIZE_CONSTRAINTS: dict[str, Any] = {
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],
@@ -48,12 +48,6 @@ def row_limit(count_or_share: float, n_rows: int) -> int:
     if isinstance(count_or_share, Integral):
         return min(int(count_or_share), MAX_ROWS)
     return math.ceil(count_or_share * n_rows)
-
-
-def total_weight(sample: Sample) -> float:
-    if sample.weights is None:
-        return sample.common_weight * len(sample.targets)
-    return float(sample.weights.sum())
 
 
 def count_features(max_features: Any, n_features: int) -> int:

@@ -17,7 +17,7 @@ from jtree.estimators.base import TreeClassifier
 from jtree.estimators.cost_complexity import CostComplexityTree
 from jtree.growth.regularizing import find_identifiers
 from jtree.growth.training import TrainingSet
-from jtree.growth.weights import as_counts
+from jtree.growth.weights import as_counts, total_weight
 from jtree.pruning import error_based
 from jtree.table.names import select_columns
 from jtree.tree import Tree
@@ -108,7 +108,7 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
             max_depth=limits.depth_limit(self.max_depth),
             min_rows_split=1,  # what is left of less than one row is not worth a split
             min_rows_leaf=0,
-            min_weight_leaf=self.min_weight_fraction_leaf * limits.total_weight(sample),
+            min_weight_leaf=self.min_weight_fraction_leaf * total_weight(sample),
             min_gain_per_weight=self.min_gain,
         )
 

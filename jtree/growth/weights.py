@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import Array
+from jtree_kernels.contract import Array, Sample
 
 _LEAST_SPREAD = 1e-150  # of targets, whose squares must not vanish
 _LEAST_WEIGHT = 1e-250  # of the heaviest row; the engine's scales end not far below
@@ -20,6 +20,12 @@ def as_counts(weights: Array | None) -> Array | None:
         return weights
     counts = weights / weights.max()  # makes equal weights exactly 1
     return counts * (n_rows / counts.sum())
+
+
+def total_weight(sample: Sample) -> float:
+    if sample.weights is None:
+        return sample.common_weight * len(sample.targets)
+    return float(sample.weights.sum())
 
 
 def check_sizes(values: Array | None, weights: Array | None) -> None:

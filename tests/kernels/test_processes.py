@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import jtree
-from jtree.ensembles.spreading import spread
+from jtree.ensembles.spreading import on_threads
 from jtree.resources import count_threads
 from tests.support.scripts import posix_only, run_script
 
@@ -327,7 +327,7 @@ def test_a_forests_other_trees_stop_when_one_fails():
             ended.set()
 
     with pytest.raises(MemoryError):
-        list(spread(work, None, [0, 1], 2))
+        on_threads(work, None, [0, 1], 2)
     assert ended.wait(60)
 
 
