@@ -13,6 +13,7 @@ from jtree.table.frames import Source
 from jtree.table.levels import match_levels, read_category, read_ordinal
 from jtree.table.names import check_names, read_names, select_columns
 from jtree.table.objects import as_numbers, is_all_blank, typed, with_times_parsed
+from jtree.table.records import as_records, reader_for
 from jtree.table.schema import Feature, Schema
 from jtree.table.sources import open_source
 from jtree.table.sparse import empty_columns, with_columns
@@ -177,6 +178,11 @@ def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
         and schema.is_numeric
     ):
         return Table.of_numbers(X)  # serving one row at a time: every microsecond shows
+    if (records := as_records(X)) is not None:
+        reader = reader_for(schema)
+        if (table := reader.plain_table(rows := reader.rows(records))) is not None:
+            return table
+        X = reader.source(rows)
     source = _open(X, keep_types=not schema.is_numeric)
     check_names(source.headings, schema, model_name)
     if source.shape[1] != len(features):

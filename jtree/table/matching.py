@@ -32,6 +32,7 @@ class LevelIndex:
     def __init__(self, levels: Sequence[Level]) -> None:
         self._levels = levels
         self._positions = dict(zip(levels, range(len(levels)), strict=True))
+        self.find_equal = self._positions.get
 
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
