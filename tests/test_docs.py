@@ -27,6 +27,17 @@ def test_snippets(page, tmp_path, monkeypatch):
         exec(compile(snippet, page.name, "exec"), names)
 
 
+@pytest.mark.parametrize("name", ["textbook.md", "viewing.md"])
+def test_pages_show_what_their_snippets_print(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "docs" / name).read_text("utf-8"), {}
+    blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page, re.DOTALL)
+    for snippet, shown in blocks:
+        exec(snippet, names)
+        printed = capsys.readouterr().out
+        assert not shown or shown.rstrip() == printed.rstrip()
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_examples(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

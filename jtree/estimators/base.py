@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -19,6 +20,7 @@ from sklearn.utils._param_validation import StrOptions, validate_parameter_const
 from jtree.devices import on_host, take_labels
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.state import StatefulEstimator, default_parameters
+from jtree.gaps import columns_with_gaps
 from jtree.growth.fitting import fit_tree
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
@@ -102,6 +104,8 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             categorical_features=self.categorical_features,
             device=self.device,
         )
+        with_gaps = columns_with_gaps(data.rows, count_threads(self.n_jobs))
+        data.schema = replace(data.schema, with_gaps=with_gaps)
         if getattr(self, "regularize_levels", False):
             return mark_many_levels(data)
         refuse_too_many_levels(data)

@@ -208,7 +208,8 @@ def _schema_state(schema: Schema) -> State:
         for feature in schema.features
     ]
     names, headings = (texts and list(texts) for texts in (schema.names, schema.headings))
-    return {"names": names, "headings": headings, "features": features}
+    with_gaps = None if schema.with_gaps is None else list(schema.with_gaps)
+    return {"names": names, "headings": headings, "features": features, "with_gaps": with_gaps}
 
 
 def _schema_from(state: State) -> Schema:
@@ -218,7 +219,8 @@ def _schema_from(state: State) -> Schema:
     names, headings = (
         None if state[key] is None else tuple(state[key]) for key in ("names", "headings")
     )
-    return Schema(features, names, headings)
+    with_gaps = state.get("with_gaps")  # format 1 does not say
+    return Schema(features, names, headings, None if with_gaps is None else tuple(with_gaps))
 
 
 def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import colorsys
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.export.outline import Entry, outline
+from jtree.export.outline import Entry, hidden_branches, outline
 from jtree.export.wording import Wording, amount, percent
 from jtree_kernels.contract import Array
 
@@ -24,6 +25,8 @@ _COLOURS = (
 )
 _MOST_LISTED_CLASSES = 5
 _LINE_WIDTH = 26
+_KEPT_TOGETHER = re.compile(r"( or(?= missing)| <=| ≤| >) ")  # with the word that follows
+REST = -1  # in place of a node, in the box that stands for the branches that are left out
 
 
 class Box(NamedTuple):
@@ -100,6 +103,9 @@ def describe_boxes(
                 colour,
             )
         )
+    if rest := hidden_branches(words.tree, entries[0]):
+        entry = Entry(REST, 1, 0, None, 0, 0, entries[0].n_hidden)
+        boxes.append(Box(entry, "", _wrap([rest], 12), "#ffffff"))
     return boxes
 
 
@@ -122,7 +128,7 @@ def _class_facts(
 def _wrap(paragraphs: Sequence[str], width: int = _LINE_WIDTH) -> str:
     lines = []
     for line in "\n".join(filter(None, paragraphs)).split("\n"):
-        line = line.replace(" or missing", " or\0missing")  # keeps the two words on one line
+        line = _KEPT_TOGETHER.sub("\\1\0", line)
         lines += textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
     return "\n".join(lines).replace("\0", " ")
 

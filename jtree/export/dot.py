@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jtree.export.boxes import describe_boxes
-from jtree.export.wording import Wording
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
 
 _MOST_TIPS = 64
 # Graphviz reads entities such as "&lt;", and escapes such as "\N", inside quoted strings too.
@@ -32,11 +32,14 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int | None = 3,
     fontname: str = "helvetica",
+    show_missing: bool | str = "auto",
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> str | None:
     """DOT source, with the arguments of scikit-learn's `export_graphviz`.
 
     It is returned, or written to `out_file`, a path or an open file. `max_depth="auto"` cuts a
-    large tree to a size that can be read; None draws all of it.
+    large tree to a size that can be read; None draws all of it. `show_missing` and `max_levels`
+    are as in `export_text`.
     """
     words = Wording(
         decision_tree,
@@ -45,6 +48,8 @@ def export_graphviz(
         class_names,
         precision,
         brief=True,
+        max_levels=max_levels,
+        show_missing=show_missing,
         at_most="≤" if special_characters else "<=",
     )
     boxes = describe_boxes(

@@ -14,7 +14,7 @@ from scipy import sparse
 from jtree.devices import host_table
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
-from jtree.export.wording import Wording, percent
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, percent
 from jtree.prediction import inputs_for
 from jtree.prepared import PreparedTable, prediction_rows
 from jtree.table.names import in_column_order
@@ -57,13 +57,18 @@ class Explanation:
 
 
 def explain(
-    model: Any, row: Any, *, feature_names: Any = None, class_names: Any = None
+    model: Any,
+    row: Any,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> Explanation:
     """The path of one row, and how far each feature moved its prediction from the root's.
 
     `row` is a table of one row, a sequence of values, or a dict or Series keyed by heading.
     """
-    words = Wording(model, "explain", feature_names, class_names, _DECIMALS)
+    words = Wording(model, "explain", feature_names, class_names, _DECIMALS, max_levels=max_levels)
     tree = words.tree
     table = _read_row(model, row)
     cells, visits, deciders = trace_row(tree.arrays, inputs_for(tree.orders, table))
@@ -108,9 +113,11 @@ def explain(
 
 def _read_row(model: Any, row: Any) -> Table:
     schema = model.schema_
-    if isinstance(row, Mapping) or (getattr(row, "ndim", 0) == 1 and hasattr(row, "keys")):
+    is_record = isinstance(row, Mapping) and schema.names is not None
+    if not is_record and getattr(row, "ndim", 1) == 1 and hasattr(row, "keys"):
         row = in_column_order(list(row.items()), schema)
-    if not (sparse.issparse(row) or hasattr(row, "columns") or isinstance(row, PreparedTable)):
+    is_table = sparse.issparse(row) or hasattr(row, "columns") or isinstance(row, PreparedTable)
+    if not (is_record or is_table):
         # Bare values are in order, and have no headings to check.
         schema = replace(schema, names=None, headings=None)
         if not hasattr(row, "flags"):  # not an array, on the host or a device

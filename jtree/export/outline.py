@@ -54,6 +54,14 @@ def outline(tree: Tree, max_depth: int | str | None, most_tips: int = 0) -> Iter
         position += 1
 
 
+def hidden_branches(tree: Tree, root: Entry) -> str:
+    """The mark that stands for the lighter branches of a root that has too many; or nothing."""
+    n_hidden = len(children_of(tree, root.node)) - root.n_shown
+    return (
+        f"... {n_hidden:,} more branch{'es' * (n_hidden > 1)}" if n_hidden and root.n_shown else ""
+    )
+
+
 def _deepest_fit(tree: Tree, most_tips: int) -> int:
     depth, n_tips, level = 0, 1, [0]
     while level:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jtree.export.boxes import class_colour, impurity_name, tint, value_positions
-from jtree.export.outline import Entry, outline
-from jtree.export.wording import Wording, amount, percent
+from jtree.export.outline import Entry, hidden_branches, outline
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, amount, percent
 from jtree_kernels.contract import Array
 
 _MOST_TIPS = 512
@@ -54,12 +54,23 @@ def export_html(
     feature_names: Any = None,
     class_names: Any = None,
     precision: int | None = 3,
+    show_missing: bool | str = "auto",
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> Page:
     """One self-contained page with collapsible nodes, each with a bar of its classes or value.
 
     `max_depth="auto"` cuts a large tree to about a thousand nodes; None shows all of it.
+    `show_missing` and `max_levels` are as in `export_text`.
     """
-    words = Wording(model, "export_html", feature_names, class_names, precision)
+    words = Wording(
+        model,
+        "export_html",
+        feature_names,
+        class_names,
+        precision,
+        max_levels=max_levels,
+        show_missing=show_missing,
+    )
     entries = list(outline(words.tree, max_depth, _MOST_TIPS))
     positions = value_positions(words, entries)
     sections: list[list[str]] = [[]]
@@ -83,7 +94,9 @@ def export_html(
             f'<details class="node"{" open" * is_open}><summary class="row">{row}</summary>'
         )
         unclosed.append((entry.depth, section))
-    for _, section in unclosed:
+    for depth, section in reversed(unclosed):
+        if not depth and (rest := hidden_branches(words.tree, entries[0])):
+            section.append(f'<div class="node"><div class="row note">{rest}</div></div>')
         section.append("</details>")
 
     title = escape(type(model).__name__)

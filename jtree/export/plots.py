@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.export.boxes import Box, class_colour, describe_boxes, tint
+from jtree.export.boxes import REST, Box, class_colour, describe_boxes, tint
 from jtree.export.layout import centres
 from jtree.export.splits import single_tree
-from jtree.export.wording import Wording
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
 from jtree_kernels.contract import Array
 
 _MOST_TIPS = 16
 _LARGEST_FIGURE = 40  # inches, for a figure that plot_tree opens itself
 _FONT_SIZE, _LARGEST_FONT, _SMALLEST_FONT = 10.0, 14.0, 1.0  # matplotlib draws nothing smaller
+_LEGIBLE_FONT = 7.0
 # In font sizes: inside a box, between neighbours, and from a row of boxes to the next labels.
 _PADDING, _GAP, _DROP = 0.45, 1.0, 2.0
 _LINE_COLOUR = "#666666"
@@ -55,21 +57,33 @@ def plot_tree(
     precision: int | None = 3,
     ax: Any = None,
     fontsize: float | None = None,
+    show_missing: bool | str = "auto",
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> list[Any]:
     """Draw a tree, with the arguments of scikit-learn's `plot_tree`; return the nodes' boxes.
 
-    It draws on `ax` or the current axes, and shrinks the text, even below `fontsize`, until the
-    tree fits. If no figure is open, it opens one of the tree's own size. `max_depth="auto"` cuts a
-    large tree to a size that can be read; None draws all of it.
+    It draws on `ax` or the current axes. If no figure is open, it opens one of the tree's own
+    size. `max_depth="auto"` draws as many levels as fit in legible text, or in `fontsize`. With a
+    number, or None for all, the text shrinks until they fit. `show_missing` and `max_levels` are
+    as in `export_text`.
     """
-    words = Wording(decision_tree, "plot_tree", feature_names, class_names, precision, brief=True)
+    words = Wording(
+        decision_tree,
+        "plot_tree",
+        feature_names,
+        class_names,
+        precision,
+        brief=True,
+        max_levels=max_levels,
+        show_missing=show_missing,
+    )
     if fontsize is not None and not fontsize > 0:
         raise ValueError(f"fontsize must be positive, not {fontsize!r}.")
-    boxes = describe_boxes(
+    describe = partial(
+        describe_boxes,
         decision_tree,
         words,
         max_depth,
-        _MOST_TIPS,
         label=label,
         filled=filled,
         impurity=impurity,
@@ -77,26 +91,39 @@ def plot_tree(
         proportion=proportion,
         show_class=class_names is not False,
     )
-    pyplot = _pyplot()
+    boxes, pyplot = describe(_MOST_TIPS), _pyplot()
     owns_figure = ax is None and not pyplot.get_fignums()
     if owns_figure:
         ax = pyplot.figure().add_axes((0, 0, 1, 1))
     ax = pyplot.gca() if ax is None else ax
-    ax.clear()
-    ax.set_axis_off()
-    texts, labels = _add_texts(ax, boxes, rounded)
+    largest = fontsize or (_FONT_SIZE if owns_figure else _LARGEST_FONT)
+    while True:
+        ax.clear()
+        ax.set_axis_off()
+        texts, labels = _add_texts(ax, boxes, rounded)
+        lay_out = partial(_lay_out, ax, boxes, texts, labels)
+        if owns_figure:
+            inches = lay_out(largest).size / 72 + 0.05
+            ax.figure.set_size_inches(np.minimum(inches, _LARGEST_FIGURE))
+        layout, size = _shrink_to_fit(ax, lay_out, largest)
+        n_tips = sum(not box.entry.n_shown and box.entry.node != REST for box in boxes)
+        if max_depth != "auto" or size >= (fontsize or _LEGIBLE_FONT) or n_tips <= 2:
+            break
+        boxes = describe(n_tips - 1)
+    _place(ax, boxes, texts, labels, layout, size)
+    return [text for box, text in zip(boxes, texts, strict=True) if box.entry.node != REST]
 
-    size = fontsize or (_FONT_SIZE if owns_figure else _LARGEST_FONT)
-    layout = _lay_out(ax, boxes, texts, labels, size)
-    if owns_figure:
-        ax.figure.set_size_inches(np.minimum(layout.size / 72 + 0.05, _LARGEST_FIGURE))
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
+
+def _shrink_to_fit(
+    ax: Any, lay_out: Callable[[float], _Layout], size: float
+) -> tuple[_Layout, float]:
+    """The layout in the largest font, up to `size`, that fits the axes; and that font's size."""
+    room, layout = ax.get_window_extent().size * 72 / ax.figure.dpi, lay_out(size)
     # Hinting makes text shrink in steps, so measure again after each change.
     while (scale := (room / layout.size).min()) < 1 and size > _SMALLEST_FONT:
         size = max(_SMALLEST_FONT, size * scale * 0.98)
-        layout = _lay_out(ax, boxes, texts, labels, size)
-    _place(ax, boxes, texts, labels, layout, size)
-    return texts
+        layout = lay_out(size)
+    return layout, size
 
 
 def _add_texts(ax: Any, boxes: Sequence[Box], rounded: bool) -> tuple[list[Any], list[Any]]:
@@ -225,21 +252,32 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     chosen, best = np.abs(table["alpha"] - model.ccp_alpha_).argmin(), errors.argmin()
     colour, accent = tint(class_colour(6)), tint(class_colour(5))
     marker = "o" if len(sizes) <= 60 else None
-    ax.plot(sizes, errors, color=colour, marker=marker, markersize=3, label="cross-validated error")
+    name = "cross-validated error ± 1 s.e."
+    ax.plot(sizes, errors, color=colour, marker=marker, markersize=3, label=name)
     band = errors - spreads, errors + spreads
-    ax.fill_between(sizes, *band, color=colour, alpha=0.2, linewidth=0, label="± 1 standard error")
-    ax.axhline(band[1][best], color=_LINE_COLOUR, linestyle=":", label="least + 1 standard error")
+    ax.fill_between(sizes, *band, color=colour, alpha=0.2, linewidth=0)
+    ax.axhline(band[1][best], color=_LINE_COLOUR, linestyle=":", label="least + 1 s.e.")
     leaves = "1 leaf" if sizes[chosen] == 1 else f"{sizes[chosen]:,} leaves"
     name = f"chosen: {leaves}, alpha = {model.ccp_alpha_:.3g}"
     ax.plot(sizes[chosen], errors[chosen], "o", color=accent, markersize=9, label=name)
     if sizes.max() > 30:
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes.max() < 2000 else (1,)))
+        ax.xaxis.set_major_locator(LogLocator(*_log_ticks(ax, sizes.max())))
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_xlabel("leaves")
     ax.set_ylabel("misclassification rate" if hasattr(model, "classes_") else "mean squared error")
-    ax.legend()
+    ax.legend(fontsize="small")
     return ax
+
+
+def _log_ticks(ax: Any, most: int) -> tuple[int, tuple[int, ...]]:
+    """The base and multiples of the finest usual ticks up to `most` whose labels stay apart."""
+    decade = ax.get_window_extent().width * 72 / ax.figure.dpi / (1.1 * np.log10(most))  # points
+    label = 0.7 * ax.get_xticklabels()[0].get_fontsize() * (len(f"{most:,}") + 1)
+    for least_ratio, multiples in (2, (1, 2, 5)), (3, (1, 3)), (10, (1,)):
+        if decade * np.log10(least_ratio) > label:
+            return 10, multiples
+    return 100, (1,)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from jtree.export.outline import outline
 from jtree.export.splits import Condition
 from jtree.export.values import one_line, users_value
-from jtree.export.wording import Wording, amount, percent
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, amount, percent
 
 Described = TypeVar("Described")
 
@@ -27,14 +29,27 @@ def export_rules(
     feature_names: Any = None,
     class_names: Any = None,
     decimals: int | None = None,
+    show_missing: bool | str = "auto",
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> Any:
     """An if-then rule per leaf, with one condition per feature, as text or as a list of dicts.
 
     Support is the leaf's share of the training weight, and confidence the predicted class's share
     of the leaf. Numbers in the text are exact unless `decimals` is given. docs/viewing.md lists
-    the keys of a record.
+    the keys of a record. `show_missing` and `max_levels` are as in `export_text`, and apply to
+    the text alone: records are always complete.
     """
-    words = Wording(model, "export_rules", feature_names, class_names, decimals)
+    if format == "records":
+        show_missing, max_levels = True, None
+    words = Wording(
+        model,
+        "export_rules",
+        feature_names,
+        class_names,
+        decimals,
+        max_levels=max_levels,
+        show_missing=show_missing,
+    )
     if format == "records":
         return [
             {"conditions": conditions, **_outcome(words, leaf)}
@@ -47,10 +62,12 @@ def export_rules(
         + "\n"
         for leaf, conditions in _paths(words, lambda each: _condition_text(words, each))
     ]
-    if words.tree.shares_rows:
-        lines.append(_FOOTNOTES["fraction"])
-    elif len(words.tree.arrays.surrogates):
-        lines.append(_FOOTNOTES["surrogate"])
+    tree = words.tree
+    if any(map(words.mentions_gaps, np.unique(tree.feature[~tree.is_leaf]).tolist())):
+        if tree.shares_rows:
+            lines.append(_FOOTNOTES["fraction"])
+        elif len(tree.arrays.surrogates):
+            lines.append(_FOOTNOTES["surrogate"])
     return "".join(lines)
 
 

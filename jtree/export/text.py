@@ -6,7 +6,7 @@ from typing import Any
 
 from jtree.export.outline import outline
 from jtree.export.values import one_line
-from jtree.export.wording import Wording, check_count
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, check_count
 
 
 def export_text(
@@ -18,13 +18,26 @@ def export_text(
     spacing: int = 3,
     decimals: int | None = 2,
     show_weights: bool = False,
+    show_missing: bool | str = "auto",
+    max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> str:
     """A line per branch and per leaf, with the arguments of scikit-learn's `export_text`.
 
     Splits are printed down to `max_depth`, the root's being at 0; None prints them all.
-    `decimals=None` prints numbers exactly.
+    `decimals=None` prints numbers exactly, and `max_levels=None` lists of levels whole.
+    The way of a missing value is given for columns that had gaps in fit, or with
+    `show_missing=True` for all.
     """
-    words = Wording(decision_tree, "export_text", feature_names, class_names, decimals, padded=True)
+    words = Wording(
+        decision_tree,
+        "export_text",
+        feature_names,
+        class_names,
+        decimals,
+        padded=True,
+        max_levels=max_levels,
+        show_missing=show_missing,
+    )
     check_count("max_depth", max_depth, None)
     check_count("spacing", spacing, least=1)
     lines = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from jtree.export.splits import Condition, Split, single_tree
 from jtree.export.values import number_text, printable, users_value
 from jtree.table.labels import label_text, python_label
 from jtree_kernels.contract import Array
+
+MAX_LEVELS_SHOWN = 8  # of one list, by default
 
 
 def check_count(name: str, value: Any, *others: Any, least: int = 0) -> None:
@@ -42,6 +44,14 @@ def _names(argument: str, names: Any, expected: int) -> list[str]:
     return list(map(label_text, names))
 
 
+def _columns_with_shown_gaps(model: Any, show_missing: bool | str) -> Container[int]:
+    if show_missing not in (True, False, "auto"):
+        raise ValueError(f"show_missing must be 'auto', True or False, not {show_missing!r}.")
+    if show_missing == "auto" and model.schema_.with_gaps is not None:
+        return frozenset(model.schema_.with_gaps)
+    return range(len(model.schema_.features) if show_missing else 0)
+
+
 class Wording:
     def __init__(
         self,
@@ -52,11 +62,16 @@ class Wording:
         decimals: int | None = None,
         *,
         padded: bool = False,
-        brief: bool = False,  # for pictures: shorten lists of levels and of surrogates
+        brief: bool = False,  # for pictures: name only the first surrogate
+        max_levels: int | None = None,
+        show_missing: bool | str = True,
         at_most: str = "<=",
     ) -> None:
         self.tree = single_tree(model, caller)
         check_count("The number of decimals", decimals, None)
+        check_count("max_levels", max_levels, None, least=1)
+        self.max_levels = max_levels
+        self._with_gaps = _columns_with_shown_gaps(model, show_missing)
         self.features = model.schema_.features
         self.names = column_names(model, feature_names)
         self.classes = classes_by_output(model)
@@ -118,6 +133,9 @@ class Wording:
 
     # ---- Conditions ----
 
+    def mentions_gaps(self, feature: int) -> bool:
+        return feature in self._with_gaps
+
     def levels_of(self, condition: Condition) -> tuple[list[int], bool]:
         """The shorter of the levels that meet a condition and those that don't (then True)."""
         levels = condition.levels or frozenset()
@@ -133,7 +151,8 @@ class Wording:
         if test is None:  # scores from all rows may leave no level where training rows went
             is_closed = condition.levels is not None and condition.missing == "no"
             return f"{name} in {{}}" if is_closed else f"{name} is missing"
-        return f"{test} or missing" if condition.missing == "yes" else test
+        takes_gaps = condition.missing == "yes" and self.mentions_gaps(condition.feature)
+        return f"{test} or missing" if takes_gaps else test
 
     def _test(self, condition: Condition) -> str | None:
         """None if no value passes."""
@@ -156,7 +175,7 @@ class Wording:
         name, (levels, negated) = self.name(condition.feature), self.levels_of(condition)
         if not levels:
             return f"{name} is not missing" if negated else None
-        n_shown = 6 if self.brief and len(levels) > 10 else len(levels)
+        n_shown = self.max_levels or len(levels)
         texts = [self.value(condition.feature, level) for level in levels[:n_shown]]
         if len(levels) == 1:
             return f"{name} {'!=' if negated else '='} {texts[0]}"
@@ -168,7 +187,7 @@ class Wording:
         """The condition for a child, and a note on missing values if the condition is not all."""
         condition = split.branch(child)
         text = self.condition(condition)
-        if condition.missing in ("yes", "no"):
+        if condition.missing in ("yes", "no") or not self.mentions_gaps(split.feature):
             return text, ""
         n_placed = sum(len(test.levels or ()) for test in split.tests[:2])
         has_others = len(split.tests) == 2 and 0 < n_placed < len(

@@ -75,6 +75,10 @@ def _check_schema(schema: Schema) -> None:
             ),
             "the schema does not have one name per feature",
         )
+    require(
+        all(column in range(len(schema.features)) for column in schema.with_gaps or ()),
+        "the schema lists gaps in a column that it does not have",
+    )
     for number, feature in enumerate(schema.features):
         require(_is_valid(feature), f"feature {number} has a kind, unit or levels that do not fit")
 

@@ -49,6 +49,8 @@ class Schema(_WithCaches):
     names: tuple[str, ...] | None  # None if the table's columns had no names
     # A frame's headings that are no names, such as integers: as text.
     headings: tuple[str, ...] | None = field(default=None, compare=False)
+    # The columns that had missing values in fit. None if that is unknown, as in format 1.
+    with_gaps: tuple[int, ...] | None = field(default=None, compare=False)
 
     @cached_property
     def is_numeric(self) -> bool:

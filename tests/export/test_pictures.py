@@ -1,5 +1,6 @@
 """Plots, DOT and HTML, each checked in the program that shows it."""
 
+import copy
 import io
 import json
 import re
@@ -129,6 +130,18 @@ def test_a_split_with_hundreds_of_branches_shows_the_heaviest():
     boxes = plot_tree(model)
     assert len(boxes) - 1 + count_hidden(boxes[0].get_text()) == 300
     assert "samples = 6" in boxes[-1].get_text()
+    drawn = squeezed("".join(text.get_text() for text in boxes[0].axes.texts))
+    assert f"...{301 - len(boxes)}morebranches" in drawn
+    assert_no_overlap(boxes[0].axes)
+    assert "236 more\\nbranches" in export_graphviz(model)
+
+
+def test_given_axes_get_fewer_levels_sooner_than_tiny_text():
+    model = fitted("regression")
+    small, large = (plot_tree(model, ax=pyplot.subplots(figsize=(n, 6))[1]) for n in (8, 24))
+    assert 3 <= len(small) < len(large)
+    assert min(small[0].get_fontsize(), large[0].get_fontsize()) >= 7
+    assert len(plot_tree(model, max_depth=4, ax=small[0].axes)) == 31
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
@@ -157,6 +170,24 @@ def test_pruning_path_marks_the_chosen_tree(iris):
     assert chosen.get_xdata() == [model.get_n_leaves()]
     with pytest.raises(ValueError, match="ccp_alpha='cv'"):
         plot_pruning_path(iris)
+
+
+@pytest.mark.parametrize("width", [3, 6.4])
+@pytest.mark.parametrize("most", [25, 600, 1500, 40_000])
+def test_the_ticks_of_a_pruning_path_stay_apart(iris, most, width):
+    model, sizes = copy.copy(iris), np.geomspace(1, most, 20).astype(int)
+    model.ccp_alpha_ = 1.0
+    model.ccp_table_ = dict.fromkeys(("alpha", "error", "standard_error"), 1 / sizes)
+    model.ccp_table_["n_leaves"] = sizes
+    ax = plot_pruning_path(model, ax=pyplot.subplots(figsize=(width, 3))[1])
+    ax.figure.canvas.draw()
+    frames = [
+        label.get_window_extent()
+        for label in ax.get_xticklabels()
+        if 1 <= label.get_position()[0] <= most
+    ]
+    assert len(frames) > 1
+    assert not any(one.overlaps(other) for one, other in combinations(frames, 2))
 
 
 # ---- Graphviz ----

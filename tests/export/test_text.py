@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ from tests.support.models import (
 )
 from tests.support.reference import textbook_table
 
+ROW = {"name": "", "shop": "shop 7", "x": 0.0}
 ONE_TREE = [
     jtree.export_text,
     jtree.export_rules,
@@ -55,7 +57,7 @@ def stump(values, labels=(0, 1), **parameters):
 @pytest.mark.parametrize(
     "options", [{}, {"spacing": 1, "decimals": 4}, {"show_weights": True}, {"max_depth": 1}]
 )
-def test_text_is_scikit_learns_apart_from_missing_values(options):
+def test_text_is_scikit_learns(options):
     rng = np.random.default_rng(0)
     X = 1 + rng.random((500, 3), np.float32)
     y = (X.sum(axis=1) + rng.normal(0, 0.3, 500) > 4.5).astype(int)
@@ -63,7 +65,7 @@ def test_text_is_scikit_learns_apart_from_missing_values(options):
     ours = export_text(DecisionTreeClassifier(max_depth=3).fit(X, y), **options)
     theirs = tree.export_text(tree.DecisionTreeClassifier(max_depth=3).fit(X, y), **options)
     theirs = re.sub(r"of depth \d", "of", theirs.replace(">  ", "> "))
-    assert re.sub(r" or missing| \d+ nodes", "", ours) == theirs
+    assert re.sub(r" \d+ nodes", "", ours) == theirs
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_text_is_scikit_learns_apart_from_missing_values(options):
 )
 def test_thresholds_are_shown_as_the_users_values(values, first_line):
     model = DecisionTreeClassifier().fit(pd.DataFrame({"x": values}).iloc[[0, 0, 1]], [0, 0, 1])
-    assert f"|--- {first_line}" in export_text(model).splitlines()
+    assert f"|--- {first_line}" in export_text(model, show_missing=True).splitlines()
 
 
 def test_a_split_that_only_separates_missing_values():
@@ -98,16 +100,69 @@ def test_a_split_that_only_separates_missing_values():
 
 def test_text_gives_the_shares_and_surrogates_of_missing_values():
     X = pd.DataFrame({"x": [1, 2, 3, 4, 5], "z": [9, 8, 7, 1, 0]})
-    shared = export_text(DecisionTreeClassifier(missing="fractional").fit(X, [0, 0, 0, 1, 1]))
+    shared, replaced = (
+        export_text(
+            DecisionTreeClassifier(missing=policy).fit(X, [0, 0, 0, 1, 1]), show_missing=True
+        )
+        for policy in ("fractional", "surrogate")
+    )
     assert "x <= 3.50 (60% of missing)" in shared
-    replaced = export_text(DecisionTreeClassifier(missing="surrogate").fit(X, [0, 0, 0, 1, 1]))
     assert "x <= 3.50 (if missing: z > 4.00, then here)" in replaced
     assert "x > 3.50 (if missing: z <= 4.00)" in replaced
 
 
+VIEWS = [export_text, export_rules, jtree.export_html, jtree.export_graphviz]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("name", ["learned", "surrogate", "c45"])
+def test_views_mention_gaps_only_for_columns_that_had_them(view, name):
+    X, score = mixed_table(gaps=0)
+    model = fit(MODELS[name], X, score)
+    assert not re.search("missing|lacks", view(model))
+    assert "missing" in view(model, show_missing=True) or "lacks" in view(model, show_missing=True)
+    assert not re.search("missing|lacks", view(fitted("c45"), show_missing=False))
+
+
+def test_one_column_with_gaps_among_complete_ones():
+    X, score = mixed_table(gaps=0)
+    model = fit(MODELS["id3"], X.assign(colour=X["colour"].mask(X.index < 9)), score)
+    branches = [line for line in export_text(model).splitlines() if "class:" not in line]
+    assert {("colour" in line, "missing" in line) for line in branches} == {
+        (True, True),
+        (False, False),
+    }
+
+
+def test_records_and_explanations_mention_gaps_that_fit_never_met():
+    model = stump([1, 2])
+    rules = export_rules(model, format="records")
+    assert [rule["conditions"][0]["text"].endswith("or missing") for rule in rules].count(True) == 1
+    assert "x is missing; such rows go with" in str(explain(model, [None]))
+
+
+def test_a_model_that_does_not_know_its_gaps_shows_them_all():
+    model = stump([1, 2])
+    model.schema_ = replace(model.schema_, with_gaps=None)
+    assert export_text(model) == export_text(model, show_missing=True) != export_text(stump([1, 2]))
+
+
+@pytest.mark.parametrize("view", [*VIEWS, lambda model, **more: str(explain(model, ROW, **more))])
+def test_long_lists_of_levels_are_shortened_unless_asked_for_whole(view):
+    model = many_levels.fitted("learned", 0)
+    lists = re.findall(r"\{(shop.*?)\}", view(model))
+    assert max(each.count("shop") for each in lists) == 8
+    whole = view(model, max_levels=None)
+    assert "more}" in view(model)
+    assert "more}" not in whole
+    for short, full in zip(lists, re.findall(r"\{(shop.*?)\}", whole), strict=True):
+        n_more = int((re.search(r"(\d+)\W+n? ?more", short) or [0, 0])[1])
+        assert short.count("shop") + n_more == full.count("shop")
+
+
 def test_the_watermelon_tree(reference):
     text = export_text(ID3Classifier().fit(*textbook_table(reference, "watermelon_2")))
-    assert "|--- 纹理 = 模糊 (17.6% of missing)\n|   |--- class: 否\n" in text
+    assert "|--- 纹理 = 模糊\n|   |--- class: 否\n" in text
 
 
 def test_a_cut_says_how_much_is_hidden():
@@ -155,6 +210,8 @@ def test_what_is_not_a_fitted_jtree_tree_is_refused(function):
         ({"class_names": ["a"]}, "class_names has 1 names, but the model needs 2"),
         ({"max_depth": -1}, "max_depth must be an integer from 0 on or None"),
         ({"decimals": 1.5}, "decimals must be an integer"),
+        ({"max_levels": 0}, "max_levels must be an integer from 1 on or None"),
+        ({"show_missing": "all"}, "show_missing must be 'auto', True or False"),
         ({"spacing": 0}, "spacing must be an integer from 1"),
     ],
 )
@@ -198,7 +255,7 @@ def test_rules_on_regularised_levels_cover_new_ones_too(name, gaps):
 def test_a_threshold_on_scores_reads_as_the_levels_that_reach_it():
     X, y = many_levels.shops()
     model = DecisionTreeRegressor(max_depth=4).fit(X[["shop"]], y)
-    text = export_text(model)
+    text = export_text(model, max_levels=None)
     assert "shop not in {shop " in text
     assert "<=" not in text
     assert text.count("shop ") < 4 * 300  # half of the levels at most, twice, at each depth
