@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import InvalidParameterError, validate_parameter_constraints
 
 from jtree.estimators.base import BaseTree, TableEstimator
+from jtree.export.scikit_levels import (
+    MOST_LEVELS,
+    bitset,
+    fit_encoder,
+    goes_left,
+    has_levels,
+    why_not_encoded,
+)
 from jtree.export.splits import single_tree, split_at
-from jtree.export.wording import Wording
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
+from jtree.table import Feature, Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import THRESHOLD
 
+_OTHER_WAYS = "jtree.shap_values and jtree.to_onnx need no conversion."
+_WITHOUT_GAPS = "For use on rows without missing values, pass complete_rows=True."
 _FITTED = (
     "n_features_in_",
     "feature_names_in_",
@@ -27,39 +38,73 @@ _FITTED = (
 )
 
 
-def to_sklearn(model: Any, *, complete_rows: bool = False) -> Any:
+class _Leeway(NamedTuple):
+    """The differences from `predict` that the caller accepts."""
+
+    complete_rows: bool
+    allow_float32: bool
+
+
+def to_sklearn(model: Any, *, complete_rows: bool = False, allow_float32: bool = False) -> Any:
     """scikit-learn's fitted tree or forest with the same nodes, numbered the same.
 
     A split that scikit-learn cannot express is refused by name. `complete_rows` accepts surrogates
     and fractional rows, for use on rows without gaps: a missing value then takes one fixed branch.
+    `allow_float32` accepts thresholds that rounding to float32 moves a training value across.
     """
+    leeway = _Leeway(complete_rows, allow_float32)
     if isinstance(model, BaseTree) or not isinstance(model, TableEstimator):
-        return _convert_tree(model, complete_rows, "")
+        return _with_encoder(_convert_tree(model, leeway, ""), model.schema_)
     from sklearn import ensemble
 
     model._check_fitted()
     forest = _counterpart(model, _namesake(model, ensemble))
     forest.estimator_ = forest.estimator
     forest.estimators_ = [
-        _convert_tree(tree, complete_rows, f" of tree {number}", type(forest.estimator))
+        _convert_tree(tree, leeway, f" of tree {number}", type(forest.estimator))
         for number, tree in enumerate(model.estimators_)
     ]
-    for tree in forest.estimators_:  # a forest hands its trees bare arrays
+    _with_encoder(forest, model.schema_)
+    for tree in forest.estimators_:  # a forest hands its trees bare arrays, already encoded
         vars(tree).pop("feature_names_in_", None)
+        if _splits_levels():
+            tree.is_categorical_ = forest.is_categorical_
     return forest
 
 
-def _convert_tree(model: Any, complete_rows: bool, place: str, kind: Any = None) -> Any:
+def _splits_levels() -> bool:
+    """Whether the installed scikit-learn does, as since 1.10."""
+    from sklearn.tree import _tree
+
+    return "split_kind" in _tree.NODE_DTYPE.names
+
+
+def _with_encoder(converted: Any, schema: Schema) -> Any:
+    if _splits_levels():
+        converted.is_categorical_ = None
+        if any(map(has_levels, schema.features)):
+            fit_encoder(converted, schema)
+            converted.categorical_features = converted.is_categorical_
+    return converted
+
+
+def _convert_tree(model: Any, leeway: _Leeway, place: str, kind: Any = None) -> Any:
     import sklearn.tree
 
     tree = single_tree(model, "to_sklearn")
-    _refuse_inexpressible(model, complete_rows, place)
+    if obstacle := next(_obstacles(tree, model.schema_.features, leeway), None):
+        node, reason = obstacle
+        words = Wording(model, "to_sklearn", max_levels=MAX_LEVELS_SHOWN)
+        condition = words.condition(split_at(tree, node).tests[0])
+        raise ValueError(
+            f"scikit-learn cannot express the split '{condition}' at node {node}{place}: {reason}"
+        )
     kind = (
         kind or _namesake(model, sklearn.tree) or sklearn.tree.DecisionTreeClassifier
     )  # ID3, C4.5
     converted = _counterpart(model, kind)
     converted.max_features_ = getattr(model, "max_features_", tree.n_features)
-    converted.tree_ = _sklearn_tree(tree)
+    converted.tree_ = _sklearn_tree(tree, model.schema_.features)
     return converted
 
 
@@ -92,45 +137,50 @@ def _counterpart(model: Any, kind: Any) -> Any:
     elif is_classifier(model):  # scikit-learn predicts every output in the first one's dtype
         dtype = np.result_type(*model.classes_)
         converted.classes_ = [classes.astype(dtype) for classes in model.classes_]
-    if hasattr(converted, "categorical_features"):  # since scikit-learn 1.10
-        converted.is_categorical_ = None
     return converted
 
 
-def _refuse_inexpressible(model: Any, complete_rows: bool, place: str) -> None:
-    tree, features = model.tree_, model.schema_.features
-    nodes = tree.nodes
-    is_number = np.array([feature.kind in ("number", "boolean") for feature in features])
-    remedy = "For use on rows without missing values, pass complete_rows=True."
-    obstacles = [
-        (
-            (nodes["kind"] > THRESHOLD) | ~is_number[tree.column_of_input[nodes["feature"]]],
-            "only splits on numbers convert, and this is a {kind} column. Encode the column as "
-            "numbers and fit again.",
-        ),
-        (
-            nodes["needs_float64"] != 0,
+def _obstacles(
+    tree: Tree, features: Sequence[Feature], leeway: _Leeway
+) -> Iterator[tuple[int, str]]:
+    """Splits that do not convert, each with the reason and a remedy."""
+    nodes, inner = tree.nodes, np.flatnonzero(~tree.is_leaf)
+    for column, first in zip(*np.unique(tree.feature[inner], return_index=True), strict=True):
+        if reason := _why_not_split(features[column]):
+            yield int(inner[first]), f"{reason} {_OTHER_WAYS}"
+    marks = {f"it has no split of more than two branches. {_OTHER_WAYS}": nodes["n_children"] > 2}
+    if not leeway.allow_float32:
+        marks[
             "it rounds inputs to float32, which would move a training value across this "
-            "threshold. Fit on float32 values, after subtracting any large offset.",
-        ),
-        ((nodes["n_surrogates"] > 0) & (not complete_rows), f"it has no surrogates. {remedy}"),
-        (
-            np.bool_(tree.shares_rows and not complete_rows),
-            f"it cannot share a row that lacks the value between branches. {remedy}",
-        ),
-    ]
-    for marked, reason in obstacles:
-        if (marked := marked & ~tree.is_leaf).any():
-            node = int(marked.argmax())
-            split = split_at(tree, node)
-            condition = Wording(model, "to_sklearn", brief=True).condition(split.tests[0])
-            raise ValueError(
-                f"scikit-learn cannot express the split '{condition}' at node {node}{place}: "
-                + reason.format(kind=features[split.feature].kind.replace("ordinal", "category"))
-            )
+            "threshold. Pass allow_float32=True to let such values take the other branch, or fit "
+            "on float32 values, after subtracting any large offset."
+        ] = nodes["needs_float64"] != 0
+    if not leeway.complete_rows:
+        marks[f"it has no surrogates. {_WITHOUT_GAPS}"] = nodes["n_surrogates"] > 0
+        marks[f"it cannot share a row that lacks the value between branches. {_WITHOUT_GAPS}"] = (
+            np.full(len(nodes), tree.shares_rows)
+        )
+        of_new_level = np.full(len(tree.column_of_input), np.nan)
+        of_new_level[list(tree.order_of_input)] = [order.of_new_level for order in tree.orders]
+        scores = of_new_level[nodes["feature"]]
+        marks[f"it sends new levels and gaps the same way. {_WITHOUT_GAPS}"] = ~np.isnan(scores) & (
+            (scores > nodes["threshold"]) != nodes["missing_child"]
+        )
+    for reason, is_marked in marks.items():
+        yield from ((int(node), reason) for node in inner[is_marked[inner]])
 
 
-def _sklearn_tree(tree: Tree) -> Any:
+def _why_not_split(feature: Feature) -> str | None:
+    if feature.kind in ("number", "boolean"):
+        return None
+    if not has_levels(feature):
+        return f"it reads no times, and this is a {feature.kind} column."
+    if not _splits_levels():
+        return "before 1.10 only splits on numbers convert, and this is a category column."
+    return why_not_encoded(feature)
+
+
+def _sklearn_tree(tree: Tree, features: Sequence[Feature]) -> Any:
     from sklearn.tree import _tree, _utils
 
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
@@ -143,9 +193,16 @@ def _sklearn_tree(tree: Tree) -> Any:
         left, right = (tree.nodes["weight"][nodes[side]] for side in ("left_child", "right_child"))
         nodes["missing_go_to_left"] = ~tree.is_leaf & (left >= right)
     shape = [tree.n_features, tree.n_classes.copy(), tree.n_outputs]
-    if "split_kind" in nodes.dtype.names:  # since scikit-learn 1.10
+    if _splits_levels():
         nodes["split_kind"] = np.where(tree.is_leaf, _utils.SPLIT_LEAF, _utils.SPLIT_NUMERIC)
-        shape.append(np.full(tree.n_features, -1, np.intp))  # no feature has categories
+        on_levels = np.array(list(map(has_levels, features)))
+        for index in np.flatnonzero(~tree.is_leaf & on_levels[tree.feature.clip(0)]):
+            node, feature = nodes[index], features[tree.feature[index]]
+            left = goes_left(tree, index, len(feature.levels), bool(node["missing_go_to_left"]))
+            node["split_kind"], node["threshold"] = _utils.SPLIT_CATEGORICAL_BITSET, np.nan
+            node["left_cat_bitset"], node["missing_go_to_left"] = bitset(feature, left), left[-1]
+        n_levels = [min(max(len(feature.levels), 1), MOST_LEVELS) for feature in features]
+        shape.append(np.where(on_levels, n_levels, -1).astype(np.intp))
     converted = _tree.Tree(*shape)
     converted.__setstate__(
         {

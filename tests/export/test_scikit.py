@@ -8,7 +8,7 @@ import pytest
 import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 import jtree
 from jtree import (
@@ -19,7 +19,7 @@ from jtree import (
     to_sklearn,
 )
 from tests.support import many_levels
-from tests.support.models import SIZES, chain
+from tests.support.models import chain, fit, mixed_table
 
 
 def table(seed=0, n_rows=300, gaps=0.1):
@@ -114,15 +114,6 @@ def test_shap(conversions):
         assert np.allclose(found, expected)
 
 
-def test_onnx(conversions):
-    skl2onnx, onnxruntime = map(pytest.importorskip, ("skl2onnx", "onnxruntime"))
-    for converted, X, expected in conversions:
-        options = {"zipmap": False} if is_classifier(converted) else None
-        graph = skl2onnx.to_onnx(converted, X[:1], options=options).SerializeToString()
-        session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        assert np.allclose(session.run(None, {"X": X})[-1].squeeze(), expected, atol=1e-5)
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -170,9 +161,9 @@ def test_refused_just_when_a_training_row_would_move(offsets, sign):
 @pytest.mark.parametrize(
     ("model", "values", "message"),
     [
-        (DecisionTreeClassifier(), [*"aabb"], "'x = a' at node 0: only splits on numbers"),
-        (ID3Classifier(), [*"aabc"], "'x = a' at node 0: only splits on numbers"),
-        (DecisionTreeClassifier(), pd.Categorical(SIZES, SIZES, ordered=True), "'x <= medium'"),
+        (ID3Classifier(), [*"aabc"], "'x = a' at node 0: .*(on numbers|two branches)"),
+        (DecisionTreeClassifier(), ["a", "a", 1, 1], "'x = .' at node 0: .*(on numbers|mixes)"),
+        (DecisionTreeClassifier(), pd.cut([1, 1, 7, 7], [0, 5, 9]), "on numbers|intervals"),
         (DecisionTreeClassifier(), pd.date_range("2024", periods=4), "this is a date column"),
         (DecisionTreeClassifier(missing="surrogate"), range(4), "'x <= 1.5'.* no surrogates"),
         (C45Classifier(), range(4), "'x <= 1.5'.* cannot share a row"),
@@ -204,5 +195,54 @@ def test_a_split_on_missing_alone_and_a_deep_tree():
 
 
 def test_a_threshold_on_the_scores_of_levels_is_refused():
-    with pytest.raises(ValueError, match=r"the split 'shop .*in \{.*category column"):
+    with pytest.raises(ValueError, match=r"the split 'shop .*in \{.*(category column|255 levels)"):
         to_sklearn(many_levels.fitted("classes", 0))
+
+
+def test_rounding_to_float32_can_be_accepted():
+    X = np.array([[0.1], [0.1 + 1e-12], [5], [6]])
+    model = DecisionTreeRegressor().fit(X, [0, 1, 2, 3])
+    with pytest.raises(ValueError, match="allow_float32=True"):
+        to_sklearn(model)
+    converted = to_sklearn(model, allow_float32=True)
+    assert np.array_equal(converted.predict(X), model.predict(X.astype(np.float32)))
+    assert converted.predict(X)[2:].tolist() == [2, 3]
+
+
+splits_levels = pytest.mark.skipif(
+    "categorical_features" not in sklearn.tree.DecisionTreeClassifier().get_params(),
+    reason="this scikit-learn has no splits on levels",
+)
+
+
+@splits_levels
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize(
+    "model", [DecisionTreeClassifier(), jtree.RandomForestRegressor(4, random_state=0)]
+)
+def test_splits_on_levels_convert_with_their_gaps_and_new_levels(model, as_array):
+    def rows(*arguments, **options):
+        X, score = mixed_table(*arguments, **options)
+        X = X[["colour", "small", "size"]].assign(name=[f"{arguments}{k}" for k in range(len(X))])
+        return X.to_numpy(object) if as_array else X, score
+
+    model, (new, _) = fit(model, *rows(0)), rows(1, new_levels=True)
+    converted = pickle.loads(pickle.dumps(to_sklearn(model)))
+    assert np.array_equal(converted.apply(new), model.apply(new))
+    assert converted.is_categorical_.tolist() == [True, False, True, True]
+
+
+@splits_levels
+def test_regularised_levels_convert_where_new_ones_go_with_gaps():
+    new = many_levels.shops(9, 400, n_shops=120, gaps=0.1)[0][["shop"]]
+    for gaps in 0, 0.1:
+        X, y = many_levels.shops(n_shops=100, gaps=gaps)
+        model = DecisionTreeRegressor(max_depth=6).fit(X[["shop"]], y)
+        assert model.tree_.orders
+        if gaps:
+            with pytest.raises(ValueError, match="new levels and gaps the same way"):
+                to_sklearn(model)
+            new = new.dropna()
+        converted = to_sklearn(model, complete_rows=bool(gaps))
+        assert np.array_equal(converted.apply(new), model.apply(new))
