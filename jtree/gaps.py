@@ -44,29 +44,31 @@ def _has_gaps(table: Table, n_threads: int) -> Array:
         return _has_nans(grid, n_threads) if grid.dtype.kind == "f" else found
     for column, cells in enumerate(table.cells):
         if table.nullable[column]:
-            found[column] = _minima(cells) == np.iinfo(cells.dtype).min
+            found[column] = _minima(cells)[0] == np.iinfo(cells.dtype).min
         elif cells.dtype.kind == "f":
-            found[column] = math.isnan(_minima(cells))
+            found[column] = math.isnan(_minima(cells)[0])
     return found
 
 
-def _minima(cells: Array) -> Array:
-    """Of each column, on the host."""
+def _minima(cells: Array, n_columns: int = 1) -> Array:
+    """Of each column, on the host. Each row of `cells` may hold several rows of the table."""
     if isinstance(cells, np.ndarray):
-        return np.minimum.reduce(cells)
+        return np.minimum.reduce(np.minimum.reduce(cells).reshape(-1, n_columns))
     with cells.device:
-        return cells.min(axis=0).get()
+        return cells.min(axis=0).reshape(-1, n_columns).min(axis=0).get()
 
 
 def _has_nans(grid: Array, n_threads: int) -> Array:
     n_rows, n_columns = grid.shape
     fold = _LONG_ROW // n_columns + 1  # so many rows are read as one
     if not grid.flags.c_contiguous or n_rows < 2 * fold:
-        return np.isnan(_minima(grid))
+        return np.isnan(_minima(grid, n_columns))
     folded = grid[: n_rows // fold * fold].reshape(-1, fold * n_columns)
-    minima = [_minima(grid[-fold:].reshape(1, -1))]
+    minima = [_minima(grid[-fold:], n_columns)]
+
+    def reduce_range(start: int, end: int) -> None:
+        minima.append(_minima(folded[start:end], n_columns))
+
     size = _CELLS_PER_JOB // folded.shape[1] + 64 if isinstance(grid, np.ndarray) else len(folded)
-    Team(n_threads).each_range(
-        len(folded), size, lambda start, end: minima.append(_minima(folded[start:end]))
-    )
-    return np.isnan(minima).reshape(-1, n_columns).any(axis=0)
+    Team(n_threads).each_range(len(folded), size, reduce_range)
+    return np.isnan(minima).any(axis=0)
