@@ -4,8 +4,8 @@
         DecisionTreeClassifier(device="cuda").fit(X, y)
 
 `stand_in.py` takes CuPy's place, `machine.py` is the devices behind it, and `compiler.py` builds
-each .cu file against `cuda_on_cpu.h` for `scheduler.cpp` to run and `accesses.h` to check. No
-timing means anything here.
+each .cu file against `cuda_on_cpu.h` for `scheduler.cpp` to run and `accesses.h` to check.
+`streams.py` finds missing waits. No timing means anything here.
 """
 
 import sys

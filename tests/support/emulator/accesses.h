@@ -12,24 +12,29 @@
 typedef unsigned long long Address;
 
 [[noreturn]] void fail(const char* why);
-unsigned barriers_passed();
+unsigned barriers_passed(), warp_barriers_passed();
 
 namespace accesses {
 
 constexpr Address GUARD_BYTES = 256, MOST_SHARED = 256 * 1024;
 
 struct Extent {
-  Address start, end;
+  Address start, end, was_read, was_written;
 };
 
 // Who last touched a word in one way: by reading, by writing or by an atomic.
 struct Toucher {
   long long block = -1;
-  unsigned thread, barriers;
-  bool several_threads, several_blocks;
+  unsigned thread, barriers, warp_barriers;
+  bool several_threads, several_warps, several_blocks;
 
+  bool is_since_barrier() const { return block == blockIdx.x && barriers == barriers_passed(); }
+  bool is_of_another_warp() const { return is_since_barrier() && (several_warps || thread / 32 != threadIdx.x / 32); }
+
+  // Only `__syncwarp` orders the lanes of a warp: a shuffle or a ballot promises nothing of memory.
   bool is_concurrent_here() const {
-    return block == blockIdx.x && barriers == barriers_passed() && (several_threads || thread != threadIdx.x);
+    return is_of_another_warp() || (is_since_barrier() && warp_barriers == warp_barriers_passed() &&
+                                    (several_threads || thread != threadIdx.x));
   }
 
   // Nothing orders two blocks, but each has its own shared memory.
@@ -40,7 +45,8 @@ struct Toucher {
   bool is_concurrent(bool is_shared) const { return is_concurrent_here() || is_concurrent_elsewhere(is_shared); }
 
   void become(bool is_shared) {
-    *this = {blockIdx.x, threadIdx.x, barriers_passed(), is_concurrent_here(), is_concurrent_elsewhere(is_shared)};
+    *this = {blockIdx.x, threadIdx.x, barriers_passed(), warp_barriers_passed(),
+             is_concurrent_here(), is_of_another_warp(), is_concurrent_elsewhere(is_shared)};
   }
 };
 
@@ -48,7 +54,7 @@ struct History {
   Toucher reader, writer, atomic;
 };
 
-const Extent *allocations, *allocations_end;  // in ascending order
+Extent *allocations, *allocations_end;  // in ascending order
 Extent shared;
 bool finds_races;
 Address atomic_target;  // the load and store that follow belong to an atomic
@@ -66,7 +72,7 @@ inline void check_for_races(Address word, bool is_shared, bool writes, bool is_a
 inline void check(Address address, Address size, Address alignment, bool writes) {
   bool is_atomic = address == atomic_target, is_shared = address - shared.start < MOST_SHARED;
   if (is_atomic && writes) atomic_target = 0;
-  const Extent* own = &shared;
+  Extent* own = &shared;
   if (!is_shared) {
     own = std::partition_point(allocations, allocations_end, [&](Extent e) { return e.end + GUARD_BYTES <= address; });
     if (own == allocations_end || address < own->start - GUARD_BYTES) return;  // a thread's own
@@ -74,12 +80,17 @@ inline void check(Address address, Address size, Address alignment, bool writes)
   if (address < own->start || address + size > own->end)
     fail(is_shared ? "an access lies past its shared memory" : "an access lies outside an allocation");
   if (address % alignment) fail("an access is misaligned");
+  (writes ? own->was_written : own->was_read) = true;
   for (Address word = address; finds_races && word < address + size; word += 4) check_for_races(word, is_shared, writes, is_atomic);
 }
 
 }  // namespace accesses
 
 void emulated_atomic(const void* address) { accesses::atomic_target = (Address)address; }
+
+void emulated_vector(const void* address, unsigned size) {
+  if ((Address)address % size) fail("a vector load is misaligned");
+}
 
 #define HOOKS(size, alignment)                                                                       \
   extern "C" void __tsan_read##size(Address address) { accesses::check(address, size, alignment, false); } \

@@ -9,21 +9,18 @@ from collections import Counter
 import numpy as np
 
 from tests.support.emulator import compiler
+from tests.support.emulator.streams import POISON, DeviceFault, Queue, Uses
 
-POISON = 0xA5  # as an int32 or int64 a wild index, and as a float no sum
 _GUARD = 256  # bytes on each side of an allocation, which is aligned to as many
 _MOST_POISONED = 2**26  # at each end, so that a huge allocation need not take real memory
 _MOST_WATCHED = 2**19  # bytes in use up to which races are looked for, which is slow
 _UNASKED_SHARED = 48 * 1024
 
 
-class DeviceFault(Exception):
-    """What a GPU would refuse, or get wrong without saying so."""
-
-
 class Allocation:
     def __init__(self, machine, size):
         self.device, self.size = machine.current_device, size
+        self.uses = Uses()
         self.bytes = np.zeros(size + 3 * _GUARD, np.uint8)
         self.bytes[:_MOST_POISONED] = self.bytes[-_MOST_POISONED:] = POISON
         self._first = _GUARD + -self.bytes.ctypes.data % _GUARD
@@ -37,7 +34,7 @@ class Pointer:
     """Keeps an allocation, as CuPy's MemoryPointer does."""
 
     def __init__(self, machine, allocation):
-        self.ptr = allocation.ptr
+        self.ptr, self.uses = allocation.ptr, allocation.uses
         weakref.finalize(self, machine.free, allocation).atexit = False
 
 
@@ -53,11 +50,13 @@ class Machine:
             "MultiProcessorCount": n_multiprocessors,
         }
         self.in_use, self.peak = Counter(), 0  # bytes; the first by device
-        self.counts = Counter()  # "launches", "waits", "copies", "bytes up", "bytes down"
+        self.counts = Counter()  # "launches", "waits", "copies", "bytes up" and so on
         self.launched = Counter()  # by kernel
         self.streams = set()  # that kernels ran on
         self.rewrite = lambda source: source  # lets a test break a kernel
         self.local = threading.local()
+        self.queues = {0: Queue(0)}  # by the stream's `ptr`
+        self.pinned = weakref.WeakValueDictionary()  # arrays of bytes, by address
         self._allocations, self._starts, self._is_busy = {}, [], False
         self._lock = threading.RLock()
         compiler.scheduler().seed_scheduler(seed)
@@ -65,6 +64,10 @@ class Machine:
     @property
     def current_device(self):
         return getattr(self.local, "device", 0)
+
+    @property
+    def current_queue(self):
+        return self.queues[getattr(getattr(self.local, "stream", None), "ptr", 0)]
 
     def free_bytes(self):
         return self.memory - self.in_use[self.current_device]
@@ -78,6 +81,7 @@ class Machine:
             self._allocations[allocation.ptr] = allocation
             bisect.insort(self._starts, allocation.ptr)
             self.in_use[allocation.device] += size
+            self.counts["allocations"] += 1
             self.peak = max(self.peak, self.in_use[allocation.device])
             return Pointer(self, allocation), allocation.view()
 
@@ -87,23 +91,29 @@ class Machine:
             del self._allocations[allocation.ptr]
             self.in_use[allocation.device] -= allocation.size
 
-    def holds(self, address, size=0):
-        """Whether these bytes lie in one allocation of the current device."""
+    def require(self, address, size, on_device):
+        """The allocation of the current device that holds these bytes, if they should be in one."""
         with self._lock:
             position = bisect.bisect_right(self._starts, address)
             own = self._allocations.get(self._starts[position - 1]) if position else None
-        return bool(
-            own and own.device == self.current_device and address + size <= own.ptr + own.size
-        )
-
-    def require(self, address, size, on_device):
-        if self.holds(address, size) != on_device:
+        holds = own and own.device == self.current_device and address + size <= own.ptr + own.size
+        if bool(holds) != on_device:
             raise DeviceFault(f"expected memory of {'this device' if on_device else 'the host'}")
+        return own
 
-    def wait(self):
+    def pinned_bytes(self, address, size):
+        """A view of these bytes of the host, or None if they are pageable."""
+        for start, block in list(self.pinned.items()):
+            if start <= address and address + size <= start + block.size:
+                return block[address - start :][:size]
+        return None
+
+    def wait(self, queue, until=None):
         """Only a wait for kernels costs anything."""
         self.counts["waits"] += self._is_busy
         self._is_busy = False
+        with self._lock:
+            queue.finish(until)
 
     def count_copy(self, direction, size):
         self.counts["copies"] += 1
@@ -142,13 +152,17 @@ class Machine:
         with _SCHEDULER:
             with self._lock:
                 held = list(filter(None, map(self._allocations.get, list(self._starts))))
-            extents = np.array([(each.ptr, each.ptr + each.size) for each in held], np.uint64)
+            extents = np.array([(own.ptr, own.ptr + own.size, 0, 0) for own in held], np.uint64)
             fault = compiler.scheduler().launch(
                 *(ctypes.byref(kernel), packed.ctypes, grid, block, shared),
                 *(extents.ctypes, len(held), self.in_use.total() <= _MOST_WATCHED),
             )
         if fault:
             raise DeviceFault(f"in {name}, {fault.decode()}")
+        queue = self.current_queue
+        for position in np.flatnonzero(extents.reshape(-1, 4)[:, 2:].any(axis=1)):
+            held[position].uses.add(queue, name, writes=extents[position, 3])
+        self.streams.add(queue.ptr)
         self._is_busy = True
         self.counts["launches"] += 1
         self.launched[name] += 1

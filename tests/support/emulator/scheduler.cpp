@@ -24,7 +24,7 @@ long long shared_memory[accesses::MOST_SHARED / 8];
 
 namespace {
 
-enum State { READY, AT_SHUFFLE, AT_BARRIER, RETURNED };
+enum State { READY, AT_SHUFFLE, AT_BALLOT, AT_WARP_BARRIER, AT_BARRIER, RETURNED };
 
 struct Fiber {
   jmp_buf context;
@@ -42,6 +42,7 @@ const EmulatedKernel* kernel;
 char* arguments;
 const char* fault;
 unsigned n_barriers;  // that the block has passed
+unsigned n_warp_barriers;  // that any warp has; none runs while another is between two barriers
 
 void pause(State state, int site) {
   Fiber& fiber = fibers[threadIdx.x];
@@ -83,8 +84,12 @@ void run_warp(unsigned warp) {
     unsigned bits = generator() >> 8, start = bits % 32, step = bits / 32 | 1;
     for (unsigned turn = 0; turn < 32 && !fault; ++turn) resume(32 * warp + (start + turn * step) % 32);
     if (!fault && !are_together(lanes, 32)) fault = "the lanes of a warp wait in different places, or some have returned";
-    if (fault || lanes->state != AT_SHUFFLE) return;
-    for (unsigned lane = 0; lane < 32; ++lane) lanes[lane].received = lanes[lanes[lane].source_lane].offered;
+    if (fault || lanes->state >= AT_BARRIER) return;
+    n_warp_barriers += lanes->state == AT_WARP_BARRIER;
+    long long votes = 0;
+    for (unsigned lane = 0; lane < 32; ++lane) votes |= (lanes[lane].offered & 1) << lane;
+    for (unsigned lane = 0; lane < 32; ++lane)
+      lanes[lane].received = lanes->state == AT_BALLOT ? votes : lanes[lanes[lane].source_lane].offered;
   }
 }
 
@@ -101,6 +106,7 @@ void run_block(std::vector<unsigned>& warps) {
 }  // namespace
 
 unsigned barriers_passed() { return n_barriers; }
+unsigned warp_barriers_passed() { return n_warp_barriers; }
 
 void fail(const char* why) {
   fault = why;
@@ -109,19 +115,27 @@ void fail(const char* why) {
 
 void emulated_barrier(int site) { pause(AT_BARRIER, site); }
 
-long long emulated_shuffle(unsigned mask, long long value, unsigned source_lane, int site) {
-  if (mask != 0xFFFFFFFFu) fail("a shuffle names only some lanes");
+void emulated_warp_barrier(int site) { pause(AT_WARP_BARRIER, site); }
+
+static long long exchange(State state, unsigned mask, long long value, unsigned source_lane, int site) {
+  if (mask != 0xFFFFFFFFu) fail("a shuffle or a ballot names only some lanes");
   Fiber& fiber = fibers[threadIdx.x];
   fiber.offered = value, fiber.source_lane = source_lane % 32;
-  pause(AT_SHUFFLE, site);
+  pause(state, site);
   return fiber.received;
 }
+
+long long emulated_shuffle(unsigned mask, long long value, unsigned source_lane, int site) {
+  return exchange(AT_SHUFFLE, mask, value, source_lane, site);
+}
+
+unsigned emulated_ballot(unsigned mask, bool vote, int site) { return exchange(AT_BALLOT, mask, vote, 0, site); }
 
 extern "C" void seed_scheduler(unsigned seed) { generator.seed(seed); }
 
 // Returns what went wrong, or null.
 extern "C" const char* launch(const EmulatedKernel* which, char* packed, unsigned grid, unsigned block,
-                              unsigned shared_bytes, const accesses::Extent* allocations,
+                              unsigned shared_bytes, accesses::Extent* allocations,
                               unsigned n_allocations, bool finds_races) {
   kernel = which, arguments = packed, gridDim.x = grid, blockDim.x = block, fault = nullptr;
   accesses::allocations = allocations, accesses::allocations_end = allocations + n_allocations;

@@ -1,7 +1,7 @@
 """A stand-in for the part of CuPy that jtree uses, and for nothing else.
 
-test_cuda_sources.py holds its names and signatures to the real package's. Like CuPy's, its arrays
-neither turn into NumPy arrays by themselves nor mix with them.
+tests/cuda/test_sources.py holds its names and signatures to the real package's. Like CuPy's, its
+arrays neither turn into NumPy arrays by themselves nor mix with them.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from tests.support.emulator import compiler
-from tests.support.emulator.machine import DeviceFault
+from tests.support.emulator.streams import POISON, DeviceFault, Queue
 
 HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 DLPACK_CUDA = 2
@@ -58,8 +58,12 @@ class Device:
 
 
 class Event:
+    def __init__(self, stream):
+        self._machine, self._queue = stream.machine, stream._queue
+        self._number = self._queue.n_queued
+
     def synchronize(self):
-        pass
+        self._machine.wait(self._queue, self._number)
 
 
 class Stream:
@@ -68,6 +72,7 @@ class Stream:
 
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else next(self._numbers)
+        self._queue = self.machine.queues.setdefault(self.ptr, Queue(self.ptr, non_blocking))
 
     def __enter__(self):
         self._outer, self.machine.local.stream = getattr(self.machine.local, "stream", None), self
@@ -77,10 +82,13 @@ class Stream:
         self.machine.local.stream = self._outer
 
     def synchronize(self):
-        self.machine.wait()
+        self.machine.wait(self._queue)
 
     def record(self, event=None):
-        return Event()
+        return Event(self)
+
+    def wait_event(self, event):
+        self._queue.awaited[event._queue] = event._number
 
 
 class MemoryPool:
@@ -115,7 +123,6 @@ class RawKernel:
             type(args) is tuple and type(n_blocks) is type(n_threads) is type(shared_mem) is int
         ):
             raise TypeError("a launch takes a tuple of arguments, and sizes that are ints")
-        machine.streams.add(getattr(getattr(machine.local, "stream", None), "ptr", 0))
         source = self._module.source
         machine.launch(self._name, source, n_blocks, n_threads, args, shared_mem, self._allowed)
 
@@ -137,7 +144,7 @@ def _on_device(operation):
     """A method that computes a new device array from device arrays and scalars."""
 
     def method(self, *arguments, **options):
-        return self._computed(operation(self._cells, *map(self._operand, arguments), **options))
+        return self._computed(operation(*map(self._operand, (self, *arguments)), **options))
 
     return method
 
@@ -145,6 +152,7 @@ def _on_device(operation):
 def _in_place(operation):
     def method(self, other):
         operation(self._cells, self._operand(other))
+        self._use(writes=True)
         return self
 
     return method
@@ -170,14 +178,22 @@ class ndarray:
     def _computed(cls, cells):
         array = cls._empty(cells.shape, cells.dtype, "F" if np.isfortran(cells) else "C")
         array._cells[...] = cells
+        array._use(writes=True)
         return array
+
+    def _use(self, writes=False):
+        self._pointer.uses.add(self.machine.current_queue, "CuPy", writes)
 
     def _operand(self, value):
         if self.device.id != self.machine.current_device:
             raise ValueError("The device where the array resides is different from the current.")
         if isinstance(value, np.ndarray):
             raise TypeError("Unsupported type <class 'numpy.ndarray'>")
-        return value._cells if isinstance(value, ndarray) else value
+        self._use()
+        if not isinstance(value, ndarray):
+            return value
+        value._use()
+        return value._cells
 
     def _viewed(self, cells):
         if not np.may_share_memory(cells, self._cells) and cells.size:
@@ -210,6 +226,7 @@ class ndarray:
 
     def __setitem__(self, index, value):
         self._cells[index] = self._operand(value)
+        self._use(writes=True)
 
     def get(self, out=None):
         layout = "F" if out is not None and np.isfortran(out) else "C"
@@ -218,7 +235,8 @@ class ndarray:
                 self._empty(self.shape, self.dtype)
         if out is not None and not out.flags[layout]:
             raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
-        self.machine.wait()
+        self._use()
+        self.machine.wait(self.machine.current_queue)
         self.machine.count_copy("down", self.nbytes)
         out = np.empty(self.shape, self.dtype) if out is None else out
         if (type(out), out.shape, out.dtype) != (np.ndarray, self.shape, self.dtype):
@@ -241,6 +259,9 @@ class ndarray:
         return DLPACK_CUDA, self.device.id
 
     def __dlpack__(self, *, stream=None):
+        """The consumer's stream waits for the producer's current one."""
+        own = self.machine.current_queue
+        self.machine.queues[0 if stream in (None, 1) else stream].awaited[own] = own.n_queued
         return self
 
 
@@ -251,13 +272,20 @@ def _runtime(machine):
         return machine.n_devices
 
     def memcpyAsync(dst, src, size, kind, stream):
-        machine.require(dst, size, on_device=kind == HOST_TO_DEVICE)
-        machine.require(src, size, on_device=kind == DEVICE_TO_HOST)
-        machine.count_copy("up" if kind == HOST_TO_DEVICE else "down", size)
+        goes_up, queue = kind == HOST_TO_DEVICE, machine.queues[stream]
+        target = machine.require(dst, size, on_device=goes_up)
+        source = machine.require(src, size, on_device=kind == DEVICE_TO_HOST)
+        (target if goes_up else source).uses.add(queue, "a copy", writes=goes_up)
+        machine.count_copy("up" if goes_up else "down", size)
         ctypes.memmove(int(dst), int(src), int(size))
+        pinned = machine.pinned_bytes(src if goes_up else dst, size)
+        if pinned is not None:  # pageable memory is done with when the call returns
+            (queue.send_from_pinned if goes_up else queue.receive_in_pinned)(pinned)
 
     def memsetAsync(ptr, value, size, stream):
-        machine.require(ptr, size, on_device=True)
+        target = machine.require(ptr, size, on_device=True)
+        target.uses.add(machine.queues[stream], "a memset", writes=True)
+        machine.counts["memsets"] += 1
         ctypes.memset(int(ptr), value, int(size))
 
     return SimpleNamespace(
@@ -298,7 +326,9 @@ def module_for(machine):
 
     def alloc_pinned_memory(size):
         machine.counts["pinned"] += 1
-        return np.empty(size, np.uint8).data
+        block = np.full(size, POISON, np.uint8)
+        machine.pinned[block.ctypes.data] = block
+        return block.data
 
     def asarray(a):
         machine.count_copy("up", np.asarray(a).nbytes)
