@@ -2,6 +2,7 @@
 
 from jtree import export
 from jtree.estimators import pruned
+from jtree.estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jtree.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from jtree.estimators.forest import (
@@ -26,6 +27,8 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",

@@ -39,13 +39,18 @@ def _is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(verbose: bool | str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances the bar."""
+def progress_bar(verbose: bool | str, total: float, unit: str) -> Iterator[Callable[..., None]]:
+    """Yield a function that advances the bar, and may put a note beside it."""
     if not verbose or (verbose == "auto" and not _is_watched()):
-        yield lambda amount: None
+        yield lambda amount, note="": None
         return
     from tqdm import tqdm
 
     delay = _QUIET_SECONDS if verbose == "auto" else 0
     with tqdm(total=total, unit=unit, unit_scale=total > 9999, desc="jtree", delay=delay) as bar:
-        yield lambda amount: bar.update(min(amount, total - bar.n))
+
+        def advance(amount: float, note: str = "") -> None:
+            bar.set_postfix_str(note, refresh=False)
+            bar.update(min(amount, total - bar.n))
+
+        yield advance

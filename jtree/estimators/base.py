@@ -319,7 +319,7 @@ class Regressor(MultiOutputMixin, RegressorMixin):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.criterion == "poisson"
+        tags.target_tags.positive_only = getattr(self, "criterion", None) == "poisson"
         return tags
 
     def predict(self, X: Any) -> Array:

@@ -57,8 +57,13 @@ def find_identifiers(data: TrainingSet) -> list[int]:
     return [column for column, n in _categorical(data) if are_identifiers(n, data.n_present)]
 
 
-def regularize(data: TrainingSet, weights: Array | None) -> TrainingSet:
-    """The marked columns as inputs, from the targets of the rows of positive weight."""
+def regularize(
+    data: TrainingSet, weights: Array | None, most_listed: int = MAX_LEVELS
+) -> TrainingSet:
+    """The marked columns as inputs, from the targets of the rows of positive weight.
+
+    None with more than `most_listed` levels is left to the search of subsets.
+    """
     features = data.schema.features
     marked = [(column, n) for column, n in _categorical(data) if features[column].is_regularized]
     if not marked:
@@ -69,7 +74,7 @@ def regularize(data: TrainingSet, weights: Array | None) -> TrainingSet:
     orders, cells, unused, forgotten = [], [], {}, {}
     for column, n_levels in marked:
         codes = on_host(data.rows.table.cells[column])
-        found = order_levels(codes[rows], n_levels, targets)
+        found = order_levels(codes[rows], n_levels, targets, most_listed)
         if found == []:
             unused[column] = np.zeros(len(codes), np.int8)
             if are_identifiers(n_levels, len(sample.targets)):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jtree.estimators.base import TableEstimator
+from jtree.estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jtree.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from jtree.estimators.forest import (
@@ -53,6 +54,8 @@ _ESTIMATORS: dict[str, type] = {
         RandomForestRegressor,
         ExtraTreesClassifier,
         ExtraTreesRegressor,
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
     )
 }
 # What Python and NumPy raise when JSON of the wrong shape is used as a state.

@@ -165,10 +165,13 @@ class _Levels:
         return Order(scores, np.delete(scores, -2).repeat(N_FOLDS).take(self.groups))
 
 
-def order_levels(codes: Array, n_levels: int, targets: Targets) -> list[Order] | None:
+def order_levels(
+    codes: Array, n_levels: int, targets: Targets, most_listed: int = _MOST_LISTED
+) -> list[Order] | None:
     """A column's orders, which are none if it tells nothing; None if subsets serve it better."""
     levels = _Levels(codes, n_levels, targets.weights)
-    may_be_listed = n_levels <= _MOST_LISTED and not are_identifiers(levels.n_present, len(codes))
+    may_be_listed = n_levels <= min(most_listed, _MOST_LISTED)
+    may_be_listed &= not are_identifiers(levels.n_present, len(codes))
     if may_be_listed and not are_many(levels.n_present, len(codes)):
         return None
     if not levels.n_present:

@@ -342,6 +342,9 @@ class Backend(Protocol):
 
     def trainer(self, table: Table) -> Trainer: ...
 
+    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+        """See `rule.boosting.interface`."""
+
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...
 
     def add_values(self, routers: list[Any], table: Table, total: Array, n_threads: int) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from jtree_kernels.contract import Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
 from jtree_kernels.cpu.predict.router import CpuRouter, add_values
@@ -13,6 +15,11 @@ class CpuBackend:
 
     def trainer(self, table: Table) -> Trainer:
         return CpuTrainer(table)
+
+    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+        from jtree_kernels.cpu.boosting.booster import CpuBooster
+
+        return CpuBooster(examples, rule, n_threads)
 
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
         return CpuRouter(tree, n_threads)

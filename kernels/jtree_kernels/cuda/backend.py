@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 from jtree_kernels.contract import Array, Sample, SplitRule, Table, TreeArrays
 from jtree_kernels.cuda.growth import CudaGrowth
@@ -48,6 +49,9 @@ class CudaBackend:
 
     def trainer(self, table: Table) -> CudaTrainer:
         return CudaTrainer(DeviceTable(self._gpu, table))
+
+    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+        raise ValueError("Boosting runs on the CPU only. Pass device='cpu'.")
 
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
         return CudaRouter(self._gpu, tree)

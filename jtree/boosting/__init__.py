@@ -1,0 +1,1 @@
+"""Gradient boosting: losses, the loop over rounds, and when it stops. No estimator is involved."""

@@ -1,0 +1,111 @@
+"""The loop over rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jtree.boosting.examples import Rows, earlier_scores
+from jtree.boosting.losses import Loss
+from jtree.boosting.quantiles import hold_to_trends, leaf_quantiles
+from jtree.devices import on_host
+from jtree.ensembles.ensemble import Ensemble
+from jtree.growth.training import TrainingSet
+from jtree.tree import Tree
+from jtree_kernels.contract import Array, TreeArrays
+from jtree_kernels.rule.boosting.interface import PINBALL, Booster, BoostingRule, Examples
+
+
+@dataclass(eq=False)
+class Task:
+    data: TrainingSet
+    loss: Loss
+    trained: Rows
+    held: Rows | None
+    seed: int
+    n_threads: int
+
+    @property
+    def parts(self) -> list[Rows]:
+        return [self.trained] if self.held is None else [self.trained, self.held]
+
+    @property
+    def heaviest(self) -> float:
+        return 1.0 if self.trained.weights is None else float(self.trained.weights.max())
+
+
+def _examples(task: Task, earlier: Ensemble) -> Examples:
+    parts, weights = task.parts, None
+    targets = np.concatenate([rows.targets for rows in parts], dtype=np.float64)
+    if any(rows.weights is not None for rows in parts):
+        each = [
+            np.ones(len(rows.targets)) if rows.weights is None else rows.weights for rows in parts
+        ]
+        weights = np.concatenate(each)
+    assert earlier.baseline is not None
+    scores = np.empty((len(earlier.baseline), len(targets)))
+    if len(earlier.trees):
+        each = [earlier_scores(earlier, task.data, rows, task.n_threads) for rows in parts]
+        np.concatenate(each, axis=1, out=scores)
+    else:
+        scores[:] = earlier.baseline[:, None]
+    return Examples([rows.inputs for rows in parts], targets, weights, scores)
+
+
+def _start_booster(task: Task, rule: BoostingRule, examples: Examples) -> Booster:
+    return task.data.rows.store.backend.booster(examples, rule, task.n_threads)
+
+
+class Rounds:
+    """Adds trees to an ensemble, which may have none yet."""
+
+    def __init__(self, task: Task, rule: BoostingRule, earlier: Ensemble) -> None:
+        self.task, self.trees, self._rule, self._earlier = task, list(earlier.trees), rule, earlier
+        self._booster = _start_booster(task, rule, _examples(task, earlier))
+        self._n_trained = len(task.trained.targets)
+
+    @property
+    def n_done(self) -> int:
+        return len(self.trees) // self.task.loss.n_scores
+
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.trees.copy(), self._earlier.baseline, self._earlier.link)
+
+    def scores(self) -> list[Array]:
+        """(rows, scores) on the host, for the trained rows and the held-out ones."""
+        return np.split(on_host(self._booster.scores).T, [self._n_trained])
+
+    def run(self, n_rounds: int, measures: bool) -> Iterator[list[float]]:
+        """Yield before each round, and after the last: if `measures`, each part's mean loss."""
+        task, booster, loss = self.task, self._booster, self.task.loss
+        weights, heaviest = [rows.total_weight for rows in task.parts], task.heaviest
+        n_columns, n_classes = len(task.data.schema.features), np.ones(1, np.intp)
+        refit = self._refit if loss.kind == PINBALL else None
+        if loss.function:
+            targets = np.empty_like(
+                booster.scores[0], task.trained.targets.dtype, shape=self._n_trained
+            )
+            targets[:] = np.asarray(task.trained.targets, like=targets)
+        for round in range(self.n_done, n_rounds + 1):
+            sums = None
+            if not loss.function and (measures or round < n_rounds):
+                sums = booster.differentiate(measures)
+            yield [] if sums is None else (sums[: len(weights)] * loss.factor / weights).tolist()
+            if round == n_rounds:
+                return
+            if loss.function:
+                booster.take_derivatives(
+                    *loss.call(targets, booster.scores[:, : len(targets)], heaviest)
+                )
+            for arrays in booster.grow(task.seed, round, refit):
+                self.trees.append(Tree(arrays, n_columns, n_classes, task.data.orders))
+
+    def _refit(self, tree: TreeArrays, leaves: Array) -> Array:
+        trained, rule = self.task.trained, self._rule
+        residuals = trained.targets - self.scores()[0][:, 0]
+        values = leaf_quantiles(tree, leaves, residuals, trained.weights, self.task.loss.quantile)
+        if rule.trends.any():
+            values = hold_to_trends(tree.nodes, values, rule.trends)
+        return rule.learning_rate * values[:, None]

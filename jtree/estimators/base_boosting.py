@@ -1,0 +1,256 @@
+"""What both boosted models share: reading `fit`'s arguments, and raw scores."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from jtree.devices import on_host
+from jtree.ensembles.ensemble import Ensemble
+from jtree.estimators.base import TableEstimator
+from jtree.growth.training import TrainingSet
+from jtree.growth.weights import check_sizes
+from jtree.prepared import prediction_rows
+from jtree.table import read_targets, read_weights
+from jtree.table.labels import conform_labels
+from jtree_kernels.contract import Array
+
+# `jtree.boosting` is imported by the first fit, so that nothing else waits for it.
+if TYPE_CHECKING:
+    from jtree.boosting.fitting import Validation
+    from jtree.boosting.losses import Loss
+    from jtree.boosting.rounds import Rounds
+
+_AUTO, _COUNT = StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")
+_STOPS_EARLY_ABOVE = 10_000  # rows
+
+
+class ScoredRows:
+    """The X that a scorer gets during a fit. The model answers for it from the running scores."""
+
+    def __init__(self, raw: Array) -> None:
+        self.raw = raw
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+
+class BaseBoosting(TableEstimator):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TableEstimator._parameter_constraints,
+        "learning_rate": [Interval(Real, 0, None, closed="neither"), _AUTO],
+        "max_iter": [_COUNT, _AUTO],
+        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+        "max_depth": [_COUNT, None],
+        "min_samples_leaf": [_COUNT],
+        "l2_regularization": [Interval(Real, 0, None, closed="left")],
+        "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
+        "subsample": [Interval(Real, 0, 1, closed="right")],
+        "max_bins": [Interval(Integral, 2, 255, closed="both"), None],
+        "regularize_levels": ["boolean"],
+        "monotonic_cst": ["array-like", dict, None],
+        "interaction_cst": [list, tuple, StrOptions({"pairwise", "no_interactions"}), None],
+        "warm_start": ["boolean"],
+        "early_stopping": [_AUTO, "boolean"],
+        "scoring": [str, callable, None],
+        "validation_fraction": [Interval(RealNotInt, 0, 1, closed="neither"), _COUNT, None],
+        "n_iter_no_change": [_COUNT],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+    ensemble_: Ensemble
+    train_score_: Array
+    validation_score_: Array
+    _seed: int  # a warm start holds out the same rows, and goes on with the same draws
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return self.ensemble_
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        self._check_fitted()
+        assert self.ensemble_.baseline is not None
+        return len(self.ensemble_.baseline)
+
+    @property
+    def n_iter_(self) -> int:
+        self._check_fitted()
+        return len(self.ensemble_.trees) // self.n_trees_per_iteration_
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of what all splits gain."""
+        self._check_fitted()
+        gains = np.zeros(self.n_features_in_)
+        for tree in self.ensemble_.trees:
+            gains += tree.compute_feature_importances(normalize=False) * tree.nodes[0]["weight"]
+        return gains / (gains.sum() or 1.0)
+
+    # ---- Fitting ----
+
+    @abstractmethod
+    def _loss_for(self, data: TrainingSet) -> Loss: ...
+
+    def _read_validation(
+        self, data: TrainingSet, X: Any, y: Any, weights: Any
+    ) -> Validation | None:
+        from jtree.boosting.fitting import Validation
+
+        if X is None and y is None and weights is None:
+            return None
+        if X is None or y is None:
+            given = "sample_weight_val" if X is y else "y_val" if X is None else "X_val"
+            absent = "X_val" if X is None else "y_val"
+            raise ValueError(f"{given} is provided, but {absent} was not provided.")
+        if not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False. "
+                "Set it to 'auto' or True."
+            )
+        table = prediction_rows(X, data.schema, type(self).__name__)
+        if data.classes is None:
+            targets = read_targets(on_host(y), table.n_rows)
+        elif (targets := conform_labels(on_host(y), table.n_rows, data.classes)).min() < 0:
+            raise ValueError(
+                f"y_val has a label that y lacks, first at position {targets.argmin()}."
+            )
+        if targets.shape[1] > 1:
+            raise ValueError(f"y_val should be one column, but has {targets.shape[1]}.")
+        weights = read_weights(on_host(weights), table.n_rows)
+        check_sizes(None, weights)
+        return Validation(table, targets[:, 0], weights)
+
+    def _stops_early(self, data: TrainingSet, has_validation: bool) -> bool:
+        has_scores = not (callable(self.loss) and self.scoring == "loss")
+        if self.early_stopping == "auto" and not has_validation:
+            return has_scores and data.n_present > _STOPS_EARLY_ABOVE
+        if self.early_stopping and not has_scores:
+            raise ValueError(
+                "A loss function gives only derivatives, so early stopping needs `scoring`: the "
+                "name of a scorer, or a scorer."
+            )
+        return bool(self.early_stopping)
+
+    def _earlier_ensemble(self, data: TrainingSet, loss: Loss, n_rounds: int) -> Ensemble:
+        if n_rounds < self.n_iter_:
+            raise ValueError(
+                f"max_iter={n_rounds} must be larger than or equal to n_iter_={self.n_iter_} when "
+                "warm_start==True"
+            )
+        same_classes = data.classes is None or np.array_equal(data.classes[0], self.classes_)
+        if data.schema != self.schema_ or not same_classes or loss.link != self.ensemble_.link:
+            raise ValueError(
+                "warm_start needs the columns, levels and classes of the earlier fit, and a loss "
+                "whose raw scores mean the same."
+            )
+        return self.ensemble_
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Boost, and stop early on `X_val` if it is given. If this fails, an earlier fit stays."""
+        from jtree.boosting import fitting
+        from jtree.boosting.defaults import choose_schedule
+
+        data = self._read_training_set(X, y, sample_weight)
+        _require_one_output(data, y)
+        loss, is_warm = self._loss_for(data), self.warm_start and self.__sklearn_is_fitted__()
+        given = self._read_validation(data, X_val, y_val, sample_weight_val)
+        stops_early = self._stops_early(data, given is not None)
+        seed = (
+            self._seed if is_warm else int(check_random_state(self.random_state).randint(2**31 - 1))
+        )
+        validation = (given or self.validation_fraction) if stops_early else None
+        task = fitting.set_task(self, data, loss, validation, seed)
+        schedule = choose_schedule(vars(self), data.n_present)
+        earlier = self._earlier_ensemble(task.data, loss, schedule.max_iter) if is_warm else None
+        rounds = fitting.start_rounds(self, schedule, task, earlier)
+        past = (
+            [self.train_score_.tolist(), self.validation_score_.tolist()] if is_warm else [[], []]
+        )
+        history = past[: len(task.parts)] if stops_early else []
+        score = self._scoring(rounds) if stops_early and self.scoring != "loss" else None
+        fitting.boost(self, rounds, schedule.max_iter, history, score)
+        self._adopt(
+            task.data,
+            ensemble_=rounds.ensemble(),
+            learning_rate_=float(schedule.learning_rate),
+            do_early_stopping_=stops_early,
+            train_score_=np.array(past[0], np.float64),
+            validation_score_=np.array(past[1], np.float64),
+            _seed=seed,
+        )
+        return self
+
+    def _scoring(self, rounds: Rounds) -> Any:
+        """A function that scores the model so far."""
+        from sklearn.metrics import check_scoring
+
+        from jtree.boosting.stopping import scored_samples
+
+        task, scorer, model = rounds.task, check_scoring(self, self.scoring), copy.copy(self)
+        model._adopt(task.data)
+        samples = scored_samples(task)
+
+        def score() -> list[float]:
+            model.ensemble_ = rounds.ensemble()
+            return [
+                scorer(model, ScoredRows(raw[rows]), y, **options)
+                for raw, (rows, y, options) in zip(rounds.scores(), samples, strict=False)
+            ]
+
+        return score
+
+    # ---- Predicting ----
+
+    def _raw(self, X: Any) -> Array:
+        if type(X) is ScoredRows:
+            return X.raw.copy()
+        table = self._read_table(X)
+        return self.ensemble_.raw(table, self._threads_for(table))
+
+    def _staged_raw(self, X: Any) -> Iterator[Array]:
+        table, n_scores = self._read_table(X), self.n_trees_per_iteration_
+        trees, start, raw = self.ensemble_.trees, self.ensemble_.baseline, None
+        for first in range(0, len(trees), n_scores):
+            added = Ensemble(trees[first : first + n_scores], start).raw(
+                table, self._threads_for(table)
+            )
+            raw, start = added if raw is None else raw + added, np.zeros(n_scores)
+            yield raw.copy()
+
+    def apply(self, X: Any) -> Array:
+        """(rows, trees): each row's leaf in each tree, round by round."""
+        return np.stack(self._leaves(X), axis=1)
+
+
+def _require_one_output(data: TrainingSet, y: Any) -> None:
+    if data.targets.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, got an array of shape {data.targets.shape} instead. For "
+            "several outputs use a forest, or scikit-learn's MultiOutputRegressor or "
+            "MultiOutputClassifier."
+        )
+    if len(getattr(y, "shape", ())) == 2:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected.",
+            DataConversionWarning,
+            stacklevel=3,
+        )

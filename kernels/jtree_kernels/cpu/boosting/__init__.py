@@ -1,0 +1,1 @@
+"""Boosting on one-byte codes. A whole tree grows in one call."""

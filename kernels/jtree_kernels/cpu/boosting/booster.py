@@ -1,0 +1,67 @@
+"""The CPU's booster."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jtree_kernels.contract import NO_CHILD, TreeArrays
+from jtree_kernels.cpu.boosting.codes import code_dense
+from jtree_kernels.cpu.boosting.derivatives import Derivatives
+from jtree_kernels.cpu.boosting.growth import Grower, grow, new_grower
+from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves
+from jtree_kernels.rule.boosting.bins import choose_bins, sampled_rows
+from jtree_kernels.rule.boosting.interface import BoostingRule, Examples, Part, Refit
+from jtree_kernels.rule.boosting.records import encode_groups, encode_plan, set_units
+from jtree_kernels.rule.boosting.trees import TreeWriter
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.runtime.workspace import Workspace
+
+_MOST_APART = 2**26  # bytes of scratch for trees that grow side by side, each on one thread
+
+
+class CpuBooster(Derivatives):
+    def __init__(self, examples: Examples, rule: BoostingRule, n_threads: int) -> None:
+        team, workspace, trained = Team(n_threads), Workspace(), examples.parts[0]
+        bins = choose_bins(Part(trained.table, sampled_rows(trained)), rule, team)
+        codes = code_dense(examples.parts, bins, team, workspace)
+        super().__init__(examples, rule.objective, team, workspace)
+        self._plan = plan = encode_plan(rule, self.n_trained)
+        self._writer, groups = TreeWriter(plan, bins), encode_groups(rule.groups)
+        # Threads that have a tree each never wait for one another.
+        n_scores, n_threads = len(self.scores), team.n_threads
+        n_bytes = 8 * codes.n_rows + 8 * bins.n_cells * int(plan["max_leaves"])
+        divides_evenly = -n_scores % n_threads <= n_scores // 4
+        is_apart = n_threads > 1 and divides_evenly and n_bytes * n_threads <= _MOST_APART
+        teams = [Team(1) for _ in range(n_threads)] if is_apart else [team]
+        self._growers = [
+            (each, new_grower(plan, codes, bins, groups, self.n_trained, each)) for each in teams
+        ]
+
+    def grow(self, seed: int, round: int, refit: Refit | None) -> list[TreeArrays]:
+        set_units(self._plan, self.objective)
+        trees: dict[int, TreeArrays] = {}
+
+        def grow_tree(score: int, thread: int) -> None:
+            trees[score] = self._grow_tree(*self._growers[thread], (seed, round, score), refit)
+
+        if len(self._growers) > 1:
+            self.team.each(len(self.scores), grow_tree)
+        else:
+            for score in range(len(self.scores)):
+                grow_tree(score, 0)
+        return [trees[score] for score in range(len(trees))]
+
+    def _grow_tree(
+        self, team: Team, grower: Grower, key: tuple[int, int, int], refit: Refit | None
+    ) -> TreeArrays:
+        score = key[-1]
+        totals = self.totals[score]
+        nodes = grower.nodes[: grow(team.board, grower, self.derivatives[score], totals, key)]
+        tree, origins = self._writer.write(totals, nodes, grower.cuts)
+        if refit:
+            leaves = np.full(self.n_trained, NO_CHILD, np.int32)
+            mark_leaves(grower.lists, nodes, origins.argsort(), leaves)
+            tree = tree._replace(values=refit(tree, leaves))
+            nodes["value"][origins] = tree.values[:, 0]
+        add_values(team.board, grower.lists, nodes, self.scores[score])
+        return tree

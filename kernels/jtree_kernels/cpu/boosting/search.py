@@ -1,0 +1,163 @@
+"""One feature's best cut in one node. A feature's cells here are running sums over its codes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Record
+from jtree_kernels.rule.boosting.gains import (
+    Units,
+    Whole,
+    bounded_gain,
+    free_gain,
+    has_support,
+    level_key,
+    rows_in,
+)
+from jtree_kernels.rule.boosting.records import CELL, GRADIENT, LEARNED_GAPS, MASS, SET_WORDS
+from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater
+from jtree_kernels.runtime.jit import inline, subroutine
+
+_NO_BETTER = -1
+
+
+class Scratch(NamedTuple):
+    """One thread's, with room for every code."""
+
+    gains: Array  # as their bits, whose maximum vectorises
+    keys: Array
+    codes: Array
+    order: Array
+    ordered: Array  # running sums, in that order
+
+
+class _Scan(NamedTuple):
+    """The cuts after each of `n` cells, with some other rows on their left."""
+
+    cells: Pointer
+    n: int
+    extra_gradient: int
+    extra_mass: int
+    trend: int
+
+
+@subroutine
+def _improve(units: Units, whole: Whole, scan: _Scan, gains: Pointer, best: Record) -> int:
+    """If one of the cuts gains more than `best`, note the first such and return its position."""
+    cells, top = scan.cells, 0
+    if units.is_monotonic:
+        for i in range(scan.n):
+            gradient = cells[CELL * i + GRADIENT] + scan.extra_gradient
+            mass = cells[CELL * i + MASS] + scan.extra_mass
+            gains[i] = gain = bits_of(bounded_gain(units, whole, gradient, mass, scan.trend))
+            top = greater(top, gain)
+    else:
+        for i in range(scan.n):
+            gradient = cells[CELL * i + GRADIENT] + scan.extra_gradient
+            mass = cells[CELL * i + MASS] + scan.extra_mass
+            gains[i] = gain = bits_of(free_gain(units, whole, gradient, mass))
+            top = greater(top, gain)
+    if float_of(top) <= best.gain:
+        return _NO_BETTER
+    position = 0
+    while gains[position] != top:
+        position += 1
+    best.gain = float_of(top)
+    best.left_gradient = cells[CELL * position + GRADIENT] + scan.extra_gradient
+    best.left_mass = cells[CELL * position + MASS] + scan.extra_mass
+    return position
+
+
+@inline
+def _sums_of(cells: Pointer, code: int) -> tuple[int, int]:
+    own = at(cells, CELL * code)
+    if code == 0:
+        return own[GRADIENT], own[MASS]
+    before = at(cells, CELL * (code - 1))
+    return own[GRADIENT] - before[GRADIENT], own[MASS] - before[MASS]
+
+
+@inline
+def _larger_child(units: Units, whole: Whole, cut: Record) -> int:
+    return np.int64(2 * rows_in(units, cut.left_mass) <= rows_in(units, whole.mass))
+
+
+@inline
+def search_thresholds(
+    units: Units, whole: Whole, feature: Record, cells: Pointer, scratch: Scratch, best: Record
+) -> bool:
+    """Gaps go right, then left. After the last bin, only they are on the right."""
+    n_bins, is_better = np.int64(feature.n_bins), False
+    gap_gradient, gap_mass = _sums_of(cells, n_bins)
+    for side in range(2 if gap_mass else 1):
+        # All of them, as a loop over 256 has no remainder. The last gains nothing.
+        scan = _Scan(
+            cells, n_bins + 1 - side, side * gap_gradient, side * gap_mass, feature.trend + 0
+        )
+        position = _improve(units, whole, scan, scratch.gains, best)
+        if position != _NO_BETTER:
+            is_better, best.last_left, best.missing_child = True, position, 1 - side
+    if is_better and not gap_mass:
+        if feature.gap_code == LEARNED_GAPS:
+            best.missing_child = _larger_child(units, whole, best)
+        else:
+            best.missing_child = feature.gap_code > best.last_left
+    return is_better
+
+
+@inline
+def _order_levels(units: Units, whole: Whole, cells: Pointer, n_codes: int, out: Scratch) -> int:
+    """Fill `order` and `ordered` with the codes that have support; return how many."""
+    keys, n = out.keys, 0
+    for code in range(n_codes):
+        gradient, mass = _sums_of(cells, code)
+        if has_support(units, mass):
+            keys[n], out.codes[n] = level_key(units, whole, gradient, mass), code
+            n += 1
+    for i in range(n):  # counting has no branches to mispredict
+        rank = 0
+        for other in range(n):
+            rank += (keys[other] < keys[i]) | ((keys[other] == keys[i]) & (other < i))
+        out.order[rank] = out.codes[i]
+    all_gradient, all_mass = 0, 0
+    for i in range(n):
+        gradient, mass = _sums_of(cells, out.order[i])
+        all_gradient, all_mass = all_gradient + gradient, all_mass + mass
+        out.ordered[CELL * i + GRADIENT], out.ordered[CELL * i + MASS] = all_gradient, all_mass
+    return n
+
+
+@subroutine
+def search_subsets(
+    units: Units, whole: Whole, feature: Record, cells: Pointer, scratch: Scratch, best: Record
+) -> bool:
+    """Gaps count as a level. Levels without support go right together, then left."""
+    n_bins, position, rest_side = np.int64(feature.n_bins), _NO_BETTER, 1
+    n = _order_levels(units, whole, cells, n_bins + 1, scratch)
+    if n == 0:
+        return False
+    last = at(scratch.ordered, CELL * (n - 1))
+    rest_gradient, rest_mass = whole.gradient - last[GRADIENT], whole.mass - last[MASS]
+    for side in range(2 if rest_mass else 1):
+        scan = _Scan(scratch.ordered, n, side * rest_gradient, side * rest_mass, 0)
+        found = _improve(units, whole, scan, scratch.gains, best)
+        if found != _NO_BETTER:
+            position, rest_side = found, 1 - side
+    if position == _NO_BETTER:
+        return False
+    sides = scratch.codes
+    for code in range(n_bins + 1):
+        sides[code] = rest_side
+    for i in range(n):
+        sides[scratch.order[i]] = i > position
+    for word in range(SET_WORDS):
+        best.listed[word] = best.on_right[word] = 0
+    for code in range(n_bins):
+        if _sums_of(cells, code)[MASS]:
+            best.listed[code >> 6] |= 1 << (code & 63)
+            best.on_right[code >> 6] |= sides[code] << (code & 63)
+    has_gaps = _sums_of(cells, n_bins)[MASS] != 0
+    best.missing_child = sides[n_bins] if has_gaps else _larger_child(units, whole, best)
+    return True
