@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree.ensembles.bootstrap import Bootstrap
-from jtree.ensembles.spreading import spread
+from jtree.ensembles.spreading import on_threads, spread, uses_threads
 from jtree.growth.fitting import fit_tree
+from jtree.growth.groves import fit_trees, grows_groves
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import total_weight
 from jtree.resources import count_threads
 from jtree.tree import Tree
-from jtree_kernels.contract import Array, Sample, SplitRule
+from jtree_kernels.contract import Array, Grove, Sample, SplitRule
 from jtree_kernels.runtime.memory import require_memory
 
+_TREES_PER_THREAD = 2  # of a grove, that are finished at a time
 _PACKED_NODE_BYTES = 16  # what prediction adds to each node
 
 
@@ -82,8 +85,11 @@ class Planting:
         data, weights = self.drawing.data, self.drawing.weights_for(seeds.rows)
         sample = data.sample(weights)
         rule = self.rule_for(sample, seeds.splits)
-        tree = fit_tree(data, sample, rule, n_threads, self.max_leaves)
-        return self.prune(tree, data, weights) if self.prune else tree
+        return self.finish(fit_tree(data, sample, rule, n_threads, self.max_leaves), weights)
+
+    def finish(self, tree: Tree, weights: Array | None) -> Tree:
+        """A grown tree as the forest keeps it. Only pruning needs its rows' weights."""
+        return self.prune(tree, self.drawing.data, weights) if self.prune else tree
 
     def grow_all(
         self, seeds: Sequence[Seeds], n_jobs: int | None, advance: Callable[[float], None]
@@ -91,11 +97,41 @@ class Planting:
         """`advance` is told how many more trees are done."""
         if not seeds:
             return []
+        if self._suits_groves():
+            return self._grow_in_groves(seeds, count_threads(n_jobs), advance)
         # The first tree has all threads, also to bin the table, and shows how large trees get.
         first = self.grow(seeds[0], count_threads(n_jobs))
         _require_room(first, len(seeds))
         advance(1)
         return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
+
+    def _suits_groves(self) -> bool:
+        """Whether the back end can draw the trees' rows itself, and one rule serves them all."""
+        drawing = self.drawing
+        has_chances = drawing.bootstrap is not None and drawing.bootstrap.weights is not None
+        is_alike = not (has_chances or drawing.balances_draws or self.max_leaves)
+        return is_alike and grows_groves(drawing.data) and uses_threads()
+
+    def _grow_in_groves(
+        self, seeds: Sequence[Seeds], n_threads: int, advance: Callable[[float], None]
+    ) -> list[Tree]:
+        data, bootstrap = self.drawing.data, self.drawing.bootstrap
+        sample, n_draws = data.sample(self.drawing.weights), bootstrap.n_draws if bootstrap else 0
+        rule = self.rule_for(sample.as_drawn(n_draws), 0)
+        forest = Grove([own.splits for own in seeds], [own.rows for own in seeds], n_draws)
+        grown = zip(seeds, fit_trees(data, sample, rule, forest, n_threads), strict=True)
+        trees: list[Tree] = []
+        while some := list(islice(grown, _TREES_PER_THREAD * n_threads)):
+            trees += on_threads(Planting._finish_or_grow, self, some, n_threads, advance)
+            if len(trees) == len(some):
+                _require_room(trees[0], len(seeds))
+        return trees
+
+    def _finish_or_grow(self, grown: tuple[Seeds, Tree | None], n_threads: int) -> Tree:
+        seeds, tree = grown
+        if tree is None:
+            return self.grow(seeds, n_threads)
+        return self.finish(tree, self.drawing.weights_for(seeds.rows) if self.prune else None)
 
 
 def _require_room(first: Tree, n_trees: int) -> None:

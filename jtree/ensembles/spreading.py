@@ -15,6 +15,10 @@ from jtree_kernels.runtime.team import STOP, Team
 Work = Callable[[Any, Any, int], Any]
 
 
+def uses_threads() -> bool:
+    return getattr(joblib.parallel.get_active_backend(prefer="threads")[0], "uses_threads", False)
+
+
 def spread(
     work: Work,
     shared: Any,
@@ -23,8 +27,7 @@ def spread(
     advance: Callable[[float], None],
 ) -> list[Any]:
     """`work(shared, item, n_threads)` for each item, in order. Each worker gets `shared` once."""
-    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
-    if getattr(backend, "uses_threads", False) or not items:
+    if uses_threads() or not items:
         return on_threads(work, shared, items, count_threads(n_jobs), advance)
     results = []
     for result in _on_processes(work, shared, items, n_jobs):

@@ -14,6 +14,7 @@ from jtree_kernels.contract import (
     Array,
     Batch,
     Growth,
+    HeldSubtrees,
     Sample,
     SplitRule,
     Subtrees,
@@ -34,9 +35,22 @@ def grow(
     """Grow a tree, telling `advance` how many rows have reached their leaves."""
     budget, room = LeafBudget(max_leaves, rule), TreeRoom(sample, rule)
     growth = trainer.start(sample, budget.limit_depth(rule), n_threads)
+    parts = grow_parts(growth, budget, room, advance)
+    del growth  # its memory goes to the tree
+    return budget.select(assemble(*parts, rule.multiway, n_threads))
+
+
+def grow_parts(
+    growth: Growth,
+    budget: LeafBudget,
+    room: TreeRoom,
+    advance: Callable[[float], None],
+    n_roots: int = 1,
+) -> tuple[list[tuple[Array, TreeArrays]], list[Subtrees | HeldSubtrees], int]:
+    """The nodes that were split, with their provisional ids; the subtrees; and the count of ids."""
     split_nodes: list[tuple[Array, TreeArrays]] = []
-    subtrees: list[Subtrees] = []
-    n_numbered, waiting = 1, _Waiting(growth)
+    subtrees: list[Subtrees | HeldSubtrees] = []
+    n_numbered, waiting = n_roots, _Waiting(growth)
     for batch, is_small in waiting:
         if is_small:
             subtrees += map(room.admit, growth.finish(batch, budget.min_gain))
@@ -57,8 +71,7 @@ def grow(
         advance(nodes["n_rows"] @ is_leaf)
         waiting.add(_numbered(splits.children, first_child))
     subtrees += map(room.admit, growth.finish_rest())
-    del growth, waiting, batch  # their memory goes to the tree
-    return budget.select(assemble(split_nodes, subtrees, n_numbered, rule.multiway, n_threads))
+    return split_nodes, subtrees, n_numbered
 
 
 def _n_entries(batch: Batch) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtree_kernels.contract import NODE, Sample, SplitRule, Subtrees
+from jtree_kernels.contract import NODE, HeldSubtrees, Sample, SplitRule, Subtrees
 from jtree_kernels.runtime import memory
 
 _FIRST_LOOK = 2**24  # bytes of nodes; asking the system would slow smaller fits
@@ -20,10 +20,11 @@ class TreeRoom:
         self._rows_in_subtrees, self._next_look = 0.0, _FIRST_LOOK
         self._most_bytes: float | None = None
 
-    def admit(self, part: Subtrees) -> Subtrees:
-        self._n_in_subtrees += len(part.tree.nodes)
-        self._rows_in_subtrees += part.tree.nodes["n_rows"][part.spans["start"]].sum()
-        self.add(len(part.tree.nodes))
+    def admit(self, part: Subtrees | HeldSubtrees) -> Subtrees | HeldSubtrees:
+        n_nodes = int(part.spans["n_nodes"].sum())
+        self._n_in_subtrees += n_nodes
+        self._rows_in_subtrees += part.n_rows
+        self.add(n_nodes)
         return part
 
     def add(self, n_nodes: int) -> None:

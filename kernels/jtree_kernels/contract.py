@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -102,6 +102,10 @@ class Sample:
     n_classes: int  # of the output that has the most; 0 for regression
     weights: Array | None  # positive float64; None when they are all equal...
     common_weight: float = 1.0  # ...to this, which scales what is reported and no split
+
+    def as_drawn(self, n_draws: int) -> Sample:
+        """Stands for any bootstrap of so many draws. Of its weights, only the sum is true."""
+        return replace(self, weights=np.full(1, float(n_draws))) if n_draws else self
 
 
 # ---- The tree ----
@@ -282,6 +286,33 @@ class Subtrees(NamedTuple):
     tree: TreeArrays  # `first_child` counts from each subtree's own root
     spans: Array  # SUBTREE
 
+    @property
+    def n_rows(self) -> float:
+        return self.tree.nodes["n_rows"][self.spans["start"]].sum()
+
+    def pieces(self) -> Iterable[Subtrees]:
+        return [self]
+
+
+class HeldSubtrees(NamedTuple):
+    """Several subtrees that list no levels or surrogates, and are still on their device."""
+
+    spans: Array
+    n_rows: float
+    fetch: Callable[[Array], Iterator[Subtrees]]  # those of some spans, in ascending order
+
+    def pieces(self) -> Iterable[Subtrees]:
+        """Each lasts only until the next is asked for."""
+        return self.fetch(self.spans)
+
+
+class Grove(NamedTuple):
+    """Trees that grow together, from one sample and by one rule."""
+
+    seeds: Sequence[int]  # per tree, in place of the rule's
+    bootstrap_seeds: Sequence[int] = ()  # per tree, as for `count_draws`
+    n_draws: int = 0  # from the sample, which has no weights; with 0, each tree takes it as it is
+
 
 class Growth(Protocol):
     """One tree in the making on one device."""
@@ -294,10 +325,10 @@ class Growth(Protocol):
     def n_at_once(self, batch: Batch, small: bool) -> int:
         """How many of the leading nodes one call should take, to bound its memory and time."""
 
-    def finish(self, batch: Batch, min_gain: float) -> Iterable[Subtrees]:
+    def finish(self, batch: Batch, min_gain: float) -> Iterable[Subtrees | HeldSubtrees]:
         """The work may be done only as the result is gone through."""
 
-    def finish_rest(self) -> Iterable[Subtrees]:
+    def finish_rest(self) -> Iterable[Subtrees | HeldSubtrees]:
         """The subtrees that `finish` held back, to grow those of many batches together."""
 
     def split(self, batch: Batch, min_gain: float) -> Splits: ...
@@ -322,6 +353,26 @@ class Trainer(Protocol):
         `node_ids` has an int32 per row of the sample. The sums are class weights, or weight, Σwy
         and Σwy². The last bin holds the missing values.
         """
+
+
+class GroveGrowth(Growth, Protocol):
+    """Its `root` has a node for each tree, with the tree's position as its `id`."""
+
+    is_even: (
+        Array  # per tree: it drew all its rows equally often, so alone it would have no weights
+    )
+
+
+@runtime_checkable
+class GroveTrainer(Protocol):
+    """A Trainer that gains by growing many trees in the same batches."""
+
+    def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
+        """How many trees there is room for."""
+
+    def start_grove(
+        self, sample: Sample, rule: SplitRule, grove: Grove, n_threads: int
+    ) -> GroveGrowth: ...
 
 
 class Router(Protocol):

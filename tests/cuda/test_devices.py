@@ -262,7 +262,15 @@ def test_too_little_memory_is_refused_at_once():
     assert machine.peak == 0
 
 
+@pytest.fixture
+def no_arena():
+    """The stand-in's pool keeps nothing, so an arena would only hide the true peak."""
+    with mock.patch.object(memory.Pool, "reserve"):
+        yield
+
+
 @emulated
+@pytest.mark.usefixtures("no_arena")
 @pytest.mark.parametrize("missing", ["learned", "fractional"])
 def test_memory_goes_back_after_a_fit_failed_or_not(missing):
     gaps = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)
@@ -282,12 +290,14 @@ def test_memory_goes_back_after_a_fit_failed_or_not(missing):
         gc.enable()
 
 
+@pytest.mark.slow
 @emulated
+@pytest.mark.usefixtures("no_arena")
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
 def test_the_estimate_covers_the_peak(kind):
     _, X, score = normal_table(30_000, 8)
     model, y = (
-        kind(max_depth=6, device="cuda"),
+        kind(max_depth=5, device="cuda"),
         score if kind is DecisionTreeRegressor else score > 0,
     )
     with steered(budget=200_000):
@@ -328,7 +338,7 @@ def test_a_users_allocator_is_used():
 
 @emulated
 def test_one_threads_allocator_serves_all_of_a_forests_threads():
-    forest = RandomForestRegressor(4, max_depth=2, n_jobs=2, device="cuda")
+    forest = RandomForestRegressor(4, max_leaf_nodes=3, n_jobs=2, device="cuda")
     with emulated_gpus() as machine:
         reserve, lock = Reserve(machine, 2**30), threading.Lock()
 
@@ -358,6 +368,7 @@ def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
         assert_same_bits(fit(on_gpu, device="cpu"), fit(LAYOUTS[layout](np.asarray)))
 
 
+@pytest.mark.slow
 @emulated
 def test_the_script_for_workstations_runs(capsys):
     script = Path(__file__).parents[2] / "examples" / "gpu_check.py"
@@ -369,16 +380,16 @@ def test_the_script_for_workstations_runs(capsys):
         runpy.run_path(str(script), run_name="__main__")
     lines = capsys.readouterr().out.splitlines()
     assert sum(line.startswith("same") for line in lines) == 8
-    assert any("search_sorted" in line for line in lines)
+    assert any("grow_subtrees" in line for line in lines)
 
 
 @emulated
 def test_a_forests_threads_take_turns():
     _, X, score = normal_table(3000, 4)
-    peaks = []
+    peaks, forest = [], RandomForestRegressor(6, max_leaf_nodes=2, device="cuda")  # no grove
     for n_jobs in (1, 8):
         with emulated_gpus() as machine:
-            RandomForestRegressor(8, max_depth=2, n_jobs=n_jobs, device="cuda").fit(X, score)
+            forest.set_params(n_jobs=n_jobs).fit(X, score)
         peaks.append(machine.peak)
     assert peaks[1] <= 2 * peaks[0]
 

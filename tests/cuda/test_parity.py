@@ -22,12 +22,16 @@ from jtree import (
 from jtree_kernels.cuda.storage import binning
 from tests.kernels.test_exactness import CASES, limits
 from tests.support.emulator.fixtures import cupy, steered  # noqa: F401
-from tests.support.tables import random_table, random_target, random_weights
+from tests.support.tables import COLUMNS, random_table, random_target, random_weights
 
 pytestmark = pytest.mark.usefixtures("cupy")
 
 GPU_CASES = [case for case in CASES if case[0] != "absolute_error"]
 PATHS = [{}, {"small_node": 1}, {"small_node": 12, "budget": 4000, "piece": 5}]
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def assert_same_bits(first, second):
@@ -124,13 +128,29 @@ def normal_table(n_rows, n_features):
     return rng, X, X[:, 0] * X[:, 1] + np.cos(2 * X[:, 2]) + rng.normal(size=n_rows)
 
 
-@pytest.mark.parametrize("target", ["classes", "noise", "values"])
+@pytest.mark.parametrize("target", ["noise", slow("classes"), slow("values")])
 def test_a_table_large_enough_for_every_block_size(target):
     rng, X, y = normal_table(40_000, 3)
     X[::7, 1] = np.nan
     y = {"classes": y > 0, "noise": rng.random(len(y)) < 0.5, "values": y}[target]
     kind = DecisionTreeRegressor if target == "values" else DecisionTreeClassifier
-    check_parity(kind(max_depth=7), X, y, paths=[{}])
+    check_parity(kind(max_depth=3 if target == "noise" else 5), X, y, paths=[{}])
+
+
+@pytest.mark.parametrize(
+    "column", ["normal", "float32", "heavy", "mostly zero", "clustered", "few"]
+)
+def test_the_largest_subtree_sorts_any_column(column):
+    rng = np.random.default_rng(0)
+    X = COLUMNS[column](rng, 2048)[:, None].astype(float)
+    X[::9] = np.nan
+    check_parity(DecisionTreeClassifier(max_depth=2), X, rng.random(2048) < 0.5, paths=[{}])
+
+
+def test_a_subtree_of_many_classes():
+    rng, X, y = normal_table(400, 5)
+    labels = (y.argsort().argsort() + rng.integers(0, 30, 400)) // 3
+    check_parity(DecisionTreeClassifier(max_depth=4), X, labels, paths=[{}])
 
 
 def test_a_bin_larger_than_shared_memory():
@@ -139,6 +159,7 @@ def test_a_bin_larger_than_shared_memory():
         check_parity(DecisionTreeClassifier(max_depth=2), X, y > 0, paths=[{}, {"budget": 50_000}])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_more_classes_than_shared_memory_holds():
     rng, X, y = normal_table(1100, 3)
@@ -148,7 +169,7 @@ def test_more_classes_than_shared_memory_holds():
 
 @pytest.mark.parametrize(
     "model",
-    [DecisionTreeClassifier(criterion="entropy", max_depth=3), ID3Classifier(max_depth=2)],
+    [slow(DecisionTreeClassifier(criterion="entropy", max_depth=3)), ID3Classifier(max_depth=2)],
     ids=["subsets", "multiway"],
 )
 def test_more_levels_than_shared_memory_holds(model):

@@ -13,14 +13,15 @@ import numpy as np
 import pytest
 
 from jtree import DecisionTreeClassifier
+from jtree_kernels.contract import NODE, SUBTREE
 from jtree_kernels.cuda import records
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.gpu import find_gpu, load_cupy
 from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.runtime.shapes import Shape, thread_each
+from jtree_kernels.cuda.runtime.shapes import Shape
 from jtree_kernels.rule.criteria import CRITERIA
-from tests.cuda.test_parity import check_parity
+from tests.cuda.test_parity import check_parity, slow
 from tests.support.emulator import DeviceFault, emulated_gpus, stand_in
 from tests.support.emulator.fixtures import emulated, steered
 
@@ -29,6 +30,7 @@ VARIANTS = [
     (file, criterion)
     for file in FILES
     for criterion in (sources.criteria() if sources.needs_criterion(file) else [None])
+    if (file, criterion) != ("subtrees/depth_first.cu", "Agreement")  # surrogates go by generations
 ]
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds these to any
 
@@ -56,7 +58,10 @@ def ptx_by_kernel(file, criterion):
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-@pytest.mark.parametrize(("file", "criterion"), VARIANTS)
+@pytest.mark.parametrize(
+    ("file", "criterion"),
+    [each if each[1] in (None, "Gini") else slow(*each) for each in VARIANTS],
+)
 def test_nvrtc_compiles_every_variant_without_fusing(file, criterion):
     kernels = ptx_by_kernel(file, criterion)
     assert set(kernels) == {name for name, (own, _) in sources.kernels().items() if own == file}
@@ -65,6 +70,7 @@ def test_nvrtc_compiles_every_variant_without_fusing(file, criterion):
         assert not re.search(r"\b(fma|mad)\.\S*f64|\b(mul|add|sub)\.f64", code), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_120"])
 def test_the_oldest_and_newest_cards_get_machine_code(architecture):
     if architecture == "sm_120" and nvrtc().getVersion() < (12, 8):
@@ -161,15 +167,18 @@ def test_cupy_accepts_a_struct_as_the_launcher_packs_it():
 
 
 @emulated
-@pytest.mark.parametrize("reason", ["every entry is in", "the counts are complete"])
+@pytest.mark.parametrize("reason", ["every entry is in", slow("every entry has its new id")])
 def test_a_removed_barrier_is_noticed(reason):
     X = np.random.default_rng(0).normal(size=(1500, 2))
-    y, model = X[:, 0] + X[:, 1] > 0, DecisionTreeClassifier(max_depth=1)
+    y, model = X[:, 0] + X[:, 1] > 0, DecisionTreeClassifier(max_depth=3)
     with emulated_gpus():
-        check_parity(model, X, y, paths=[{"small_node": 100}])
-    with emulated_gpus() as machine, pytest.raises(DeviceFault, match="race"):
+        check_parity(model, X, y, paths=[{"small_node": 1000}])
+    with (
+        emulated_gpus() as machine,
+        pytest.raises(DeviceFault, match=r"race|before it was written"),
+    ):
         machine.rewrite = lambda source: source.replace(f"__syncthreads();  // {reason}", "")
-        check_parity(model, X, y, paths=[{"small_node": 100}])
+        check_parity(model, X, y, paths=[{"small_node": 1000}])
 
 
 @emulated
@@ -236,6 +245,7 @@ def test_the_emulator_refuses_what_a_gpu_would_get_wrong():
 def test_a_write_past_an_allocation_is_noticed():
     with pytest.raises(DeviceFault, match="outside an allocation"), emulated_gpus():
         memory = Memory(find_gpu(0))
-        entries = Group("Entries", rows=memory.empty(9, np.int32))
-        flags = {"has_rows": False, "has_weights": False}
-        memory.gpu.launch("open_entries", thread_each(10), entries=entries, n=10, **flags)
+        spans, starts = memory.upload(np.array([(0, 0, 2)], SUBTREE)), memory.zeros(1, np.int64)
+        grown, out = (Group("Tree", nodes=memory.zeros(n, NODE)) for n in (2, 1))
+        moves = {"spans": spans, "starts": starts, "n_values": 0}
+        memory.gpu.launch("pack_subtrees", Shape(1, 32), grown=grown, **moves, out=out)

@@ -67,10 +67,11 @@ struct Search {
 };
 
 struct Codes {
-  u16* of_cells;   // (features, rows); null for random cuts, which read the cells
+  u16* of_cells;   // (rows, row_size); null for random cuts, which read the cells
   i64* edges;      // (features, 2^bits): the greatest key of each bin
   u8* is_mixed;    // (features, 2 x 2^bits): at 2^b + j, whether bin j of 2^b has several values
   i64 n_rows;
+  i64 row_size;    // the features, in whole QUADs
   i64 bits;
 };
 
@@ -91,6 +92,7 @@ struct Segments {
   int* in_pair;   // whether the pair has any
   i64* rankings;  // per pair: the best so far of its cuts, by grade, then from the left
   Cut* cuts;      // per segment
+  i64* befores;   // per segment, if they have been narrowed: the sums left of what remains
   i64* keys;
   int* ids;
   i64 round_start;  // the range of `Segment.start` that `keys` and `ids` hold
@@ -114,7 +116,7 @@ struct Division {
   i64* tallies;         // per node: COUNT and WEIGHT of each child, then of the unplaced
   i64* known_tallies;   // the same before surrogates had their say
   int* cursors;
-  double* middles;      // per node: between its children's predictions
+  Cut* cuts;            // per node: the one that became its split
   i64 max_children;
 };
 
@@ -126,4 +128,54 @@ struct Numbering {
   i64 first_child;
   i64 levels_before;  // listed by earlier batches
   i64 surrogates_before;
+};
+
+// The small nodes whose subtrees blocks are to grow, and where those go.
+struct Roots {
+  const Open* open;
+  const double* centres;
+  const int* order;  // in which they are taken
+  int* n_taken;
+  Subtree* spans;    // each has room from its `start` on, and gets its `n_nodes`
+  i64 n_roots;
+};
+
+// What each block that grows subtrees has of global memory. The first three are for `capacity` entries.
+struct Store {
+  u32* lists;       // two halves of a list for each feature
+  Open* waiting;    // the right children that it has yet to reach
+  double* centres;  // of those
+  i64* sums;        // see Shelves; null if they fit shared memory
+  i64 capacity;
+};
+
+// Where such a block keeps its arrays: words of shared memory, from `shared_words()`.
+struct Shelves {
+  // While it sorts a root:
+  i64 keys;
+  i64 ids;
+  i64 bucket_ends;
+  i64 mixed_buckets;
+  // Afterwards:
+  i64 bench;
+  i64 extent;
+  i64 totals;
+  i64 features;       // per slot
+  i64 tops;           // per slot: its highest score
+  i64 marks;          // per warp: a bit for each cut that has passed the screen
+  i64 carries;        // per warp and class
+  i64 classes;        // those that the node has
+  i64 rough_totals;   // indexed as sums are
+  i64 rough_weights;  // per entry
+  i64 rough_targets;
+  i64 new_ids;
+  i64 sums;           // per thread: those left of a cut, and the missing values'
+};
+
+// The rows that trees are grown on, as `Sample` in contract.py.
+struct Sample {
+  const int* rows;
+  const void* targets;
+  const double* weights;
+  i64 n_rows;
 };

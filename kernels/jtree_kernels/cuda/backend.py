@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from jtree_kernels.contract import Array, Sample, SplitRule, Table, TreeArrays
+from jtree_kernels.contract import Array, Grove, Sample, SplitRule, Table, TreeArrays
 from jtree_kernels.cuda.growth import CudaGrowth
-from jtree_kernels.cuda.posing import prepare
+from jtree_kernels.cuda.posing import count_trees_at_once, prepare
 from jtree_kernels.cuda.predict.router import CudaRouter
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import find_gpu
@@ -15,8 +15,8 @@ from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.user_histogram import histogram
 from jtree_kernels.rule.criteria import criterion_for
 
-# However many threads a forest has. One tree's host work overlaps the other's kernels, and more
-# would only take memory.
+# Where a forest's threads each grow a tree. One tree's host work overlaps the other's kernels, and
+# more would only take memory.
 _TREES_AT_ONCE = 2
 
 
@@ -33,12 +33,25 @@ class CudaTrainer:
         return histogram(self.table, sample, node_ids, n_nodes, n_threads)
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CudaGrowth:
-        if type(criterion_for(sample, rule, False)).__name__ not in sources.criteria():
-            raise ValueError(
-                f"criterion={rule.criterion!r} runs on the CPU only, since no sums give a median. "
-                "Pass device='cpu'."
-            )
-        return CudaGrowth(self.table, self.turns, sample, rule, n_threads)
+        return self.start_grove(sample, rule, Grove([rule.seed]), n_threads)
+
+    def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
+        _check_criterion(sample, rule)
+        return count_trees_at_once(self.table, sample.as_drawn(n_draws), rule, n_threads)
+
+    def start_grove(
+        self, sample: Sample, rule: SplitRule, grove: Grove, n_threads: int
+    ) -> CudaGrowth:
+        _check_criterion(sample, rule)
+        return CudaGrowth(self.table, self.turns, sample, rule, grove, n_threads)
+
+
+def _check_criterion(sample: Sample, rule: SplitRule) -> None:
+    if type(criterion_for(sample, rule, False)).__name__ not in sources.criteria():
+        raise ValueError(
+            f"criterion={rule.criterion!r} runs on the CPU only, since no sums give a median. "
+            "Pass device='cpu'."
+        )
 
 
 class CudaBackend:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import OPEN, Array, Batch, Record
+from jtree_kernels.contract import LEVEL, OPEN, SURROGATE, Array, Batch, Record
 from jtree_kernels.cuda.problem import DeviceProblem
+from jtree_kernels.cuda.records import PIECE
 from jtree_kernels.cuda.runtime import limits, sources
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.shapes import (
@@ -35,6 +36,7 @@ class Opened(NamedTuple):
     centres: Buffer
     largest: int = 0  # of their numbers of entries
     on_host: Array | None = None  # the OPEN records, if they are to have histograms
+    pieces: Buffer | None = None  # of those
 
     def part(self, start: int, end: int) -> Opened:
         n_outputs = self.centres.size // self.open.size
@@ -42,10 +44,32 @@ class Opened(NamedTuple):
         return Opened(self.open.part(start, end), centres, self.largest)
 
 
-def upload_nodes(problem: DeviceProblem, batch: Batch) -> Opened:
-    upload, largest = problem.memory.upload, int(batch.open["n_entries"].max())
-    on_host = batch.open if largest > limits.SMALL_NODE else None
-    return Opened(upload(batch.open), upload(batch.centres), largest, on_host)
+def cut_into_pieces(ranges: Array, size: int) -> Array:
+    """A PIECE for every `size` entries of each range, whose position is its `node`."""
+    starts, ends = ranges["start"], ranges["end"]
+    counts = -((starts - ends) // size)
+    node = np.arange(len(counts)).repeat(counts)
+    pieces = np.empty(len(node), PIECE)
+    first = (starts - (counts.cumsum() - counts) * size)[node] + np.arange(
+        0, len(node) * size, size
+    )
+    pieces["node"], pieces["start"], pieces["end"] = (
+        node,
+        first,
+        np.minimum(first + size, ends[node]),
+    )
+    return pieces
+
+
+def upload_nodes(problem: DeviceProblem, batch: Batch, *, binned: bool = False) -> Opened:
+    """They are to have histograms if any is large, or if `binned`."""
+    upload, largest = problem.memory.upload_all, int(batch.open["n_entries"].max())
+    if largest <= limits.SMALL_NODE and not binned:
+        nodes, centres = upload(batch.open, batch.centres)
+        return Opened(nodes, centres, largest)
+    pieces = cut_into_pieces(batch.open, limits.PIECE_SIZE)
+    nodes, centres, own_pieces = upload(batch.open, batch.centres, pieces)
+    return Opened(nodes, centres, largest, batch.open, own_pieces)
 
 
 def blank_children(problem: DeviceProblem, n_parents: int) -> Opened:
@@ -85,7 +109,10 @@ class DeviceBatch:
         block = threads_for(self.largest, per_thread=8, most=most)
         return Shape(self.nodes["n_pieces"] * n_blocks, block, counter_words(n_counters))
 
-    def lists(self, counts: Record) -> tuple[Buffer, Buffer]:
+    def download_lists(self, counts: Record) -> list[Array]:
         """The levels and surrogates that the nodes' splits have written."""
+        if counts["n_listed"] == counts["n_surrogates"] == 0:
+            return [np.empty(0, LEVEL), np.empty(0, SURROGATE)]
         levels = self.tree["levels"].part(0, counts["n_listed"])
-        return levels, self.tree["surrogates"].part(0, counts["n_surrogates"])
+        surrogates = self.tree["surrogates"].part(0, counts["n_surrogates"])
+        return self.problem.memory.download(levels, surrogates)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import OPEN, Record
+from jtree_kernels.contract import OPEN
 from jtree_kernels.cuda.batch import DeviceBatch, Opened
 from jtree_kernels.cuda.records import TO_NODES, TO_SURROGATES
 from jtree_kernels.cuda.rows.histogram import Histograms
@@ -18,7 +18,6 @@ from jtree_kernels.rule.constants import SURROGATES
 
 
 class Outcome(NamedTuple):
-    counts: Record  # COUNTS
     shares: Buffer | None  # a SHARE per child
     histograms: Histograms | None
 
@@ -32,8 +31,7 @@ def divide(batch: DeviceBatch, children: Opened, gains: Buffer | None = None) ->
         _choose_surrogates(batch, division)
     if problem.rule["missing"] == SURROGATES:
         place_entries(batch, division, rest=True)
-    shares = move_entries(batch, division, children)
-    return Outcome(problem.memory.download(batch.counts)[0][0], shares, histograms)
+    return Outcome(move_entries(batch, division, children), histograms)
 
 
 def _choose_splits(batch: DeviceBatch, division: Group, gains: Buffer | None) -> Histograms | None:

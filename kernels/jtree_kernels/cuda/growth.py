@@ -1,4 +1,4 @@
-"""One tree's growth on a GPU: which nodes take which path, and how many at once."""
+"""The growth of a tree or a grove on a GPU: which nodes take which path, and how many at once."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import numpy as np
 from jtree_kernels.contract import (
     Array,
     Batch,
-    Record,
+    Grove,
+    HeldSubtrees,
     Sample,
     SplitRule,
     Splits,
@@ -23,15 +24,17 @@ from jtree_kernels.cuda.batch import DeviceBatch, Parents, blank_children, uploa
 from jtree_kernels.cuda.division import divide
 from jtree_kernels.cuda.posing import pose_on_device
 from jtree_kernels.cuda.records import COUNTS, WORD
-from jtree_kernels.cuda.rows.entries import entry_bytes, root_entries
+from jtree_kernels.cuda.rows.entries import entry_bytes
 from jtree_kernels.cuda.rows.histogram import Histograms
-from jtree_kernels.cuda.rows.histogram_plan import choose_bits, count_cells
+from jtree_kernels.cuda.rows.histogram_plan import choose_bits, count_cells, first_siblings
 from jtree_kernels.cuda.rows.partition import spread_entries
+from jtree_kernels.cuda.rows.roots import drawn_entries, root_entries
 from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.search.description import describe
 from jtree_kernels.cuda.search.pairs import each_features_cut
 from jtree_kernels.cuda.storage.table import DeviceTable
+from jtree_kernels.cuda.subtrees import delivery, depth_first
 from jtree_kernels.cuda.subtrees.generations import grow_generations
 from jtree_kernels.cuda.subtrees.numbering import number_subtrees
 from jtree_kernels.rule.problem import root_batch
@@ -60,6 +63,17 @@ def _sizes(batch: Batch) -> Array:
     return batch.open["n_entries"]
 
 
+def _are_sorted(batch: Batch) -> Array:
+    """Which nodes need no histograms. A small one's may serve to derive a much larger sibling's."""
+    sizes = _sizes(batch)
+    are_sorted = sizes <= limits.SMALL_NODE
+    if batch.entries.n_bytes and are_sorted.any():
+        first = first_siblings(batch.open)
+        serves = first[np.maximum(sizes[first], sizes[first + 1]) > 2 * limits.SMALL_NODE]
+        are_sorted[serves] = are_sorted[serves + 1] = False
+    return are_sorted
+
+
 class CudaGrowth:
     def __init__(
         self,
@@ -67,17 +81,35 @@ class CudaGrowth:
         turns: threading.Semaphore,
         sample: Sample,
         rule: SplitRule,
+        grove: Grove,
         n_threads: int,
     ) -> None:
-        self._sample, self._rule, self._n_threads = sample, rule, n_threads
+        self._rule, n_trees = rule, len(grove.seeds)
         turns.acquire()
         self._end_turn = weakref.finalize(self, turns.release)  # which runs only once
         self._table, self._memory = table, table.new_memory()
+        self.is_even = np.zeros(n_trees, np.bool_)
         with self._working():
-            self._problem = pose_on_device(table, self._memory, sample, rule, n_threads)
+            drawn = sample.as_drawn(grove.n_draws)
+            self._problem = pose_on_device(table, self._memory, drawn, rule, n_threads, n_trees)
+            if grove.n_draws:
+                entries, bags = drawn_entries(self._problem, sample, grove, n_threads)
+                sizes = bags["n_entries"]
+                self.is_even = sizes * bags["most_drawn"] == grove.n_draws
+            else:
+                entries = root_entries(self._problem, sample, n_threads, n_trees)
+                sizes = np.full(n_trees, len(sample.targets))
+        root = root_batch(self._problem.criterion, drawn, rule, _Inheritance(entries, n_trees))
+        self._roots = root.take(np.zeros(n_trees, np.intp))
+        nodes, ends = self._roots.open, sizes.cumsum()
+        nodes["id"], nodes["parent"], nodes["seed"] = range(n_trees), range(n_trees), grove.seeds
+        nodes["n_entries"], nodes["start"], nodes["end"] = sizes, ends - sizes, ends
         self._waiting: weakref.WeakSet[_Inheritance] = weakref.WeakSet()
         self._held_back: list[Batch] = []
         self._n_held_back = 0  # entries
+        self._is_depth_first = depth_first.suits(self._problem)
+        least = limits.least_budget(table.on_host.n_rows, table.on_host.n_features)
+        self._room_to_hold = 2 * (self._problem.budget - least)  # bytes of finished subtrees
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -89,22 +121,23 @@ class CudaGrowth:
             raise
 
     def root(self) -> Batch:
-        with self._working():
-            entries = root_entries(self._problem, self._sample, self._n_threads)
-        criterion = self._problem.criterion
-        return root_batch(criterion, self._sample, self._rule, _Inheritance(entries, 1))
+        return self._roots
 
     def is_small(self, batch: Batch) -> Array:
         """Where entries or children can multiply, the grower's batches must bound them."""
         stays_binary = self._problem.max_children == 2 and not self._problem.criterion.shares
-        return (_sizes(batch) <= limits.SMALL_NODE) & stays_binary
+        return _are_sorted(batch) & stays_binary
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         problem, sizes = self._problem, _sizes(batch)
+        if len(sizes) == 1:
+            return 1
         if small:
             return max(1, int(sizes.cumsum().searchsorted(self._most_held_back, "right")))
-        if sizes[0] <= limits.SMALL_NODE:
+        if sizes.max() <= limits.SMALL_NODE:
             return max(1, problem.budget // problem.node_bytes)
+        first, sizes = first_siblings(batch.open), sizes.copy()  # siblings may get the same bins
+        sizes[first] = sizes[first + 1] = np.maximum(sizes[first], sizes[first + 1])
         searches = [problem, problem.for_surrogates()] if problem.max_surrogates else [problem]
         # Beside its sums, a cell has a count and the position of its segment.
         n_bytes = problem.node_bytes + sum(
@@ -120,9 +153,11 @@ class CudaGrowth:
     @property
     def _most_held_back(self) -> int:
         per_entry = _BYTES_PER_HELD_ENTRY + self._problem.criterion.n_values
+        if self._is_depth_first:
+            per_entry = 2 * depth_first.node_bytes(self._problem)
         return max(1, self._problem.budget // per_entry)
 
-    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees]:
+    def finish(self, batch: Batch, min_gain: float) -> list[Subtrees | HeldSubtrees]:
         self._problem.set_min_gain(min_gain)
         n_entries = int(_sizes(batch).sum())
         is_full = self._n_held_back + n_entries > self._most_held_back
@@ -131,16 +166,31 @@ class CudaGrowth:
         self._n_held_back += n_entries
         return finished
 
-    def finish_rest(self) -> list[Subtrees]:
+    def finish_rest(self) -> list[Subtrees | HeldSubtrees]:
         batches, self._held_back, self._n_held_back = self._held_back, [], 0
         if not batches:
             return []
         # Without shared rows, all nodes have their ranges in the root's entries.
         nodes, centres, entries = zip(*batches, strict=True)
         roots = Batch(np.concatenate(nodes, dtype=nodes[0].dtype), np.concatenate(centres), None)
+        roots = roots.take(roots.open["start"].argsort())  # each tree's together
+        n_blocks = self._is_depth_first and depth_first.count_blocks(self._problem, roots)
         with self._working():
+            if n_blocks:
+                return [self._grow_depth_first(entries[0], roots, n_blocks)]
             grown = grow_generations(self._problem, entries[0], roots)
             return [number_subtrees(self._problem, grown, roots.open["id"])]
+
+    def _grow_depth_first(
+        self, entries: Group, roots: Batch, n_blocks: int
+    ) -> Subtrees | HeldSubtrees:
+        grown, spans = depth_first.grow_subtrees(self._problem, entries, roots, n_blocks)
+        packed = delivery.pack(self._problem, grown, spans)
+        n_bytes = packed["nodes"].nbytes + packed["values"].nbytes
+        if len(spans) == 1 or not limits.SMALL_PART < n_bytes <= self._room_to_hold:
+            return delivery.download(self._memory, packed, spans)
+        self._room_to_hold -= n_bytes
+        return delivery.hold(self._memory, packed, spans, float(_sizes(roots).sum()))
 
     def _describe(self, batch: Batch, want_all: bool) -> DeviceBatch:
         entries, parents = batch.entries.take(len(batch.open))
@@ -161,23 +211,23 @@ class CudaGrowth:
             described = self._describe(batch, want_all=False)
             if described.largest and batch.open[0]["depth"] < self._rule.max_depth:
                 return self._divide(described)
-            leaves = self._download_tree(described, np.zeros(1, COUNTS)[0])
+            nodes, values = self._memory.download(described.tree["nodes"], described.tree["values"])
+            lists = described.download_lists(np.zeros(1, COUNTS)[0])
+            leaves = TreeArrays(nodes, values.reshape(len(nodes), -1), *lists)
             return Splits(leaves, np.zeros(described.n_nodes), iter(()))
-
-    def _download_tree(self, batch: DeviceBatch, counts: Record) -> TreeArrays:
-        nodes, values, *lists = self._memory.download(
-            batch.tree["nodes"], batch.tree["values"], *batch.lists(counts)
-        )
-        return TreeArrays(nodes, values.reshape(len(nodes), -1), *lists)
 
     def _divide(self, batch: DeviceBatch) -> Splits:
         problem, memory, n_nodes = self._problem, self._memory, batch.n_nodes
         room, gains = blank_children(problem, n_nodes), memory.zeros(n_nodes, np.float64)
-        counts, shares, histograms = divide(batch, room, gains)
-        tree, n = self._download_tree(batch, counts), counts["n_children"]
-        opened = room.part(0, n)
-        own_gains, nodes, centres = memory.download(gains, opened.open, opened.centres)
-        children = Batch(nodes, centres.reshape(n, problem.n_outputs), None)
+        shares, histograms = divide(batch, room, gains)
+        if problem.max_children > 2:  # most of the room may be empty
+            room = room.part(0, memory.download(batch.counts)[0][0]["n_children"])
+        (counts,), splits, values, own_gains, nodes, centres = memory.download(
+            batch.counts, batch.tree["nodes"], batch.tree["values"], gains, room.open, room.centres
+        )
+        tree = TreeArrays(splits, values.reshape(n_nodes, -1), *batch.download_lists(counts))
+        n = counts["n_children"]
+        children = Batch(nodes[:n], centres.reshape(-1, problem.n_outputs)[:n], None)
         if shares is not None:
             (own,) = memory.download(shares.part(0, n))
             if (own["end"] > own["start"]).any():
@@ -217,6 +267,8 @@ class CudaGrowth:
 
 def _by_path(children: Batch) -> Iterator[Batch]:
     """The small nodes, then the large ones: a batch takes one path."""
-    is_small = _sizes(children) <= limits.SMALL_NODE
+    is_small = _are_sorted(children)
+    if is_small.all() or not is_small.any():
+        return iter([children])
     parts = np.flatnonzero(is_small), np.flatnonzero(~is_small)
     return iter([children.take(positions) for positions in parts if len(positions)])

@@ -7,28 +7,33 @@ from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.rows.entries import entry_bytes, unit_bytes
 from jtree_kernels.cuda.rows.partition import PLACE
 from jtree_kernels.cuda.runtime import limits
-from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.storage.binning import CODE
+from jtree_kernels.cuda.runtime.memory import SlabMemory
+from jtree_kernels.cuda.storage.binning import CODE, row_size
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.rule.criteria import criterion_for
 from jtree_kernels.rule.problem import pose_problem
 
 _N_BUDGETS = 3  # a batch's histograms or cuts, their parents', and the gathered keys
+_GROVES_IN_SPARE = 4
 _MOST_BYTES_PER_CELL = 1024  # of batches: a tiny table cannot fill its budget
 
 
 def _code_bytes(table: Table, n_entries: int) -> int:
     """0 unless the root is large enough for histograms."""
-    return (n_entries > limits.SMALL_NODE) * CODE.itemsize * table.n_rows * table.n_features
+    n_codes = table.n_rows * row_size(table.n_features)
+    return (n_entries > limits.SMALL_NODE) * CODE.itemsize * n_codes
 
 
-def _growth_bytes(table: Table, sample: Sample, rule: SplitRule) -> int:
-    """What growing a tree takes beside the table itself."""
-    criterion, n_entries = criterion_for(sample, rule, False), len(sample.targets)
-    codes = 0 if rule.random_cuts else _code_bytes(table, n_entries)
-    entries = n_entries * (entry_bytes(criterion) + unit_bytes(criterion) + PLACE.itemsize)
-    batches = _N_BUDGETS * limits.budget_for(table.n_rows, table.n_features)
-    return codes + entries + min(batches, _MOST_BYTES_PER_CELL * n_entries * table.n_features)
+def _bytes_per_entry(sample: Sample, rule: SplitRule) -> int:
+    criterion = criterion_for(sample, rule, False)
+    return entry_bytes(criterion) + unit_bytes(criterion) + PLACE.itemsize
+
+
+def _growth_bytes(table: Table, sample: Sample, rule: SplitRule, n_entries: int) -> int:
+    """What growth takes beside the table and its codes."""
+    batches = _N_BUDGETS * limits.least_budget(table.n_rows, table.n_features)
+    batches = min(batches, _MOST_BYTES_PER_CELL * n_entries * table.n_features)
+    return n_entries * _bytes_per_entry(sample, rule) + batches
 
 
 def prepare(table: DeviceTable, n_threads: int) -> None:
@@ -40,10 +45,42 @@ def prepare(table: DeviceTable, n_threads: int) -> None:
             table.codes()
 
 
+def _upload(table: DeviceTable, sample: Sample, rule: SplitRule, n_threads: int) -> None:
+    """The table and its codes, if there is room for one tree beside them."""
+    n_entries = len(sample.targets)
+    codes = 0 if rule.random_cuts else _code_bytes(table.on_host, n_entries)
+    n_bytes = codes + _growth_bytes(table.on_host, sample, rule, n_entries)
+    table.upload("Growing a tree on", n_bytes, n_threads)
+
+
+def count_trees_at_once(table: DeviceTable, sample: Sample, rule: SplitRule, n_threads: int) -> int:
+    """How many trees of up to so many rows should grow together."""
+    with table.working(table.new_memory()):
+        _upload(table, sample, rule, n_threads)
+        spare = table.pool.spare_bytes()
+    # A user's allocator does not say what it has, so it is asked for little.
+    n_bytes = spare // _GROVES_IN_SPARE or limits.least_budget(
+        table.on_host.n_rows, table.on_host.n_features
+    )
+    n_entries = min(n_bytes // _bytes_per_entry(sample, rule), limits.GROVE_ENTRIES)
+    return max(1, n_entries // len(sample.targets))
+
+
 def pose_on_device(
-    table: DeviceTable, memory: Memory, sample: Sample, rule: SplitRule, n_threads: int
+    table: DeviceTable,
+    memory: SlabMemory,
+    sample: Sample,
+    rule: SplitRule,
+    n_threads: int,
+    n_trees: int = 1,
 ) -> DeviceProblem:
-    table.upload("Growing a tree on", _growth_bytes(table.on_host, sample, rule), n_threads)
+    cells = table.on_host
+    _upload(table, sample, rule, n_threads)
     shares_rows = rule.missing == "fractional" and table.has_missing()
-    problem = pose_problem(table.on_host, table.columns.on_host, sample, rule, shares_rows)
-    return DeviceProblem(problem, table, memory)
+    problem = pose_problem(cells, table.columns.on_host, sample, rule, shares_rows)
+    needed = _growth_bytes(cells, sample, rule, n_trees * len(sample.targets))
+    budget = limits.budget_for(cells.n_rows, cells.n_features, table.pool.spare_bytes() - needed)
+    if not rule.random_cuts and _code_bytes(cells, len(sample.targets)):
+        table.codes()  # first, so that they do not hold on to the arena
+    table.pool.reserve(needed)
+    return DeviceProblem(problem, table, memory, budget)

@@ -9,9 +9,8 @@ import numpy as np
 
 from jtree_kernels.contract import OPEN, SURROGATE, Array
 from jtree_kernels.cuda.records import AHEAD, CUT, END_CELLS, WORD
-from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Group
-from jtree_kernels.cuda.runtime.memory import Memory
+from jtree_kernels.cuda.runtime.memory import SlabMemory
 from jtree_kernels.cuda.runtime.shapes import Shape
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.rule.criteria import Criterion
@@ -31,20 +30,22 @@ def target_dtype(criterion: Criterion) -> np.dtype:
 class DeviceProblem:
     """All that stays the same throughout one tree's growth. Its buffers come from `memory`."""
 
-    def __init__(self, problem: Problem, table: DeviceTable, memory: Memory) -> None:
+    def __init__(
+        self, problem: Problem, table: DeviceTable, memory: SlabMemory, budget: int
+    ) -> None:
         self.table, self.memory, self.gpu = table, memory, table.gpu
         self.n_levels: Array = table.on_host.n_levels
         self.n_features, self.max_levels = len(self.n_levels), problem.max_levels
         self.n_numeric = int(np.count_nonzero(self.n_levels == 0))
         self.max_children = max(self.max_levels, 2) if problem.rule["multiway"] else 2
         self.max_surrogates = min(int(problem.rule["max_surrogates"]), self.n_features - 1)
-        self.budget = limits.budget_for(table.on_host.n_rows, self.n_features)
-        self._trends = memory.upload(problem.trends)
+        self.budget = budget  # bytes that one batch's arrays may take
         ahead = np.zeros(self.n_features, AHEAD)
         ahead["n_numeric"][1:] = (self.n_levels[:-1] == 0).cumsum()
         level_cells = np.where(self.n_levels, self.n_levels + END_CELLS, 0).astype(np.int64)
         ahead["level_cells"][1:] = level_cells[:-1].cumsum()
-        self.ahead, self.level_cells = memory.upload(ahead), int(level_cells.sum())
+        self._trends, self.ahead = memory.upload_all(problem.trends, ahead)
+        self.level_cells = int(level_cells.sum())
         self._pose(problem)
 
     def _pose(self, problem: Problem) -> None:
@@ -71,8 +72,10 @@ class DeviceProblem:
         )
 
     def set_min_gain(self, min_gain: float) -> None:
-        self.rule["min_gain"] = min_gain / self.rule["common_weight"]
-        self.packed = self.packed.but(rule=self.rule)
+        min_gain /= self.rule["common_weight"]
+        if min_gain != self.rule["min_gain"]:
+            self.rule["min_gain"] = min_gain
+            self.packed = self.packed.but(rule=self.rule)
 
     def for_surrogates(self) -> DeviceProblem:
         problem = copy.copy(self)

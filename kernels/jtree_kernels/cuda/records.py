@@ -20,11 +20,14 @@ WARP = 32
 MAX_THREADS, MAX_WIDE_THREADS = 512, 1024  # of a block
 TEAM_WORDS = MAX_WIDE_THREADS // WARP  # of shared memory, for reductions
 SHARED_COUNTERS = 1024  # up to so many are added up in shared memory first
-MAX_BITS = 12  # of a code: its edges take 32 KB of shared memory
+MAX_BITS = 12  # of a code: the edges of a QUAD take 64 KB of shared memory
+QUAD = 4  # codes that one load takes
 SEEN_PER_WORD = 16  # bins whose two flags share a uint32 while a table is coded
 END_CELLS = 2  # of a histogram: a zero before its bins, and the missing values after them
 PER_PLACE = 2  # numbers in a tally: COUNT and WEIGHT
 TINY_NODE, TINY_WIDTH = 24, 12  # entries and sums up to which one thread searches a feature
+ID_BITS, CLASS_BITS = 12, 8  # of an item in a subtree's lists
+BENCH_WORDS = 40  # of shared memory, for the node that a subtree's block is working on
 
 
 def _record(**fields: str) -> np.dtype:
@@ -66,6 +69,7 @@ COUNTS = _record(
 SHARE = _record(start="i8", end="i8", share="f8")  # what a child takes of the unplaced entries
 STRETCH = _record(start="i8", end="i8", to="i8", share="f8")
 SPOT = _record(root="i4", number="i4", first_child="i4")  # the last two count from the root
+BAG = _record(n_entries="i8", most_drawn="i8")  # of one bootstrap
 FORK = _record(share="f8", node="i4", n_taken="i4")
 
 NUMBERS = {
@@ -99,6 +103,8 @@ RECORDS = {
     "Stretch": STRETCH,
     "Spot": SPOT,
     "Fork": FORK,
+    "Bag": BAG,
+    "Subtree": contract.SUBTREE,
 }
 CONSTANTS = {
     "LEAF": contract.LEAF,
@@ -160,6 +166,10 @@ CONSTANTS = {
     "TEAM_WORDS": TEAM_WORDS,
     "SHARED_COUNTERS": SHARED_COUNTERS,
     "MAX_BITS": MAX_BITS,
+    "QUAD": QUAD,
+    "ID_BITS": ID_BITS,
+    "CLASS_BITS": CLASS_BITS,
+    "BENCH_WORDS": BENCH_WORDS,
     "SEEN_PER_WORD": SEEN_PER_WORD,
     "END_CELLS": END_CELLS,
     "PER_PLACE": PER_PLACE,

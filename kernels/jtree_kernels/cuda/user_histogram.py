@@ -11,10 +11,10 @@ from jtree_kernels.cuda.batch import upload_nodes
 from jtree_kernels.cuda.posing import pose_on_device
 from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.records import END_CELLS, TO_CUTS, WORD
-from jtree_kernels.cuda.rows.entries import root_entries
 from jtree_kernels.cuda.rows.histogram import build_histograms
 from jtree_kernels.cuda.rows.histogram_plan import count_cells, plan_histograms
 from jtree_kernels.cuda.rows.partition import group_entries
+from jtree_kernels.cuda.rows.roots import root_entries
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.search.description import describe
 from jtree_kernels.cuda.search.pairs import open_search
@@ -48,7 +48,7 @@ def _sum_by_bin(
     problem: DeviceProblem, entries: Group, codes: Group, nodes: Batch
 ) -> tuple[Batch, Array]:
     """The nodes with their scales, and each one's cells as they lie on the device."""
-    opened = upload_nodes(problem, nodes)._replace(on_host=nodes.open)
+    opened = upload_nodes(problem, nodes, binned=True)
     batch = describe(problem, entries, opened, want_all=True)
     plans = plan_histograms(problem, nodes.open, None)
     plans["bits"] = codes["bits"]

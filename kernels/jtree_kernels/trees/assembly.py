@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import LEAF, NO_CHILD, NODE, Array, Subtrees, TreeArrays
+from jtree_kernels.contract import LEAF, NO_CHILD, NODE, Array, HeldSubtrees, Subtrees, TreeArrays
 from jtree_kernels.runtime.intrinsics import lesser
 from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.team import Board, Team, run_jobs
@@ -66,7 +66,7 @@ def _copy_part(
     run_jobs(board, -(-len(part.spans) // size), _copy_subtrees, (part, size, outline, out))
 
 
-def _pool_lists(parts: list[TreeArrays]) -> tuple[Array, Array]:
+def pool_lists(parts: list[TreeArrays]) -> tuple[Array, Array]:
     """All levels and surrogates in one array each, with the parts' references moved to match."""
     n_levels = n_surrogates = 0
     for part in parts:
@@ -93,37 +93,42 @@ def _answer_empty_branches(nodes: Array, values: Array) -> None:
 
 def assemble(
     splits: list[tuple[Array, TreeArrays]],
-    subtrees: list[Subtrees],
+    subtrees: list[Subtrees | HeldSubtrees],
     n_ids: int,
     multiway: bool,
     n_threads: int,
 ) -> TreeArrays:
     """`splits` pairs nodes with their provisional ids. `subtrees` is emptied, to free memory."""
     subtrees[:] = [part for part in subtrees if len(part.spans)]
-    lists = _pool_lists([part for _, part in splits] + [part.tree for part in subtrees])
+    at_hand = [part.tree for part in subtrees if isinstance(part, Subtrees)]
+    lists = pool_lists([part for _, part in splits] + at_hand)
     if splits:
-        nodes, values = _join(splits, subtrees, n_ids, n_threads)
+        at_hand.clear()
+        nodes, values = join_parts(splits, subtrees, n_ids, n_threads)
     else:
-        nodes, values = subtrees[0].tree.nodes.copy(), subtrees[0].tree.values.copy()
+        nodes, values = at_hand[0].nodes.copy(), at_hand[0].values.copy()
     if multiway:
         _answer_empty_branches(nodes, values)
     return with_tidy_lists(TreeArrays(nodes, values, *lists))
 
 
-def _join(
-    splits: list[tuple[Array, TreeArrays]], subtrees: list[Subtrees], n_ids: int, n_threads: int
+def join_parts(
+    splits: list[tuple[Array, TreeArrays]],
+    subtrees: list[Subtrees | HeldSubtrees],
+    n_ids: int,
+    n_threads: int,
 ) -> tuple[Array, Array]:
     ids = np.concatenate([ids for ids, _ in splits])
     top = np.concatenate([part.nodes.view(f"V{NODE.itemsize}") for _, part in splits]).view(NODE)
     outline, team = _Outline(*np.zeros((5, n_ids), np.int64)), Team(n_threads)
     outline.first_child[ids], outline.n_children[ids] = top["first_child"], top["n_children"]
-    for _, spans in subtrees:
+    for spans in [part.spans for part in subtrees]:
         outline.n_below[spans["id"]] = spans["n_nodes"] - 1
     n_nodes = _number(outline, np.empty(n_ids, np.int64))
     nodes, values = np.empty(n_nodes, NODE), np.empty((n_nodes, splits[0][1].values.shape[1]))
     while subtrees:
-        size = _job_size(subtrees[-1], team)
-        _copy_part(team.board, subtrees.pop(), size, outline, (nodes, values))
+        for piece in subtrees.pop().pieces():
+            _copy_part(team.board, piece, _job_size(piece, team), outline, (nodes, values))
     # Last, as these lie all over the tree: its pages fill only as the parts are freed.
     top["first_child"] = np.where(top["kind"] == LEAF, NO_CHILD, outline.blocks[ids])
     nodes.put(outline.places[ids], top)

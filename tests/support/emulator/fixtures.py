@@ -43,6 +43,9 @@ def steered(small_node=None, budget=None, piece=None):
         "MOST_BUDGET": budget,
         "PIECE_SIZE": piece,
         "SORT_TILE": piece and 4,
+        "LONG_SEGMENT": piece and 2,
+        "SMALL_BUFFER": small_node and 0,  # each buffer has its own bounds, and starts as poison
+        "SMALL_PART": small_node and 0,
     }
     with ExitStack() as stack:
         for name, size in lowered.items():

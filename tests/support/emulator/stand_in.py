@@ -99,6 +99,9 @@ class MemoryPool:
     def malloc(self, size):
         return _allocate(self.machine, size)[0]
 
+    def free_bytes(self):
+        return 0
+
     def free_all_blocks(self, stream=None):
         pass
 

@@ -1,16 +1,13 @@
-"""Entries and their units on the device, and the pieces in which blocks take them."""
+"""Entries and their units on the device."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jtree_kernels.contract import Array, Sample
 from jtree_kernels.cuda.problem import DeviceProblem, target_dtype
-from jtree_kernels.cuda.records import PIECE
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.runtime.shapes import thread_each
 from jtree_kernels.rule.criteria import Criterion
 from jtree_kernels.rule.criteria.hooks import sums_per_output
 
@@ -62,32 +59,3 @@ def blank_entries(problem: DeviceProblem, half_size: int) -> Group:
 def blank_units(problem: DeviceProblem, n: int, for_histograms: bool) -> Group:
     layout = _unit_layout(problem.criterion, for_histograms)
     return Group("Units", **_allocate(problem.memory, layout, n))
-
-
-def root_entries(problem: DeviceProblem, sample: Sample, n_threads: int) -> Group:
-    n = len(sample.targets)
-    entries = blank_entries(problem, n)
-    given = {"rows": sample.rows, "targets": sample.targets, "weights": sample.weights}
-    for member, array in given.items():
-        if array is not None:
-            problem.memory.upload(array, entries[member], n_threads)
-    flags = {"has_rows": sample.rows is not None, "has_weights": sample.weights is not None}
-    problem.launch("open_entries", thread_each(n), entries=entries, n=n, **flags)
-    return entries
-
-
-def cut_into_pieces(ranges: Array, size: int) -> Array:
-    """A PIECE for every `size` entries of each range, whose position is its `node`."""
-    starts, ends = ranges["start"], ranges["end"]
-    counts = -((starts - ends) // size)
-    pieces = np.empty(counts.sum(), PIECE)
-    pieces["node"] = node = np.arange(len(counts)).repeat(counts)
-    rank = np.arange(len(pieces)) - (counts.cumsum() - counts)[node]
-    pieces["start"] = starts[node] + rank * size
-    pieces["end"] = np.minimum(pieces["start"] + size, ends[node])
-    return pieces
-
-
-def in_pieces(memory: Memory, nodes: Group, on_host: Array, size: int) -> Group:
-    pieces = memory.upload(cut_into_pieces(on_host, size))
-    return nodes.but(pieces=pieces, n_pieces=pieces.size)

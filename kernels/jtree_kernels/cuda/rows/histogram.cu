@@ -1,81 +1,120 @@
-// Summing large nodes' entries by bin. A block takes one feature of one piece of a node.
-#include "criterion.cuh"
+// Summing large nodes' entries by bin.
 #include "rows/entries.cuh"
 #include "rows/histogram.cuh"
+#include "rule/layouts.cuh"
 
-// Only the sums that cannot be had from the others are added up, each in a plane of its own: the
-// criterion's, then as far as needed the count, WEIGHT and ROWS.
+// A bin's 32-bit words in shared memory, each in a plane of its own. Only the sums that cannot be had
+// from the others are added up.
+//
+//   counts of classes    two to a word: a piece has fewer than 2^16 entries
+//   otherwise            the count of entries, then two words for each of the criterion's sums and,
+//                        as far as they are needed, for WEIGHT and ROWS
 struct Planes {
-  i64 n_own, n;
-  bool holds_counts, has_rows;
+  int n_own, n_sums;
+  bool holds_counts, has_weight, has_rows;
 
   INLINE explicit Planes(const Problem& p) {
-    n_own = p.width - HEAD;
-    holds_counts = Criterion::holds_counts(p);
+    holds_counts = Criterion::HAS_CLASSES && !p.weighted;
+    has_weight = !Criterion::HAS_CLASSES && p.weighted;
     has_rows = p.weighted && Criterion::has_row_units(p);
-    n = n_own + (holds_counts ? 0 : 1 + p.weighted + has_rows);
+    n_own = (int)p.width - HEAD, n_sums = n_own + has_weight + has_rows;
   }
 
-  INLINE i64 column(i64 plane) const {
-    return plane <= n_own ? HEAD + plane : plane == n_own + 1 ? WEIGHT : ROWS;
+  INLINE int n_words() const { return holds_counts ? (n_own + 1) / 2 : 1 + 2 * n_sums; }
+  INLINE i64 column(int sum) const { return sum < n_own ? HEAD + sum : sum == n_own && has_weight ? WEIGHT : ROWS; }
+
+  // Calls `add(sum, amount)` for what entry `i` adds, apart from the count.
+  template <class Add> INLINE void add_entry(const Problem& p, const Units& units, i64 i, Add add) const {
+    i64 weight = weight_of(p, units, i);
+    Criterion::add_to_cell(p, units, i, weight, [&](i64 k, i64 amount) { add((int)k - HEAD, amount); });
+    if (has_weight) add(n_own, weight);
+    if (has_rows) add(n_sums - 1, Criterion::rows_of(p, units, i));
+  }
+
+  INLINE void add(u32* bin, int size, int sum, i64 amount) const {
+    if (holds_counts) atomicAdd(bin + (n_own > 2 ? sum / 2 * size : 0), 1u << 16 * (sum & 1));
+    else add_with_carry(bin + (1 + 2 * sum) * size, bin + (2 + 2 * sum) * size, amount);
+  }
+
+  INLINE i64 total(const u32* bin, int size, int sum) const {
+    if (holds_counts) return (u16)(bin[sum / 2 * size] >> 16 * (sum & 1));
+    return (i64)((u64)bin[(2 + 2 * sum) * size] << 32 | bin[(1 + 2 * sum) * size]);
   }
 };
 
-template <class Add>
-INLINE void add_to_planes(const Problem& p, const Planes& planes, const Units& units, i64 i, Add add) {
-  i64 weight = weight_of(p, units, i);
-  Criterion::add_to_cell(p, units, i, weight, [&](i64 k, i64 amount) { add(k - HEAD, amount); });
-  if (planes.holds_counts) return;
-  add(planes.n_own, 1);
-  if (p.weighted) add(planes.n_own + 1, weight);
-  if (planes.has_rows) add(planes.n_own + 2, Criterion::rows_of(p, units, i));
+// Each slot has `n_ints` of shared memory. `read(row)` gives a row's codes.
+template <class Read>
+INLINE void add_up_in_shared(const Problem& p, const Units& units, const Piece& piece, const int* rows, const Quad& quad,
+                             int n_ints, Read read) {
+  Planes planes(p);
+  for (int i = (int)piece.start + threadIdx.x; i < (int)piece.end; i += blockDim.x) {
+    u64 codes = read(rows[i]);
+    auto each_bin = [&](auto visit) {
+      UNROLLED for (int j = 0; j < QUAD; ++j)
+        if (quad.features[j] >= 0) visit((u32*)shared_words() + j * n_ints + quad.bin(codes, j), quad.n_bins[j] + 1);
+    };
+    planes.add_entry(p, units, i, [&](int sum, i64 amount) {
+      each_bin([&](u32* bin, int size) { planes.add(bin, size, sum, amount); });
+    });
+    if (!planes.holds_counts) each_bin([](u32* bin, int) { atomicAdd(bin, 1u); });
+  }
 }
 
-// Adds to zeroed cells, through shared memory if the planes fit its `n_ints`.
-WIDE_KERNEL build_histograms(Problem p, Nodes nodes, Entries entries, Units units, Search search,
-                             Codes codes, Histograms histograms, i64 n_ints) {
-  // Blocks that run at the same time share their entries, which then come from the cache.
-  Piece piece = piece_at(nodes, blockIdx.x / search.n_slots);
-  i64 slot = blockIdx.x % search.n_slots;
-  int feature = feature_to_build(nodes, search, histograms, piece.node, slot);
-  if (feature < 0) return;
-  Histogram histogram = histogram_of(p, histograms, piece.node, slot, feature);
+INLINE void merge_from_shared(const Problem& p, const Histogram& histogram, const u32* words) {
   Planes planes(p);
-  Column column = p.columns[feature];
-  const int* rows = rows_in_half(entries, nodes.open[piece.node]);
-  i64 boundary = search.cuts[piece.node * search.n_slots + slot].boundary;
-  auto bin_at = [&](i64 i) {
-    if (codes.of_cells) return bin_of(codes, histogram, feature, rows[i]);
-    i64 key = key_at(column, rows[i]);
-    return key == MISSING_KEY ? histogram.n_bins : histogram.is_numeric ? (int)(key > boundary) : level_of(key);
-  };
-  int plane_size = histogram.n_bins + 1;
-  if (planes.n * plane_size * (planes.holds_counts ? 1 : 2) > n_ints) {
-    for (i64 i = piece.start + threadIdx.x; i < piece.end; i += blockDim.x) {
-      int bin = bin_at(i);
-      add_to_planes(p, planes, units, i, [&](i64 plane, i64 amount) {
-        atomic_add(&histogram.through(planes.column(plane), bin), amount);
-      });
-    }
-    return;
+  for (int bin = threadIdx.x, size = histogram.n_bins + 1; bin < size; bin += blockDim.x) {
+    if (!planes.holds_counts && words[bin]) atomic_add(&histogram.through(p.width, bin), words[bin]);
+    for (int sum = 0; sum < planes.n_sums; ++sum)
+      if (i64 total = planes.total(words + bin, size, sum)) atomic_add(&histogram.through(planes.column(sum), bin), total);
   }
-  int size = (int)planes.n * plane_size;
-  u32 *low = (u32*)shared_words(), *high = low + size;
-  for (int i = threadIdx.x; i < (planes.holds_counts ? size : 2 * size); i += blockDim.x) low[i] = 0;
-  __syncthreads();
+}
+
+// For a feature with too many levels, or for too many classes. `bin_of(row)` gives a row's bin.
+template <class BinOf>
+INLINE void add_up_globally(const Problem& p, const Units& units, const Piece& piece, const int* rows,
+                            const Histogram& histogram, BinOf bin_of) {
+  Planes planes(p);
   for (i64 i = piece.start + threadIdx.x; i < piece.end; i += blockDim.x) {
-    int bin = bin_at(i);
-    add_to_planes(p, planes, units, i, [&](i64 plane, i64 amount) {
-      int at = (int)plane * plane_size + bin;
-      if (planes.holds_counts) atomicAdd(low + at, 1u);
-      else add_with_carry(low + at, high + at, amount);
-    });
+    int bin = bin_of(rows[i]);
+    planes.add_entry(p, units, i, [&](int sum, i64 amount) { atomic_add(&histogram.through(planes.column(sum), bin), amount); });
+    if (!planes.holds_counts) atomic_add(&histogram.through(p.width, bin), 1);
   }
+}
+
+// Adds to zeroed cells. A block takes `n_together` slots of a piece, and only one if cuts are random.
+// Blocks that run at the same time share their entries and codes, which then come from the cache.
+WIDE_KERNEL build_histograms(Problem p, Nodes nodes, Entries entries, Units units, Search search,
+                             Codes codes, Histograms histograms, i64 n_together, i64 n_ints) {
+  Piece piece = piece_at(nodes, blockIdx.x / Quad::blocks_per_piece(search, (int)n_together));
+  Quad quad(p, search, codes, histograms, piece.node, (int)n_together,
+            [&](i64 slot) { return feature_to_build(nodes, search, histograms, piece.node, slot); });
+  if (quad.is_empty()) return;
+  const int* rows = rows_in_half(entries, nodes.open[piece.node]);
+  auto code_at_random = [&](int row) -> u64 {
+    Column column = p.columns[quad.features[0]];
+    i64 key = key_at(column, row), boundary = search.cuts[piece.node * search.n_slots + quad.first_slot].boundary;
+    return key == MISSING_KEY ? MISSING_CODE : column.n_levels ? level_of(key) : key > boundary;
+  };
+  UNROLLED for (int j = 0; j < QUAD; ++j) {
+    if (quad.features[j] < 0) continue;
+    i64 n_words = (i64)Planes(p).n_words() * (quad.n_bins[j] + 1);
+    if (n_words > n_ints) {
+      add_up_globally(p, units, piece, rows, quad.histogram(p, histograms, j),
+                      [&](int row) { return quad.bin(j || codes.of_cells ? quad.read(codes, row) : code_at_random(row), j); });
+      quad.features[j] = -1;
+    } else {
+      for (int i = threadIdx.x; i < n_words; i += blockDim.x) ((u32*)shared_words())[j * n_ints + i] = 0;
+    }
+  }
+  if (quad.is_empty()) return;
+  __syncthreads();
+  if (!codes.of_cells) add_up_in_shared(p, units, piece, rows, quad, (int)n_ints, code_at_random);
+  else with_known_layout(p, [&](const Problem& known) {
+    add_up_in_shared(known, units, piece, rows, quad, (int)n_ints, [&](int row) { return quad.read(codes, row); });
+  });
   __syncthreads();  // every entry is in
-  for (int i = threadIdx.x; i < size; i += blockDim.x) {
-    i64 total = (i64)((planes.holds_counts ? 0 : (u64)high[i] << 32) | low[i]);
-    if (total) atomic_add(&histogram.through(planes.column(i / plane_size), i % plane_size), total);
-  }
+  UNROLLED for (int j = 0; j < QUAD; ++j)
+    if (quad.features[j] >= 0) merge_from_shared(p, quad.histogram(p, histograms, j), (u32*)shared_words() + j * n_ints);
 }
 
 // Fills in the columns that had no plane, and makes all of them running totals. A block per pair.
@@ -87,12 +126,13 @@ KERNEL accumulate_histograms(Problem p, Nodes nodes, Search search, Histograms h
   Planes planes(p);
   for (int bin = threadIdx.x; bin <= histogram.n_bins; bin += blockDim.x) {
     auto cell = [&](i64 k) -> i64& { return histogram.through(k, bin); };
-    if (planes.holds_counts) {
-      Criterion::complete_head(p, cell);
-    } else {
-      if (!p.weighted) cell(WEIGHT) = cell(p.width);
-      if (!planes.has_rows) cell(ROWS) = cell(p.width);
+    if (!planes.has_weight) {
+      i64 weight = 0;
+      for (i64 label = 0; label < p.n_classes; ++label) weight += cell(HEAD + label);
+      cell(WEIGHT) = Criterion::HAS_CLASSES ? weight : cell(p.width);
     }
+    if (planes.holds_counts) cell(p.width) = cell(WEIGHT), cell(ROWS) = Criterion::rows_from_counts(cell);
+    else if (!planes.has_rows) cell(ROWS) = cell(p.width);
   }
   accumulate_columns(histogram.cells, p.width + 1, histogram.stride(), histogram.n_bins + 1);
 }

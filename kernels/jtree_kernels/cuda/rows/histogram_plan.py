@@ -19,16 +19,17 @@ def ints_per_bin(problem: DeviceProblem) -> int:
     """The 32-bit words of shared memory that the Planes of histogram.cu take."""
     criterion, n_own = problem.criterion, problem.width - HEAD
     if holds_counts(criterion):
-        return n_own
+        return -(-n_own // 2)
+    has_weight = criterion.weighted and not criterion.n_classes
     has_rows = criterion.weighted and has_row_units(criterion)
-    return 2 * (n_own + 1 + bool(criterion.weighted) + bool(has_rows))
+    return 1 + 2 * (n_own + bool(has_weight) + bool(has_rows))
 
 
 def choose_bits(problem: DeviceProblem, sizes: Array) -> Array:
     if problem.rule["random_cuts"]:
         return np.ones(len(sizes), np.int32)
-    fitting = (2 * problem.gpu.shared_words // ints_per_bin(problem) - 1).bit_length() - 1
-    most = min(max(fitting, _FEWEST_SHARED_BITS), resolution(problem.table.on_host.n_rows))
+    fitting = (2 * problem.gpu.all_shared_words // ints_per_bin(problem) - 1).bit_length() - 1
+    most = min(max(fitting, _FEWEST_SHARED_BITS), problem.table.codes()["bits"])
     return np.minimum(resolution(sizes), most)
 
 
@@ -40,6 +41,11 @@ def count_cells(problem: DeviceProblem, bits: Array) -> Array:
     return problem.n_numeric * numeric + problem.level_cells
 
 
+def first_siblings(nodes: Array) -> Array:
+    """The positions of the nodes that are followed by a sibling."""
+    return np.flatnonzero(nodes["parent"][1:] == nodes["parent"][:-1])
+
+
 def plan_histograms(problem: DeviceProblem, nodes: Array, parents: Parents | None) -> Array:
     """Of two siblings, the larger is to be derived from the smaller and their parent."""
     sizes, plans = nodes["n_entries"], np.zeros(len(nodes), PLAN)
@@ -47,7 +53,7 @@ def plan_histograms(problem: DeviceProblem, nodes: Array, parents: Parents | Non
     plans["parent_cell"] = plans["sibling"] = -1
     if parents is not None:
         family = parents.plans[nodes["parent"]]
-        first = np.flatnonzero(nodes["parent"][1:] == nodes["parent"][:-1])
+        first = first_siblings(nodes)
         first = first[family["first_cell"][first] >= 0]
         larger = first + (sizes[first + 1] > sizes[first])
         smaller = 2 * first + 1 - larger

@@ -4,57 +4,84 @@
 //   entries    a b c d e f          places  0 1 ? 0 1 0      ? lacks the value
 //   moved      a d f | b e | c      in the other half; the unplaced come last
 //   spread     a d f c'| b e c''    only where rows are shared: into new entries
+#include "rows/children.cuh"
 #include "rows/entries.cuh"
-#include "rule/draws.cuh"
+#include "rule/thresholds.cuh"
 #include "rule/units.cuh"
-#include "runtime/team.cuh"
 #include "storage/cells.cuh"
 
-// What a sample leaves out: every row if it lists none, and whole shares.
-KERNEL open_entries(Entries entries, i64 n, i64 has_rows, i64 has_weights) {
-  i64 i = thread_in_grid();
-  if (i >= n) return;
-  if (!has_rows) entries.rows[i] = (int)i;
-  if (entries.weights && !has_weights) entries.weights[i] = 1.0;
-  if (entries.shares) entries.shares[i] = 1.0;
-}
+// Two children and the unplaced. So many places are counted in registers and by ballot, where
+// atomics would all fall on the same few words.
+constexpr int FEW_PLACES = 3;
 
 INLINE int heavier_child(const i64* tally) { return weight_at(tally, 1) > weight_at(tally, 0); }
 
-// Places entries by their node's split or, with `rest`, the unplaced by its surrogates. Either way
-// it adds all to the zeroed tallies.
-KERNEL place_entries(Problem p, Nodes nodes, Entries entries, Units units, Tree tree, Division division, i64 rest) {
+// Notes the `place_of(i)` of a piece's entries, and adds them to a `tally` of `n_places`.
+template <class PlaceOf>
+INLINE void place_piece(const Problem& p, const Units& units, const Piece& piece, int* places, i64* tally, int n_places,
+                        PlaceOf place_of) {
+  Counters counters = {tally, PER_PLACE * n_places};
+  auto add = [&](int place, i64 count, i64 weight) {
+    counters.add(PER_PLACE * place + COUNT, count), counters.add(PER_PLACE * place + WEIGHT, weight);
+  };
+  int counts[FEW_PLACES] = {};
+  i64 weights[FEW_PLACES] = {};
+  counters.open();
+  for (i64 i = piece.start + threadIdx.x; i < piece.end; i += blockDim.x) {
+    int place = places[i] = place_of(i);
+    i64 weight = weight_of(p, units, i);
+    if (place >= FEW_PLACES) add(place, 1, weight);
+    UNROLLED for (int few = 0; few < FEW_PLACES; ++few) counts[few] += place == few, weights[few] += place == few ? weight : 0;
+  }
+  UNROLLED for (int few = 0; few < FEW_PLACES; ++few) {
+    i64 count = warp_sum(counts[few]), weight = warp_sum(weights[few]);
+    if (count && own_lane() == 0) add(few, count, weight);
+  }
+  counters.close();
+}
+
+// Places entries by their node's split, into zeroed tallies. The same look at their cells finds a
+// cut's neighbours, from which `open_children` takes the threshold.
+KERNEL place_entries(Problem p, Nodes nodes, Entries entries, Units units, Tree tree, Division division) {
   Piece piece = piece_at(nodes, blockIdx.x);
   Node record = tree.nodes[piece.node];
   if (record.kind == LEAF) return;
   const int* rows = rows_in_half(entries, nodes.open[piece.node]);
   Column column = p.columns[record.feature];
-  i64* known_tally = division.known_tallies + tally_at(division, piece.node);
-  Counters tally = {rest ? division.tallies + tally_at(division, piece.node) : known_tally,
-                    PER_PLACE * (record.n_children + 1)};
-  int fallback = rest ? heavier_child(known_tally) : p.rule.missing == LEARNED ? record.missing_child : record.n_children;
-  tally.open();
-  for (i64 i = piece.start + threadIdx.x; i < piece.end; i += blockDim.x) {
-    int child = rest ? division.places[i] : child_of(record, key_at(column, rows[i]), tree.levels);
-    if (rest && child == record.n_children) child = ask_surrogates(tree, record, p.columns, rows[i]);
-    division.places[i] = child = child == NO_CHILD ? fallback : child;
-    tally.add(PER_PLACE * child + COUNT, 1), tally.add(PER_PLACE * child + WEIGHT, weight_of(p, units, i));
-  }
-  tally.close();
+  Cut& cut = division.cuts[piece.node];
+  Neighbours neighbours = {cut.has_neighbours ? cut.below : cut.boundary};
+  int fallback = p.rule.missing == LEARNED ? record.missing_child : record.n_children;
+  i64* tally = division.known_tallies + tally_at(division, piece.node);
+  place_piece(p, units, piece, division.places, tally, record.n_children + 1, [&](i64 i) {
+    i64 key = key_at(column, rows[i]);
+    neighbours.include(key);
+    int child = record.kind == THRESHOLD && key != MISSING_KEY ? key > neighbours.boundary : child_of(record, key, tree.levels);
+    return child == NO_CHILD ? fallback : child;
+  });
+  if (record.kind == THRESHOLD && !cut.has_neighbours) neighbours.record(cut);
+}
+
+// Places the unplaced by their node's surrogates, and tallies all anew.
+KERNEL place_the_rest(Problem p, Nodes nodes, Entries entries, Units units, Tree tree, Division division) {
+  Piece piece = piece_at(nodes, blockIdx.x);
+  Node record = tree.nodes[piece.node];
+  if (record.kind == LEAF) return;
+  const int* rows = rows_in_half(entries, nodes.open[piece.node]);
+  i64 at = tally_at(division, piece.node);
+  int fallback = heavier_child(division.known_tallies + at);
+  place_piece(p, units, piece, division.places, division.tallies + at, record.n_children + 1, [&](i64 i) {
+    int child = division.places[i];
+    if (child == record.n_children) child = ask_surrogates(tree, record, p.columns, rows[i]);
+    return child == NO_CHILD ? fallback : child;
+  });
 }
 
 INLINE void settle_missing_child(const Rule& rule, Node& record, const i64* known_tally, const i64* tally) {
   if (rule.missing == LEARNED) {
-    if (record.missing_child == NO_CHILD) record.missing_child = count_at(tally, 1) >= count_at(tally, 0);
+    learn_missing_child(record, count_at(tally, 0), count_at(tally, 1));
   } else if (rule.missing == SURROGATES) {
     record.known_majority = heavier_child(known_tally), record.missing_child = heavier_child(tally);
   }
-}
-
-INLINE void inherit(Open& child, int number, double middle, int trend) {
-  child.depth += 1;
-  child.seed = (i64)draw(child.seed, CHILDREN, number);
-  if (trend) ((number == 0) == (trend > 0) ? child.highest : child.lowest) = middle;
 }
 
 INLINE int* cursors_of(const Division& division, i64 index) {
@@ -69,16 +96,15 @@ KERNEL open_children(Problem p, Nodes nodes, Tree tree, Division division, Nodes
   const Open& node = nodes.open[index];
   const i64* tally = division.tallies + tally_at(division, index);
   int* cursors = cursors_of(division, index);
+  Cut& cut = division.cuts[index];
+  if (record.kind == THRESHOLD) set_threshold(p.rule, cut), record.threshold = cut.threshold, record.needs_float64 = cut.needs_float64;
   settle_missing_child(p.rule, record, division.known_tallies + tally_at(division, index), tally);
   i64 first = atomic_add(&counts->n_children, record.n_children), end = node.start, known_weight = 0, largest = 0;
   record.first_child = (int)first;
   for (int number = 0; number < record.n_children; ++number) {
-    Open child = node;
-    inherit(child, number, division.middles[index], p.trends[record.feature]);
+    Open child = child_of_node(p, node, cut, number, end, count_at(tally, number));
     child.id = number, child.parent = index;
-    cursors[number] = (int)end;
-    child.n_entries = count_at(tally, number);
-    child.start = end, child.end = end += child.n_entries;
+    cursors[number] = (int)end, end = child.end;
     children.open[first + number] = child;
     for (i64 output = 0; output < p.n_outputs; ++output)
       children.centres[(first + number) * p.n_outputs + output] = nodes.centres[index * p.n_outputs + output];
@@ -92,22 +118,35 @@ KERNEL open_children(Problem p, Nodes nodes, Tree tree, Division division, Nodes
   }
 }
 
-template <class Bits> INLINE void copy_targets(const Problem& p, const void* source, i64 i, void* target, i64 j) {
-  for (i64 output = 0; output < p.n_outputs; ++output)
-    ((Bits*)target)[j * p.n_outputs + output] = ((const Bits*)source)[i * p.n_outputs + output];
-}
-
-INLINE void copy_entry(const Problem& p, const Entries& source, i64 i, const Entries& target, i64 j) {
-  target.rows[j] = source.rows[i];
-  if (p.target_bytes == sizeof(i64)) copy_targets<i64>(p, source.targets, i, target.targets, j);
-  else copy_targets<int>(p, source.targets, i, target.targets, j);
-  if (p.weighted) target.weights[j] = source.weights[i];
-  if (p.shares) target.shares[j] = source.shares[i];
+// Each warp takes a stretch of the piece, and keeps its entries in their order.
+INLINE void move_to_few(const Problem& p, const Entries& entries, const Piece& piece, i64 from, i64 to,
+                        const int* places, int* cursors) {
+  i64 stretch = (piece.end - piece.start + blockDim.x - 1) / blockDim.x * WARP;
+  i64 start = piece.start + own_warp() * stretch, end = lesser(start + stretch, piece.end);
+  int next[FEW_PLACES] = {};
+  for (i64 i = start + own_lane(); i < end; i += WARP)
+    UNROLLED for (int few = 0; few < FEW_PLACES; ++few) next[few] += places[i] == few;
+  UNROLLED for (int few = 0; few < FEW_PLACES; ++few) {
+    int count = warp_sum(next[few]);
+    next[few] = last_lanes(count && own_lane() == WARP - 1 ? atomicAdd(cursors + few, count) : 0);
+  }
+  for (i64 first = start; first < end; first += WARP) {
+    i64 i = first + own_lane();
+    int place = i < end ? places[i] : NO_CHILD, position = 0;
+    UNROLLED for (int few = 0; few < FEW_PLACES; ++few) {
+      u32 ballot = __ballot_sync(ALL_LANES, place == few);
+      if (place == few) position = next[few] + votes_before(ballot);
+      next[few] += __popc(ballot);
+    }
+    if (i < end) copy_entry(p, entries, from + i, entries, to + position);
+  }
 }
 
 // Copies a piece of the half for `depth` to the `cursors` of its entries' places in the other.
 INLINE void move_piece(const Problem& p, const Entries& entries, const Piece& piece, i64 depth,
                        const int* places, int n_places, int* cursors) {
+  i64 from = half_of(entries, depth), to = half_of(entries, depth + 1);
+  if (n_places <= FEW_PLACES) return move_to_few(p, entries, piece, from, to, places, cursors);
   if (n_places <= SHARED_COUNTERS) {  // reserve a stretch of each child for this block
     int* own = (int*)shared_words();
     for (int place = threadIdx.x; place < n_places; place += blockDim.x) own[place] = 0;
@@ -118,7 +157,6 @@ INLINE void move_piece(const Problem& p, const Entries& entries, const Piece& pi
     __syncthreads();
     cursors = own;
   }
-  i64 from = half_of(entries, depth), to = half_of(entries, depth + 1);
   for (i64 i = piece.start + threadIdx.x; i < piece.end; i += blockDim.x)
     copy_entry(p, entries, from + i, entries, to + atomicAdd(cursors + places[i], 1));
 }

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.contract import Array, Batch
-from jtree_kernels.cuda.batch import DeviceBatch, Opened
+from jtree_kernels.cuda.batch import DeviceBatch, Opened, cut_into_pieces
 from jtree_kernels.cuda.problem import DeviceProblem
-from jtree_kernels.cuda.records import PER_PLACE, SHARE, STRETCH
-from jtree_kernels.cuda.rows.entries import blank_entries, cut_into_pieces
+from jtree_kernels.cuda.records import CUT, PER_PLACE, SHARE, STRETCH
+from jtree_kernels.cuda.rows.entries import blank_entries
 from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.shapes import MEDIUM_BLOCK, Shape, counter_words, threads_for
@@ -29,7 +29,7 @@ def blank_division(batch: DeviceBatch) -> Group:
         tallies=tallies,
         known_tallies=known_tallies,
         cursors=memory.empty(n_places, np.int32),
-        middles=memory.empty(batch.n_nodes, np.float64),
+        cuts=memory.empty(batch.n_nodes, CUT),
         max_children=problem.max_children,
     )
 
@@ -37,7 +37,7 @@ def blank_division(batch: DeviceBatch) -> Group:
 def place_entries(batch: DeviceBatch, division: Group, *, rest: bool) -> None:
     """By their node's split or, with `rest`, the unplaced by its surrogates."""
     shape = batch.per_piece(n_counters=PER_PLACE * (batch.problem.max_children + 1))
-    batch.launch("place_entries", shape, division=division, rest=rest)
+    batch.launch("place_the_rest" if rest else "place_entries", shape, division=division)
 
 
 def move_entries(batch: DeviceBatch, division: Group, children: Opened) -> Buffer | None:

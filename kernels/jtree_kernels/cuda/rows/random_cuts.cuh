@@ -17,7 +17,7 @@ INLINE Range team_range(const Range& own) {
 
 INLINE i64 random_boundary(const Open& node, int feature, const Range& range) {
   if (range.finite_high == 0) return key_of_word(~range.low);
-  double fraction = (double)(i64)(draw(node.seed, THRESHOLDS, feature) >> 11) * power_of_two(-53);
+  double fraction = draw_fraction(node.seed, THRESHOLDS, feature);
   double threshold = value_of(key_of_word(~range.finite_low)) * (1.0 - fraction) +
                      value_of(key_of_word(range.finite_high)) * fraction;
   double least = value_of(key_of_word(~range.low)), greatest = value_of(key_of_word(range.high));

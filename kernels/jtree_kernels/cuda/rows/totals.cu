@@ -1,41 +1,17 @@
-// The two passes over entries that describe a node. A block takes a piece.
-#include "criterion.cuh"
+// The passes of totals.cuh over a batch. A block takes a piece.
 #include "rows/entries.cuh"
+#include "rows/totals.cuh"
 
-// Into zeroed extents.
-KERNEL measure_pieces(Problem p, Nodes nodes, Entries entries) {
-  Piece piece = piece_at(nodes, blockIdx.x);
-  Summary summary = summary_of(p, nodes, piece.node);
-  Span span = {piece.start, piece.end, half_of(entries, summary.node.depth)};
-  if (p.weighted) {
-    i64 units = 0, heaviest = 0;
-    for (i64 i = span.half + span.start + threadIdx.x; i < span.half + span.end; i += blockDim.x) {
-      units += weight_units(p, summary.node.weight_scale, entries, i);
-      heaviest = greater(heaviest, key_of(entries.weights[i]));
-    }
-    units = team_sum(units), heaviest = team_max(heaviest);
-    if (threadIdx.x == 0) atomic_add(&summary.extent->units, units), atomicMax(&summary.extent->heaviest, heaviest);
-  }
-  Criterion::measure_targets(p, summary, entries, span);
+INLINE Span span_of(const Nodes& nodes, const Entries& entries, const Piece& piece) {
+  return Span{piece.start, piece.end, half_of(entries, nodes.open[piece.node].depth)};
 }
 
-// Also writes the `units`, after which no loop over entries needs a float64.
+KERNEL measure_pieces(Problem p, Nodes nodes, Entries entries) {
+  Piece piece = piece_at(nodes, blockIdx.x);
+  measure_span(p, summary_of(p, nodes, piece.node), entries, span_of(nodes, entries, piece));
+}
+
 KERNEL add_up_pieces(Problem p, Nodes nodes, Entries entries, Units units) {
   Piece piece = piece_at(nodes, blockIdx.x);
-  Summary summary = summary_of(p, nodes, piece.node);
-  Span span = {piece.start, piece.end, half_of(entries, summary.node.depth)};
-  if (p.weighted) {  // which shares imply
-    double scale = summary.node.weight_scale;
-    i64 rows = 0, weight = 0;
-    for (i64 i = span.start + threadIdx.x; i < span.end; i += blockDim.x) {
-      i64 own_rows = row_units(p, entries, span.half + i);
-      weight += units.weights[i] = weight_units(p, scale, entries, span.half + i);
-      if (p.shares) units.rows[i] = (int)own_rows;
-      rows += own_rows;
-    }
-    add_team_sum(summary.totals + ROWS, rows), add_team_sum(summary.totals + WEIGHT, weight);
-  } else if (threadIdx.x == 0) {
-    atomic_add(summary.totals + ROWS, span.end - span.start), atomic_add(summary.totals + WEIGHT, span.end - span.start);
-  }
-  Criterion::add_up_targets(p, summary, entries, units, span);
+  add_up_span(p, summary_of(p, nodes, piece.node), entries, units, span_of(nodes, entries, piece));
 }

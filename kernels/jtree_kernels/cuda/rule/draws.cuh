@@ -8,6 +8,8 @@ INLINE u64 draw(i64 seed, int stream, i64 index) {
   return bits ^ (bits >> 31);
 }
 
+INLINE double draw_fraction(i64 seed, int stream, i64 index) { return (double)(i64)(draw(seed, stream, index) >> 11) * 0x1p-53; }
+
 // What the shuffle leaves at `position`, found by following its swaps backwards.
 INLINE i64 drawn_feature(i64 seed, i64 n_features, i64 position) {
   i64 origin = position;

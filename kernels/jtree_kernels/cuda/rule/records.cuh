@@ -92,3 +92,16 @@ struct Levels {
 
   INLINE i64* of(int level) const { return sums + level * width; }
 };
+
+// A cut as the float32 screen sees it. Its weights and sums are *rough*: each entry's units have
+// been shifted right, so that a node's add up to less than 2^ROUGH_BITS. docs/gpu.md has the proofs.
+constexpr int ROUGH_BITS = 30;
+
+struct RoughCut {
+  u32 n_left, n_right, left_weight, right_weight;
+};
+
+// What a node's scores stand for: no cut gains more than `base` + score x `unit`.
+struct Gauge {
+  double base, unit;
+};

@@ -5,6 +5,7 @@
 #define KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 // For blocks that hold so much shared memory that few fit a multiprocessor.
 #define WIDE_KERNEL extern "C" __global__ void __launch_bounds__(MAX_WIDE_THREADS)
+#define UNROLLED _Pragma("unroll")
 
 constexpr i64 HIGHEST = 0x7FFFFFFFFFFFFFFFll, LOWEST = -HIGHEST - 1;
 
@@ -24,6 +25,8 @@ template <class T> INLINE T lesser(T first, T second) { return first < second ? 
 template <class T> INLINE T greater(T first, T second) { return first > second ? first : second; }
 
 INLINE i64 atomic_add(i64* target, i64 amount) { return (i64)atomicAdd((u64*)target, (u64)amount); }
+
+INLINE int bit_length(u64 number) { return 64 - __clzll((i64)number); }
 
 // How many of `key_at(0)` to `key_at(n - 1)`, which ascend, are below `key`.
 template <class KeyAt> INLINE int count_below(KeyAt key_at, int n, i64 key) {

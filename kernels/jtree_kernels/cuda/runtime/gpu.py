@@ -33,8 +33,10 @@ class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy, self.index, self.name = cupy, index, f"cuda:{index}"
         attributes = cupy.cuda.Device(index).attributes
-        self._shared_bytes = min(attributes["MaxSharedMemoryPerBlockOptin"], _MOST_SHARED)
-        self.shared_words = self._shared_bytes // WORD - TEAM_WORDS  # that a kernel may ask for
+        self._shared_bytes = attributes["MaxSharedMemoryPerBlockOptin"]
+        # That a kernel may ask for, and that one of the widest blocks may.
+        self.shared_words = min(self._shared_bytes, _MOST_SHARED) // WORD - TEAM_WORDS
+        self.all_shared_words = self._shared_bytes // WORD - TEAM_WORDS
         self.n_multiprocessors = attributes["MultiProcessorCount"]
         self._modules: dict[tuple[str, str | None], Any] = {}
         self._kernels: dict[tuple[str, str | None], Any] = {}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from jtree_kernels.contract import Array
 from jtree_kernels.cuda.records import WORD
+from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Allocator, Gpu
 from jtree_kernels.cuda.runtime.shapes import Shape
@@ -19,6 +22,8 @@ PINNED_CHUNK = 2**25  # bytes; two are filled and sent in turn
 _PAGEABLE_PARTS = 32  # up to one such part of a chunk goes up without one
 _LEAST_COPIED = 2**19  # bytes of a chunk that are worth a thread
 _MOST_SPILLED = 2**26  # bytes of scratch space in global memory, unless one block needs more
+_BUFFERS_PER_SLAB = 8  # of the largest that share one
+_ALIGNMENT = 16  # bytes, for the widest load
 
 
 def _size(n_bytes: float) -> str:
@@ -60,8 +65,22 @@ class Pool:
             if needed > self._gpu.free_bytes():
                 raise self.shortage(work, needed)
 
+    def spare_bytes(self) -> int:
+        """What is sure to be available."""
+        return self._gpu.free_bytes() + self._cupys.free_bytes() if self._users is None else 0
+
+    def reserve(self, n_bytes: int) -> None:
+        """Ask the driver once for an arena, which CuPy's pool cuts up for later requests."""
+        if self._users is None:
+            with suppress(MemoryError):  # smaller requests may still be met
+                self.malloc(n_bytes)
+
     def give_back(self) -> None:
         self._cupys.free_all_blocks()
+
+
+def _aligned(n_bytes: int) -> int:
+    return -(-n_bytes // _ALIGNMENT) * _ALIGNMENT
 
 
 class Memory:
@@ -134,16 +153,50 @@ class Memory:
         finally:
             self.gpu.synchronize()  # before the chunks go back to their pool
 
+    def _receive(self, array: Array, address: int) -> None:
+        if array.size:
+            kind, stream = self._runtime.memcpyDeviceToHost, self._stream()
+            self._runtime.memcpyAsync(array.ctypes.data, address, array.nbytes, kind, stream)
+
     def download(self, *buffers: Buffer) -> list[Array]:
         arrays = [np.empty(buffer.size, buffer.dtype) for buffer in buffers]
-        kind, stream = self._runtime.memcpyDeviceToHost, self._stream()
         for array, buffer in zip(arrays, buffers, strict=True):
-            if buffer.size:
-                self._runtime.memcpyAsync(
-                    array.ctypes.data, buffer.address, buffer.nbytes, kind, stream
-                )
+            self._receive(array, buffer.address)
         self.gpu.synchronize()
         return arrays
+
+    def download_in_turn(self, groups: Sequence[Sequence[Buffer]]) -> Iterator[list[Array]]:
+        """Each group in pinned memory, which lasts until the next is asked for.
+
+        Meanwhile that next one comes down. A group should fit PINNED_CHUNK.
+        """
+        cuda = self.gpu.cupy.cuda
+        size = max(sum(_aligned(buffer.nbytes) for buffer in group) for group in groups)
+        with self.gpu.current():
+            pinned = [cuda.alloc_pinned_memory(max(size, PINNED_CHUNK)) for _ in groups[:2]]
+            stream = cuda.get_current_stream()
+
+        def ask_for(turn: int) -> tuple[list[Array], Any]:
+            arrays, offset = [], 0
+            with self.gpu.current():
+                for buffer in groups[turn]:
+                    arrays.append(
+                        np.frombuffer(pinned[turn % 2], buffer.dtype, buffer.size, offset)
+                    )
+                    self._receive(arrays[-1], buffer.address)
+                    offset += _aligned(buffer.nbytes)
+                return arrays, stream.record()
+
+        try:
+            coming = ask_for(0)
+            for turn in range(1, len(groups) + 1):
+                arrays, arrival = coming
+                coming = ask_for(turn) if turn < len(groups) else coming
+                arrival.synchronize()
+                yield arrays
+        finally:
+            with self.gpu.current():
+                stream.synchronize()  # before the chunks go back to their pool
 
     def with_scratch(self, wanted: Shape) -> tuple[Shape, Group]:
         """The shape and the Scratch for a kernel that strides over `wanted.grid` jobs."""
@@ -154,6 +207,61 @@ class Memory:
         grid = min(grid, max(1, _MOST_SPILLED // (WORD * words)))
         spill = self.empty(grid * words, np.int64)
         return Shape(grid, block), Group("Scratch", spill=spill, words=words)
+
+
+class SlabMemory(Memory):
+    """For one thread's many small buffers, which would take longer to ask for than to use.
+
+    They are cut from slabs that are cleared once, and neighbours cross the bus in one copy. A slab
+    goes back with the last of its buffers.
+    """
+
+    def __init__(self, gpu: Gpu, pool: Pool) -> None:
+        super().__init__(gpu, pool)
+        self._slab: object = None
+        self._next = self._end = 0  # addresses of what is left of it
+
+    def _cut(self, size: int, dtype: DTypeLike) -> Buffer | None:
+        dtype, size = np.dtype(dtype), int(size)
+        n_bytes = _aligned(max(size, 1) * dtype.itemsize)
+        if n_bytes > limits.SMALL_BUFFER:
+            return None
+        if self._next + n_bytes > self._end:
+            slab = super().empty(_BUFFERS_PER_SLAB * limits.SMALL_BUFFER, np.uint8)
+            self._runtime.memsetAsync(slab.address, 0, slab.size, self._stream())
+            self._slab, self._next, self._end = slab.owner, slab.address, slab.address + slab.size
+        self._next += n_bytes
+        return Buffer(self._next - n_bytes, dtype, size, self._slab)
+
+    def empty(self, size: int, dtype: DTypeLike) -> Buffer:
+        return self._cut(size, dtype) or super().empty(size, dtype)
+
+    def zeros(self, size: int, dtype: DTypeLike) -> Buffer:
+        return self._cut(size, dtype) or super().zeros(size, dtype)
+
+    def release(self) -> None:
+        self._next = self._end = 0
+        super().release()
+
+    def upload_all(self, *arrays: Array) -> list[Buffer]:
+        """New buffers, from one copy."""
+        parts = [array.tobytes().ljust(_aligned(array.nbytes), b"\0") for array in arrays]
+        whole, buffers = self.upload(np.frombuffer(b"".join(parts), np.uint8)), []
+        address = whole.address
+        for array, part in zip(arrays, parts, strict=True):
+            buffers.append(Buffer(address, array.dtype, array.size, whole.owner))
+            address += len(part)
+        return buffers
+
+    def download(self, *buffers: Buffer) -> list[Array]:
+        start = min(buffer.address for buffer in buffers)
+        size = max(buffer.address + buffer.nbytes for buffer in buffers) - start
+        owner = buffers[0].owner
+        is_one_slab = all(buffer.owner is owner for buffer in buffers)
+        if len(buffers) == 1 or not is_one_slab or size > _BUFFERS_PER_SLAB * limits.SMALL_BUFFER:
+            return super().download(*buffers)
+        (whole,) = super().download(Buffer(start, np.dtype(np.uint8), size, owner))
+        return [whole[each.address - start :][: each.nbytes].view(each.dtype) for each in buffers]
 
 
 def _copy_on_threads(target: Array, source: Array, n_threads: int) -> None:

@@ -1,12 +1,9 @@
 // What the threads of a block do together. Every thread of the block must make each of these
 // calls, and a block is a whole number of warps.
-#include "runtime/basics.cuh"
-
-constexpr u32 ALL_LANES = 0xFFFFFFFFu;
+#include "runtime/warp.cuh"
 
 template <class Combine> INLINE i64 team_reduce(i64 value, Combine combine) {
-  for (int distance = WARP / 2; distance; distance >>= 1)
-    value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+  value = warp_reduce(value, combine);
   if (blockDim.x == WARP) return value;
   if (threadIdx.x % WARP == 0) shared_memory[threadIdx.x / WARP] = value;
   __syncthreads();
@@ -23,28 +20,25 @@ INLINE i64 team_min(i64 value) { return team_reduce(value, [](i64 a, i64 b) { re
 // Thread 0's value.
 INLINE i64 team_broadcast(i64 value) { return team_sum(threadIdx.x == 0 ? value : 0); }
 
-INLINE i64 warp_running_sum(i64 value) {
-  for (u32 distance = 1; distance < WARP; distance <<= 1) {
-    i64 lower = __shfl_up_sync(ALL_LANES, value, distance);
-    if (threadIdx.x % WARP >= distance) value += lower;
+// The sum of the `part`s of the threads before this one. All of them are added to `total`.
+INLINE int team_sum_before(int part, int& total) {
+  int through = warp_running_sum(part), before = 0;
+  if (own_lane() == WARP - 1) shared_memory[own_warp()] = through;
+  __syncthreads();
+  for (int warp = 0; warp < warps_in_block(); ++warp) {
+    if (warp == own_warp()) before = total + through - part;
+    total += (int)shared_memory[warp];
   }
-  return value;
+  __syncthreads();
+  return before;
 }
 
 // Calls `visit(i, n)` for each i below `count`, where n of 0 to i pass `test`. Returns how many do.
 template <class Test, class Visit> INLINE int team_enumerate(int count, Test test, Visit visit) {
   int total = 0;
   for (int first = 0; first < count; first += blockDim.x) {
-    int i = first + threadIdx.x;
-    i64 through = warp_running_sum(i < count && test(i));
-    if (threadIdx.x % WARP == WARP - 1) shared_memory[threadIdx.x / WARP] = through;
-    __syncthreads();
-    for (u32 warp = 0; warp < blockDim.x / WARP; ++warp) {
-      if (warp == threadIdx.x / WARP) through += total;
-      total += (int)shared_memory[warp];
-    }
-    __syncthreads();
-    if (i < count) visit(i, (int)through);
+    int i = first + threadIdx.x, passes = i < count && test(i), before = team_sum_before(passes, total);
+    if (i < count) visit(i, before + passes);
   }
   return total;
 }
@@ -58,7 +52,7 @@ INLINE void accumulate_columns(i64* columns, i64 n_columns, i64 stride, int leng
       int i = first + threadIdx.x % WARP;
       i64 through = carried + warp_running_sum(i < length ? numbers[i] : 0);
       if (i < length) numbers[i] = through;
-      carried = __shfl_sync(ALL_LANES, through, WARP - 1);
+      carried = last_lanes(through);
     }
   }
   __syncthreads();
@@ -71,7 +65,7 @@ INLINE void add_team_sum(i64* total, i64 part) {
 
 // Shared memory has no native 64-bit add. Two 32-bit ones with a carry beat the emulated one.
 INLINE void add_with_carry(u32* low, u32* high, i64 amount) {
-  u32 part = (u32)amount, before = atomicAdd(low, part);
+  u32 part = (u32)amount, before = part ? atomicAdd(low, part) : 0;  // a bootstrap's weights have no low bits
   u32 rest = (u32)((u64)amount >> 32) + (before + part < before);
   if (rest) atomicAdd(high, rest);
 }

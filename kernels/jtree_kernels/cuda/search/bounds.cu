@@ -1,7 +1,7 @@
 // From a numeric pair's histogram: its best edge, and the bins that may hide a better cut.
 #include "rows/histogram.cuh"
 #include "rows/segments.cuh"
-#include "search/cuts.cuh"
+#include "search/bounds.cuh"
 #include "search/precedence.cuh"
 
 // A block per pair.
@@ -33,19 +33,6 @@ KERNEL score_edges(Problem p, Nodes nodes, Search search, Codes codes, Histogram
   cut.boundary = codes.edges[((i64)feature << codes.bits) + last_code];
   segments.rankings[pair] = ranking(best.grade, (int)best.position, true);
   if (search.floors) atomicMax(search.floors + index, precedence(best.grade, feature));
-}
-
-// The highest grade that a cut inside the bin can have. Below `least_grade` it need not be tight.
-INLINE i64 reach_of(const Problem& p, const Judge& judge, const Histogram& histogram, int bin, i64 least_grade) {
-  i64 reach = NO_CUT;
-  for (int side = 0; side < judge.n_sides; ++side) {
-    Around sums = {judge, histogram, bin, side};
-    if (lesser(sums.through(ROWS), sums.from(ROWS)) < judge.min_rows) continue;
-    if (lesser(sums.through(WEIGHT), sums.from(WEIGHT)) < judge.min_weight) continue;
-    double bound = Criterion::with_slack(Criterion::bound_bin(p, sums, least_grade), judge.node.slack);
-    reach = greater(reach, judge.grade_of(bound));
-  }
-  return reach;
 }
 
 // Notes the bins to refine: those that may beat the floor, or for C4.5's count of cuts all that

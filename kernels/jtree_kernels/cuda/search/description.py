@@ -8,8 +8,7 @@ from jtree_kernels.contract import LEVEL, NODE, SURROGATE
 from jtree_kernels.cuda.batch import DeviceBatch, Opened
 from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.records import COUNTS
-from jtree_kernels.cuda.rows.entries import blank_units, in_pieces
-from jtree_kernels.cuda.runtime import limits
+from jtree_kernels.cuda.rows.entries import blank_units
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.rule.criteria.sums import extent_width
 from jtree_kernels.rule.records import TARGETS
@@ -40,12 +39,13 @@ def describe(
         totals=memory.empty(n_nodes * problem.packed["totals_width"], np.int64),
         wanted=memory.empty(n_nodes, np.int32),
         n_nodes=n_nodes,
-        n_pieces=n_nodes,
+        pieces=opened.pieces,
+        n_pieces=n_nodes if opened.pieces is None else opened.pieces.size,
     )
     is_large = opened.on_host is not None
     batch = DeviceBatch(
         problem,
-        nodes=in_pieces(memory, nodes, opened.on_host, limits.PIECE_SIZE) if is_large else nodes,
+        nodes=nodes,
         entries=entries,
         units=blank_units(problem, entries["half_size"], for_histograms=is_large),
         tree=_blank_tree(problem, opened, entries["half_size"]),

@@ -54,11 +54,11 @@ def search_pairs(batch: DeviceBatch, search: Group) -> Histograms | None:
 
 
 def complete_tests(batch: DeviceBatch, search: Group, histograms: Histograms | None) -> None:
-    """Give the picked cuts their thresholds or lists of levels."""
+    """Give the picked cuts their lists of levels and, unless they are splits, their thresholds."""
     problem = batch.problem
-    if problem.n_numeric and histograms:
-        batch.launch("find_neighbours", batch.per_piece(search["n_picks"]), search=search)
-    if problem.n_numeric:
+    if problem.n_numeric and search["destination"] != TO_NODES:
+        if histograms:
+            batch.launch("find_neighbours", batch.per_piece(search["n_picks"]), search=search)
         batch.launch("write_thresholds", thread_each(search["picks"].size), search=search)
     if problem.max_levels and not problem.rule["multiway"] and search["destination"] != TO_CUTS:
         search_levels(batch, search, histograms, listing=True)

@@ -9,7 +9,12 @@ KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histo
   i64 *sums = scratch_of(scratch), *space = sums + scan_words(p);
   for (i64 position = blockIdx.x; position < n_segments; position += gridDim.x) {
     Segment segment = segments.all[position];
+    Cut& cut = segments.cuts[position];
     if (!is_in_round(segments, segment)) continue;
+    if (segment.n_gathered == 0) {
+      if (threadIdx.x == 0) cut.grade = NO_CUT;
+      continue;
+    }
     i64 index = segment.pair / search.n_slots, start = nodes.open[index].start, n_admissible = 0;
     int feature = search.cuts[segment.pair].feature, n = segment.n_gathered;
     i64* keys = segments.keys + (segment.start - segments.round_start);
@@ -18,12 +23,12 @@ KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histo
     Histogram histogram = histogram_of(p, histograms, index, segment.pair % search.n_slots, feature);
     Judge judge = open_feature(p, nodes, index, feature, histogram.missing(), histogram.stride());
     Best best = scan_run(
-        p, judge, sums, n - 1, [&](i64 k) { return histogram.before(k, segment.bin); },
+        p, judge, sums, n - 1,
+        [&](i64 k) { return segments.befores ? segments.befores[position * p.width + k] : histogram.before(k, segment.bin); },
         [&](int i, auto add) { add_entry(p, units, start + ids[i], add); },
         [&](int i) { return keys[i] != keys[i + 1]; }, n_admissible);
     if (p.rule.selection == BY_C45 && n_admissible) atomic_add(&search.cuts[segment.pair].n_cuts, n_admissible);
     Winner winner = team_winner(best);
-    Cut& cut = segments.cuts[position];
     if (winner.grade == NO_CUT && threadIdx.x == 0) cut.grade = NO_CUT;
     if (!winner.is(best)) continue;
     cut = Cut{};

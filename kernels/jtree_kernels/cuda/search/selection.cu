@@ -1,6 +1,6 @@
 // Before and after a search: giving slots their features, and choosing among their best cuts.
-#include "criterion.cuh"
 #include "rule/draws.cuh"
+#include "search/acceptance.cuh"
 #include "search/precedence.cuh"
 
 // A thread per pair. A slot that is not to be searched gets the feature -1.
@@ -61,19 +61,6 @@ INLINE int best_by_c45(const Problem& p, const Open& node, double weight, const 
   return best;
 }
 
-// The threshold or the list of levels follows later.
-INLINE bool accept(const Problem& p, const Open& node, const i64* totals, const Cut& cut, Node& record) {
-  double gain = Criterion::in_own_terms(p, node, cut.gain + node.grid);
-  double weight = (double)totals[WEIGHT] / node.weight_scale;
-  if (gain < p.rule.min_gain || gain < p.rule.min_gain_per_weight * weight) return false;
-  int n_levels = p.columns[cut.feature].n_levels;
-  record.feature = cut.feature;
-  record.kind = n_levels == 0 ? THRESHOLD : p.rule.multiway ? MULTIWAY : SUBSET;
-  record.n_children = record.kind == MULTIWAY ? n_levels : 2;
-  record.missing_child = p.rule.missing == FRACTIONAL ? EVERY_CHILD : cut.missing_child;
-  return true;
-}
-
 // A thread per node. One in which no feature had a cut stays wanted, and may draw again.
 KERNEL choose_splits(Problem p, Nodes nodes, Search search, Tree tree, Division division, double* gains, Counts* counts) {
   i64 index = thread_in_grid();
@@ -95,6 +82,6 @@ KERNEL choose_splits(Problem p, Nodes nodes, Search search, Tree tree, Division 
   const Cut& cut = cuts[slot];
   if (!accept(p, node, totals, cut, tree.nodes[index])) return;
   search.picks[index] = slot;
-  division.middles[index] = cut.left_value / 2 + cut.right_value / 2;
+  division.cuts[index] = cut;
   if (gains) gains[index] = Criterion::in_own_terms(p, node, cut.gain) * p.rule.common_weight;
 }

@@ -11,6 +11,7 @@ INLINE void record_sorted(const Rule& rule, const Judge& judge, const Best& best
                           i64 boundary, i64 n_admissible, Cut& cut) {
   record_best(judge, best, cut);
   cut.boundary = boundary, cut.below = keys[best.position], cut.above = keys[best.position + 1];
+  cut.has_neighbours = true;
   cut.n_cuts = rule.selection == BY_C45 ? n_admissible : 0;
 }
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from jtree_kernels.contract import CELL_DTYPES, Array
+from jtree_kernels.cuda.runtime.arguments import Buffer
 from jtree_kernels.cuda.runtime.gpu import load_cupy
+from jtree_kernels.cuda.runtime.memory import Memory
 
 # Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
 # table, since the pool keeps what it has had.
@@ -44,6 +46,17 @@ def upload_beside(neighbour: Array, array: Array) -> Array:
     """A host array as a CuPy array on the device of another."""
     with neighbour.device:
         return adopt(load_cupy().asarray(array))
+
+
+def lies_on(array: Array, index: int) -> bool:
+    return not isinstance(array, np.ndarray) and array.device.id == index
+
+
+def buffer_of(memory: Memory, array: Array, n_threads: int = 1) -> Buffer:
+    """An array in C order as it lies on the device, or else a copy."""
+    if lies_on(array, memory.gpu.index) and array.flags.c_contiguous:
+        return Buffer(array.data.ptr, array.dtype, array.size, array)
+    return memory.upload(to_host(array), None, n_threads)
 
 
 def is_by_columns(block: Array) -> bool:

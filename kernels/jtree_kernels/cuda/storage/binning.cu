@@ -51,38 +51,77 @@ constexpr u32 HAS_EDGE = 1, HAS_OTHER = 2;
 
 INLINE int seen_words(const Codes& codes) { return ((1 << codes.bits) + SEEN_PER_WORD - 1) / SEEN_PER_WORD; }
 
-// A block takes one feature of `block_rows` rows. Those that run together read the same rows, so a
-// table stored by rows comes from the cache. `seen` starts as zeros.
-WIDE_KERNEL code_cells(const Column* columns, i64 n_features, Codes codes, i64 block_rows, u32* seen) {
-  i64 feature = blockIdx.x % n_features, start = blockIdx.x / n_features * block_rows;
-  i64 end = lesser(start + block_rows, codes.n_rows);
-  Column column = columns[feature];
-  u16* own_codes = codes.of_cells + feature * codes.n_rows;
-  if (column.n_levels) {
-    for (i64 row = start + threadIdx.x; row < end; row += blockDim.x) {
-      i64 key = key_at(column, row);
-      own_codes[row] = key == MISSING_KEY ? MISSING_CODE : level_of(key);
-    }
-    return;
+// One feature's edges in shared memory, as the high halves of their keys. They lie breadth first from
+// position 1 on, so that the first steps of a warp's searches fall in different banks.
+struct EdgeTree {
+  int* highs;
+  u32* seen;
+  const i64* edges;
+  int bits;
+
+  INLINE EdgeTree(const Codes& codes, i64 feature) : bits((int)codes.bits) {
+    highs = (int*)shared_words() + feature % QUAD * ((1 << bits) + seen_words(codes));
+    seen = (u32*)highs + (1 << bits), edges = codes.edges + (feature << bits);
   }
-  int n_bins = 1 << codes.bits, n_words = seen_words(codes);
-  i64* edges = shared_words();
-  u32* own_seen = (u32*)(edges + n_bins);
-  for (int bin = threadIdx.x; bin < n_bins; bin += blockDim.x) edges[bin] = codes.edges[(feature << codes.bits) + bin];
-  for (int word = threadIdx.x; word < n_words; word += blockDim.x) own_seen[word] = 0;
+
+  INLINE void load(const Codes& codes) const {
+    for (int bin = threadIdx.x; bin < 1 << bits; bin += blockDim.x) {
+      int leaf = (1 << bits) + bin;
+      highs[leaf >> __ffs(~leaf)] = (int)(edges[bin] >> 32);  // where a search for it last turns left
+    }
+    for (int word = threadIdx.x; word < seen_words(codes); word += blockDim.x) seen[word] = 0;
+  }
+
+  // Also notes what it has seen.
+  INLINE int code_of(i64 key) const {
+    int high = (int)(key >> 32), leaf = 1;
+    for (int step = 0; step < bits; ++step) leaf = 2 * leaf + (highs[leaf] < high);
+    int code = leaf - (1 << bits);
+    u32 flag = HAS_OTHER;
+    if (highs[leaf >> __ffs(~leaf)] == high) {  // the low halves decide
+      if (edges[code] < key) code += count_below([&](int i) { return edges[code + i]; }, (1 << bits) - 1 - code, key);
+      if (edges[code] == key) flag = HAS_EDGE;
+    }
+    atomicOr(seen + code / SEEN_PER_WORD, flag << code % SEEN_PER_WORD * 2);
+    return code;
+  }
+};
+
+// Whether one load can take a row's cells of these columns.
+INLINE bool are_one_vector(const Column* columns, int n) {
+  bool are = n == QUAD && (columns->address | columns->stride) % sizeof(uint4) == 0;
+  for (int j = 0; j < n; ++j)
+    are &= columns[j].type == FLOAT32 && columns[j].stride == columns->stride && columns[j].address == columns->address + 4 * j;
+  return are;
+}
+
+// A block takes a QUAD of features of `block_rows` rows. Those that run together take the same rows,
+// so that the cache joins their reads and writes. `seen` starts as zeros.
+WIDE_KERNEL code_cells(const Column* columns, i64 n_features, Codes codes, i64 block_rows, u32* seen) {
+  i64 n_quads = codes.row_size / QUAD, first = blockIdx.x % n_quads * QUAD, start = blockIdx.x / n_quads * block_rows;
+  i64 end = lesser(start + block_rows, codes.n_rows);
+  int n = (int)lesser(n_features - first, (i64)QUAD);
+  const Column* own = columns + first;
+  for (int j = 0; j < n; ++j)
+    if (!own[j].n_levels) EdgeTree(codes, first + j).load(codes);
+  bool is_vector = are_one_vector(own, n);
   __syncthreads();
   for (i64 row = start + threadIdx.x; row < end; row += blockDim.x) {
-    i64 key = key_at(column, row);
-    int code = MISSING_CODE;
-    if (key != MISSING_KEY) {
-      code = 0;
-      for (int step = n_bins / 2; step; step >>= 1) code += edges[code + step - 1] < key ? step : 0;
-      atomicOr(own_seen + code / SEEN_PER_WORD, (edges[code] == key ? HAS_EDGE : HAS_OTHER) << code % SEEN_PER_WORD * 2);
+    uint4 vector = is_vector ? __ldg((const uint4*)(own->address + row * own->stride)) : uint4{};
+    u32 cells[QUAD] = {vector.x, vector.y, vector.z, vector.w};
+    u64 quad = 0;
+    UNROLLED for (int j = 0; j < QUAD; ++j) {
+      if (j >= n) continue;
+      i64 key = is_vector ? key_of_float32(cells[j]) : key_at(own[j], row);
+      int code = key == MISSING_KEY ? MISSING_CODE : own[j].n_levels ? level_of(key) : EdgeTree(codes, first + j).code_of(key);
+      quad |= (u64)code << 16 * j;
     }
-    own_codes[row] = (u16)code;
+    *(u64*)(codes.of_cells + row * codes.row_size + first) = quad;
   }
   __syncthreads();
-  for (int word = threadIdx.x; word < n_words; word += blockDim.x) atomicOr(seen + feature * n_words + word, own_seen[word]);
+  for (int j = 0, n_words = seen_words(codes); j < n; ++j)
+    for (int word = threadIdx.x; word < (own[j].n_levels ? 0 : n_words); word += blockDim.x)
+      atomicOr(seen + (first + j) * n_words + word, EdgeTree(codes, first + j).seen[word]);
 }
 
 // A thread per bin of every resolution.

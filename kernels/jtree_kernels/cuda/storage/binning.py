@@ -1,19 +1,20 @@
-"""Coding every cell once, as two bytes in a column of its own."""
+"""Coding every cell once, as two bytes beside the others of its row."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cuda.records import MAX_BITS, MAX_WIDE_THREADS, SEEN_PER_WORD
+from jtree_kernels.cuda.records import MAX_BITS, MAX_WIDE_THREADS, QUAD, SEEN_PER_WORD
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
+from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import Shape, run_words, sort_tile, thread_each, threads_for
 from jtree_kernels.cuda.storage.columns import Columns
 
 CODE = np.dtype(np.uint16)
 _SAMPLED_PER_BIN = 8
-_ROWS_PER_BLOCK = 2**15  # repays loading the edges
+_ROWS_PER_BLOCK = 2**14  # repays loading the edges
 
 
 def resolution(n_entries: Array) -> Array:
@@ -24,6 +25,25 @@ def resolution(n_entries: Array) -> Array:
     """
     bits = np.log2(np.maximum(n_entries, 1)) / 2 + 1.25
     return np.clip(bits.astype(np.int32), 2, MAX_BITS)
+
+
+def row_size(n_features: int) -> int:
+    """The codes that a row takes."""
+    return -(-n_features // QUAD) * QUAD
+
+
+def _seen_words(bits: int) -> int:
+    return -(-(1 << bits) // SEEN_PER_WORD)
+
+
+def _edge_words(bits: int) -> int:
+    """Of shared memory, for a QUAD of EdgeTrees."""
+    return QUAD * ((1 << bits) + _seen_words(bits)) // 2
+
+
+def code_bits(gpu: Gpu, n_rows: int) -> int:
+    bits = int(resolution(n_rows))
+    return bits - (_edge_words(bits) > gpu.shared_words)
 
 
 def has_missing(memory: Memory, columns: Columns) -> bool:
@@ -43,7 +63,7 @@ def read_rows(memory: Memory, columns: Columns, rows: Array) -> Array:
 
 def bin_table(memory: Memory, columns: Columns) -> Group:
     """Codes for bins at the quantiles of a sample."""
-    bits, n_features = int(resolution(columns.n_rows)), columns.records.size
+    bits, n_features = code_bits(memory.gpu, columns.n_rows), columns.records.size
     edges = memory.empty(n_features << bits, np.int64)
     n_sampled = min(columns.n_rows, _SAMPLED_PER_BIN << bits)
     grid = min(n_features, memory.gpu.n_multiprocessors)
@@ -64,16 +84,17 @@ def code_table(memory: Memory, columns: Columns, edges: Buffer, bits: int) -> Gr
     gpu, n_rows, n_features = memory.gpu, columns.n_rows, columns.records.size
     codes = Group(
         "Codes",
-        of_cells=memory.empty(n_rows * n_features, CODE),
+        of_cells=memory.empty(n_rows * row_size(n_features), CODE),
         edges=edges,
         is_mixed=memory.empty(n_features << bits + 1, np.uint8),
         n_rows=n_rows,
+        row_size=row_size(n_features),
         bits=bits,
     )
-    seen_words = -(-(1 << bits) // SEEN_PER_WORD)
-    out = {"codes": codes, "seen": memory.zeros(n_features * seen_words, np.uint32)}
+    out = {"codes": codes, "seen": memory.zeros(n_features * _seen_words(bits), np.uint32)}
     block = threads_for(n_rows, per_thread=8, most=MAX_WIDE_THREADS)
-    shape = Shape(-(-n_rows // _ROWS_PER_BLOCK) * n_features, block, (1 << bits) + seen_words)
+    n_blocks = -(-n_rows // _ROWS_PER_BLOCK) * (codes["row_size"] // QUAD)
+    shape = Shape(n_blocks, block, _edge_words(bits))
     gpu.launch("code_cells", shape, **columns.arguments, block_rows=_ROWS_PER_BLOCK, **out)
     gpu.launch("mark_mixed_bins", thread_each(codes["is_mixed"].size), n_features=n_features, **out)
     return codes

@@ -9,7 +9,7 @@ import numpy as np
 from jtree_kernels.contract import CELL_DTYPES, Array, Table
 from jtree_kernels.cuda.runtime.arguments import Buffer
 from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.storage.arrays import is_by_columns, to_host
+from jtree_kernels.cuda.storage.arrays import is_by_columns, lies_on, to_host
 from jtree_kernels.table.columns import COLUMN
 
 
@@ -28,19 +28,15 @@ def _blocks_of(table: Table) -> tuple[Array, ...]:
     return table.cells if isinstance(table.cells, tuple) else (table.cells,)
 
 
-def _lies_on(block: Array, index: int) -> bool:
-    return not isinstance(block, np.ndarray) and block.device.id == index
-
-
 def bytes_to_upload(table: Table, index: int) -> int:
-    return sum(block.nbytes for block in _blocks_of(table) if not _lies_on(block, index))
+    return sum(block.nbytes for block in _blocks_of(table) if not lies_on(block, index))
 
 
 def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
     """Cells that are on the device already are read in place; the others are uploaded."""
     records, kept, feature = np.zeros(table.n_features, COLUMN), [], 0
     for block in _blocks_of(table):
-        if _lies_on(block, memory.gpu.index):
+        if lies_on(block, memory.gpu.index):
             cells, address, strides = block, block.data.ptr, block.strides
         else:
             block = to_host(block)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from jtree_kernels.contract import Table
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
-from jtree_kernels.cuda.runtime.memory import Memory, Pool
+from jtree_kernels.cuda.runtime.memory import Memory, Pool, SlabMemory
 from jtree_kernels.cuda.storage import binning
 from jtree_kernels.cuda.storage.columns import Columns, bytes_to_upload, locate_columns
 
@@ -28,8 +28,8 @@ class DeviceTable:
         self._has_missing: bool | None = None
         weakref.finalize(self, self._memory.release).atexit = False
 
-    def new_memory(self) -> Memory:
-        memory = Memory(self.gpu, self._memory.pool)
+    def new_memory(self) -> SlabMemory:
+        memory = SlabMemory(self.gpu, self._memory.pool)
         with self._lock:
             self._users.add(memory)
         return memory
@@ -58,6 +58,10 @@ class DeviceTable:
                 self._memory.pool.require(work, bytes_to_upload(table, self.gpu.index) + more_bytes)
                 self._columns = locate_columns(self._memory, table, n_threads)
                 self.gpu.synchronize()  # other threads may be on other streams
+
+    @property
+    def pool(self) -> Pool:
+        return self._memory.pool
 
     @property
     def columns(self) -> Columns:

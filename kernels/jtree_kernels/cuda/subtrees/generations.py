@@ -1,4 +1,4 @@
-"""Growing many subtrees together, a generation at a time, in batches of bounded size."""
+"""Growing subtrees a generation at a time, for the problems that `depth_first` leaves out."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ def grow_generations(problem: DeviceProblem, entries: Group, roots: Batch) -> li
         for start in range(0, n_nodes, n_at_once):
             opened = generation.part(start, min(start + n_at_once, n_nodes))
             batch = describe(problem, entries, opened)
-            counts = divide(batch, children.part(n_children, children.open.size)).counts
-            lists = problem.memory.download(*batch.lists(counts))
+            divide(batch, children.part(n_children, children.open.size))
+            counts = problem.memory.download(batch.counts)[0][0]
+            lists = batch.download_lists(counts)
             tree = batch.tree.but(levels=None, surrogates=None)
             grown.append(Grown(tree, first + start, first + n_nodes + n_children, *lists))
             n_children += int(counts["n_children"])

@@ -31,3 +31,11 @@ KERNEL number_nodes(Tree grown, i64 n_nodes, i64 n_values, Numbering numbering, 
   out.nodes[to] = record;
   for (i64 i = 0; i < n_values; ++i) out.values[to * n_values + i] = grown.values[index * n_values + i];
 }
+
+// Closes the gaps between subtrees that were grown with room to spare. A block takes a subtree.
+KERNEL pack_subtrees(Tree grown, const Subtree* spans, const i64* starts, i64 n_values, Tree out) {
+  constexpr i64 NODE_WORDS = sizeof(Node) / sizeof(i64);
+  i64 from = spans[blockIdx.x].start, to = starts[blockIdx.x], n = spans[blockIdx.x].n_nodes;
+  for (i64 i = threadIdx.x; i < n * NODE_WORDS; i += blockDim.x) ((i64*)(out.nodes + to))[i] = ((const i64*)(grown.nodes + from))[i];
+  for (i64 i = threadIdx.x; i < n * n_values; i += blockDim.x) out.values[to * n_values + i] = grown.values[from * n_values + i];
+}

@@ -6,10 +6,7 @@ struct Agreement : Labels<Agreement> {
   static constexpr int NEITHER_SIDE = 2;               // as a class
   static constexpr int LEFT = HEAD, RIGHT = HEAD + 1;  // in the sums
 
-  template <class Cell> HOOK void complete_head(const Problem& p, Cell cell) {
-    Labels::complete_head(p, cell);
-    cell(ROWS) -= cell(HEAD + NEITHER_SIDE);
-  }
+  template <class Cell> HOOK i64 rows_from_counts(Cell cell) { return cell(WEIGHT) - cell(HEAD + NEITHER_SIDE); }
 
   HOOK bool has_row_units(const Problem&) { return true; }
   HOOK i64 rows_of(const Problem&, const Units& units, i64 i) { return ((const int*)units.targets)[i] < NEITHER_SIDE; }

@@ -15,6 +15,9 @@ struct Error : Labels<Error> {
     return wrong;
   }
 
+  // Over the classes, this adds up to the cost if one of them has half the weight, and else to less.
+  HOOK float rough_cost(u32 own, u32 weight) { return 0.5f * (float)lesser(own, weight - own); }
+
   // The bin's rows count on both sides.
   HOOK double bound_bin(const Problem& p, const Around& sums, i64) {
     double bound = sums.judge.cost;

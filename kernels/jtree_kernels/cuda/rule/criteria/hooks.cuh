@@ -12,10 +12,11 @@
 struct Hooks {
   // ---- Layout ----
 
-  // Whether a histogram adds up only 32-bit counts, from which `complete_head` fills in ROWS, WEIGHT
-  // and the count of entries. `cell(k)` is a reference.
-  HOOK bool holds_counts(const Problem&) { return false; }
-  template <class Cell> HOOK void complete_head(const Problem&, Cell) {}
+  // Whether the sums are the weights of classes, which add up to WEIGHT.
+  static constexpr bool HAS_CLASSES = false;
+
+  // Where those are only counts, ROWS follows from them too. `cell(k)` is a sum.
+  template <class Cell> HOOK i64 rows_from_counts(Cell cell) { return cell(WEIGHT); }
 
   // Whether `rows_of` can be other than 1.
   HOOK bool has_row_units(const Problem& p) { return p.shares; }
@@ -65,6 +66,14 @@ struct Hooks {
   // A criterion that the user's rule does not bind does these itself, and returns true.
   HOOK bool set_limits(Judge&) { return false; }
   HOOK bool split_levels(const Judge&, const Levels&, Cut&) { return false; }
+
+  // ---- The screen, for one output ----
+
+  // What one class, or the targets' sum, adds to a cut's score, given its rough sum on each side.
+  HOOK float score_term(const Problem&, const RoughCut&, u32 left, u32 right) = delete;
+
+  // For weights and targets' sums that were shifted by so many bits.
+  HOOK Gauge gauge(const Problem&, const Judge&, int weight_shift, int sum_shift) = delete;
 
   // ---- Bounds. They may round as they like, provided that they add a margin for it. ----
 

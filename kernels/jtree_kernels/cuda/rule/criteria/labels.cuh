@@ -5,13 +5,7 @@
 template <class Self> struct Labels : Hooks {
   // ---- Layout ----
 
-  HOOK bool holds_counts(const Problem& p) { return !p.weighted; }
-
-  template <class Cell> HOOK void complete_head(const Problem& p, Cell cell) {
-    i64 count = 0;
-    for (i64 label = 0; label < p.n_classes; ++label) count += cell(HEAD + label);
-    cell(ROWS) = cell(WEIGHT) = cell(p.width) = count;
-  }
+  static constexpr bool HAS_CLASSES = true;
 
   template <class Add> HOOK void add_targets(const Problem& p, const Units& units, i64 i, i64 weight, Add add) {
     for (i64 output = 0, at = i * p.n_outputs; output < p.n_outputs; ++output, ++at)
@@ -79,5 +73,18 @@ template <class Self> struct Labels : Hooks {
       if ((weight < limit || (weight == limit && k > previous)) && weight > best_weight) best = k, best_weight = weight;
     }
     return best;
+  }
+
+  // ---- The screen. A score is the cost that a cut leaves, negated; lighter entries leave less. ----
+
+  static constexpr double ROUGH_ERROR = 0.0;  // of `rough_cost` per unit of weight, beyond its relative one
+
+  HOOK float score_term(const Problem&, const RoughCut& cut, u32 left, u32 right) {
+    return -(Self::rough_cost(left, cut.left_weight) + Self::rough_cost(right, cut.right_weight));
+  }
+
+  HOOK Gauge gauge(const Problem& p, const Judge& judge, int weight_shift, int) {
+    double margin = judge.cost * power_of_two(-32) + (double)judge.whole(WEIGHT) * Self::ROUGH_ERROR;
+    return {judge.cost + margin, power_of_two(weight_shift) * (1.0 - (double)(p.n_classes + 8) * power_of_two(-23))};
   }
 };

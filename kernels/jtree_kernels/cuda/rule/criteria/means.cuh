@@ -159,6 +159,24 @@ template <class Self> struct Means : Hooks {
     }
     return bound;
   }
+
+  // ---- The screen. A true sum exceeds its rough one by less than its number of entries. ----
+
+  HOOK float score_term(const Problem& p, const RoughCut& cut, u32 left, u32 right) {
+    constexpr float RAISED = 1.0f + 0x1p-20f;
+    float w_left = (float)cut.left_weight, w_right = (float)cut.right_weight;
+    float most_left = p.weighted ? (float)(cut.left_weight + cut.n_left) : w_left;
+    float most_right = p.weighted ? (float)(cut.right_weight + cut.n_right) : w_right;
+    float spread = fmaxf((float)(left + cut.n_left) * most_right * RAISED - (float)right * w_left,
+                         (float)(right + cut.n_right) * most_left * RAISED - (float)left * w_right);
+    return __fdividef(spread * spread, w_left * w_right);
+  }
+
+  HOOK Gauge gauge(const Problem&, const Judge& judge, int, int sum_shift) {
+    double weight = (double)judge.whole(WEIGHT), mean = (double)judge.whole(HEAD) / weight;
+    double unit = power_of_two(2 * sum_shift) / weight * (1.0 + power_of_two(-20));
+    return {judge.node.slack, unit * Self::gain_per_squared_error(judge, 0, mean)};
+  }
 };
 
 struct SquaredError : Means<SquaredError> {

@@ -37,11 +37,20 @@ template <class Self> struct Purity : Labels<Self> {
 struct Gini : Purity<Gini> {
   HOOK double class_term(double own, double others) { return own * others; }
   HOOK double cost_of_terms(double terms, double weight) { return terms / greater(weight, 1.0); }
+
+  HOOK float rough_cost(u32 own, u32 weight) {
+    return __fdividef((float)own * (float)(weight - own), (float)greater(weight, 1u));
+  }
 };
 
 struct Entropy : Purity<Entropy> {
   HOOK double class_term(double own, double others) { return information(own, others); }
   HOOK double cost_of_terms(double terms, double) { return terms; }
+
+  static constexpr double ROUGH_ERROR = 0x1p-20;
+  HOOK float rough_cost(u32 own, u32 weight) {
+    return (float)LOG_2 * (float)own * __log2f(__fdividef((float)greater(weight, 1u), (float)greater(own, 1u)));
+  }
 
   HOOK double in_own_terms(const Problem& p, const Open& node, double cost) {
     return cost / node.weight_scale / (LOG_2 * (double)p.n_outputs);

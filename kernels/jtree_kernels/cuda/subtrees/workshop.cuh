@@ -1,0 +1,45 @@
+// What a block has at hand while it grows a subtree, a node at a time.
+#include "criterion.cuh"
+#include "subtrees/lists.cuh"
+
+// Nodes of up to so many entries are too small for a warp: a thread takes a whole list.
+constexpr int TINY_LIST = 8;
+
+// The node that is being worked on, in shared memory. Its `id` is its number in the subtree.
+struct Bench {
+  Open node;
+  Cut cut;  // its best
+  Gauge gauge;
+  double centre;
+  int position;  // of the last item left of the cut
+  int n_present;  // classes
+};
+static_assert(sizeof(Bench) <= BENCH_WORDS * sizeof(i64), "the Bench outgrows its shelf");
+
+struct Workshop {
+  const Problem& p;
+  const Entries& entries;
+  const Units& units;
+  const Store& store;
+  const Shelves& shelves;
+  i64 root_start;
+
+  INLINE Bench& bench() const { return *shelf<Bench>(shelves.bench); }
+  INLINE int size() const { return (int)bench().node.n_entries; }
+  INLINE i64* totals() const { return shelf<i64>(shelves.totals); }
+
+  // A batch of that one node.
+  INLINE Nodes nodes() const { return Nodes{&bench().node, &bench().centre, shelf<i64>(shelves.extent), totals()}; }
+
+  // As with entries, the parity of a node's depth names the half that holds its lists.
+  INLINE u32* items(int feature, i64 depth, i64 start) const {
+    u32* own = store.lists + blockIdx.x * 2 * p.n_features * store.capacity;
+    return own + ((2 * feature + ((int)depth & 1)) * (int)store.capacity + (int)(start - root_start));
+  }
+
+  INLINE List list(int feature) const { return List{items(feature, bench().node.depth, bench().node.start), size()}; }
+
+  INLINE i64 key_of_item(int feature, u32 item) const {
+    return key_at(p.columns[feature], rows_in_half(entries, bench().node)[bench().node.start + id_of(item)]);
+  }
+};
