@@ -16,6 +16,7 @@ from jtree_kernels.cpu.storage.coding import MIN_BITS
 from jtree_kernels.cpu.storage.dense import UNBINNED
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
+from jtree_kernels.cpu.subtrees.stack import has_screen
 from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
 from jtree_kernels.rule.problem import pose_problem, root_batch
@@ -27,6 +28,8 @@ from jtree_kernels.table.sparse import dense_table
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
+_SCREENED = 2  # SMALL_NODEs up to which the screen beats histograms
+_ANY_TABLE = 1 / 64  # of SMALL_TABLE: cells from which the screen repays binning
 _FEW_CELLS = 64  # per thread, in SMALL_NODEs: a batch's fixed cost is worth as much
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
 _HISTOGRAM_BYTES = 2**24  # of one batch
@@ -65,10 +68,11 @@ class CpuGrowth:
         shares_rows = rule.missing == "fractional" and dense.has_missing(team)
         self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
         self._sample, self._rule, self._table = sample, rule, table
-        is_large = table.n_rows * table.n_features > SMALL_TABLE
-        self._bins = is_large and not needs_runs(problem.criterion)
+        n_cells, self._has_screen = table.n_rows * table.n_features, has_screen(problem)
+        self._has_stages = n_cells > SMALL_TABLE and not needs_runs(problem.criterion)
+        self._bins = self._has_stages or (self._has_screen and n_cells > SMALL_TABLE * _ANY_TABLE)
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
-        finishers = team if self._bins else Team(1)  # or else the root is small
+        finishers = team if self._has_stages else Team(1)  # or else the root is small
         self._small_nodes = SmallNodes(problem, n_entries, finishers, dense.workspace)
         self._n_searched = rule.max_features or table.n_features
 
@@ -97,14 +101,9 @@ class CpuGrowth:
         limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
         n_threads = self._tools.team.n_threads
         if rule.max_features and not rule.random_cuts and self._table.n_features <= LONG_ROW:
-            limit /= 2  # lists are not handed down
-        limits = [
-            limit,
-            limit / 4,
-            limit / 2,
-            limit * 3 / 4,
-            limit,
-        ]  # a few splits do not repay sorting
+            limit *= _SCREENED if self._has_screen else 1 / 2  # lists are not handed down
+        # A few splits do not repay sorting.
+        limits = [limit * part for part in (1, 1 / 4, 1 / 2, 3 / 4, 1)]
         if n_threads > 1:  # every thread needs subtrees to finish
             per_thread = len(self._sample.targets) / n_threads
             limits = [min(each, max(each, per_thread) / 4) for each in limits]
@@ -112,7 +111,7 @@ class CpuGrowth:
         return [(int(min(each, most)), most) for each in limits]
 
     def is_small(self, batch: Batch) -> Array:
-        if not self._bins:
+        if not self._has_stages:
             return np.ones(len(batch.open), np.bool_)
         depth_left = self._rule.max_depth - batch.open["depth"][0]
         sizes, n_threads = batch.open["n_entries"], self._tools.team.n_threads

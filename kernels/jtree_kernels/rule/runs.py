@@ -13,8 +13,9 @@ from __future__ import annotations
 import numpy as np
 
 from jtree_kernels.rule.records import Allocate, Sorting
-from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, greater, lesser, rank_sixteen
+from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, greater, lesser
 from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.lanes import N_LANES, Lanes, load_lanes, store_lanes, where
 from jtree_kernels.runtime.primitives import clear, copy, ordered_bits
 
 KEY_SHIFT, CODE_SHIFT = 32, 47
@@ -22,13 +23,12 @@ ID_MASK = 2**KEY_SHIFT - 1
 MISSING_KEY = (2**31 - 1) << KEY_SHIFT  # missing values end a run
 MAX_CODED_RUN = 2 ** (CODE_SHIFT - KEY_SHIFT) - 1
 RANK_SORT_LIMIT = 128
-_LANES = 16  # that `rank_sixteen` reads and writes at once
 _DIGITS, _MAX_PASSES = 256, 3
 _MAX_BITS = 24  # with a position below RANK_SORT_LIMIT they fill a positive int32
 
 
 def new_sorting(n: int, allocate: Allocate) -> Sorting:
-    keys, ranks = (allocate(RANK_SORT_LIMIT + _LANES, np.int32) for _ in range(2))
+    keys, ranks = (allocate(RANK_SORT_LIMIT + 2 * N_LANES, np.int32) for _ in range(2))
     return Sorting(allocate(n, np.int64), allocate(_MAX_PASSES * _DIGITS, np.int32), keys, ranks)
 
 
@@ -44,6 +44,16 @@ def count_known(run: Pointer, n: int) -> int:
     return n
 
 
+@inline
+def count_below(keys: Pointer, first: int, n: int) -> Lanes:
+    """For the keys from `first` on, one to a lane: how many of `keys[:n]` are smaller."""
+    own = load_lanes(keys, first)
+    counts = own - own
+    for i in range(n):
+        counts = where(own > keys[i], counts + 1, counts)
+    return counts
+
+
 @subroutine
 def sort_words(run: Pointer, n: int, low_bit: int, n_bits: int, scratch: Sorting) -> None:
     """A stable sort by the `n_bits` from `low_bit` up. The words have no higher bits."""
@@ -52,8 +62,8 @@ def sort_words(run: Pointer, n: int, low_bit: int, n_bits: int, scratch: Sorting
         for i in range(n):
             spare[i] = run[i]
             scratch.keys[i] = (run[i] >> low_bit) * RANK_SORT_LIMIT + i
-        for first in range(0, n, _LANES):
-            rank_sixteen(scratch.keys, first, n, scratch.ranks)
+        for first in range(0, n, N_LANES):
+            store_lanes(scratch.ranks, first, count_below(scratch.keys, first, n))
         for i in range(n):
             run[scratch.ranks[i]] = spare[i]
         return

@@ -28,7 +28,7 @@ def _pointer_type(source: Any) -> Any:
     return types.CPointer(source.dtype)
 
 
-def _address(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
+def address_of(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
     if isinstance(source, types.Array):
         value = context.make_array(source)(context, builder, value).data
     return builder.gep(value, [index], inbounds=True)
@@ -44,7 +44,7 @@ def _flat_view(context: Any, builder: Any, dtype: Any, address: Any, length: Any
 
 
 def _point(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
-    address = _address(context, builder, source, value, index)
+    address = address_of(context, builder, source, value, index)
     if not numba.config.BOUNDSCHECK:
         return address
     n_items = context.make_array(source)(context, builder, value).nitems
@@ -97,7 +97,7 @@ def _lighten(context: Any, builder: Any, kind: Any, value: Any, thread: Any) -> 
     light = _lightened(kind, thread is not None)
     if thread is not None and _is_per_thread(kind):
         rows, stride, n = cgutils.unpack_tuple(builder, value)
-        row = _address(context, builder, kind[0], rows, builder.mul(thread, stride))
+        row = address_of(context, builder, kind[0], rows, builder.mul(thread, stride))
         is_view = isinstance(light, types.Array)
         return _flat_view(context, builder, light.dtype, row, n) if is_view else row
     if isinstance(kind, types.BaseTuple):
@@ -165,7 +165,7 @@ def prefetch(typing: Any, source: Any, index: Any) -> Any:
         if isinstance(source, types.Integer):
             _prefetch(builder, builder.inttoptr(builder.add(*arguments), _I8.as_pointer()))
         else:
-            address = _address(context, builder, source, *arguments)
+            address = address_of(context, builder, source, *arguments)
             _prefetch(builder, builder.bitcast(address, _I8.as_pointer()))
 
     return types.none(source, types.int64), generate
@@ -174,7 +174,7 @@ def prefetch(typing: Any, source: Any, index: Any) -> Any:
 def _atomic(name: str, ordering: str) -> Callable[..., Any]:
     def typer(typing: Any, source: Any, index: Any, amount: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address = _address(context, builder, source, *arguments[:2])
+            address = address_of(context, builder, source, *arguments[:2])
             return builder.atomic_rmw(name, address, arguments[2], ordering)
 
         return types.int64(source, types.int64, types.int64), generate
@@ -191,7 +191,7 @@ atomic_max = _atomic("max", "monotonic")
 @operation
 def atomic_read(typing: Any, source: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, source, *arguments), "seq_cst", 8)
+        return builder.load_atomic(address_of(context, builder, source, *arguments), "seq_cst", 8)
 
     return types.int64(source, types.int64), generate
 
@@ -211,41 +211,18 @@ def pause(typing: Any) -> Any:
 
 @operation
 def add_four(typing: Any, target: Any, source: Any) -> Any:
-    """`target[:4] += source[:4]` on int64s as one vector operation, which LLVM does not find."""
+    """`target[:4] += source[:4]` on integers as one vector operation, which LLVM does not find."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        four = ir.VectorType(_I64, 4).as_pointer()
+        four = ir.VectorType(context.get_data_type(target.dtype), 4).as_pointer()
         to, origin = (
-            builder.bitcast(_address(context, builder, kind, value, _I64(0)), four)
+            builder.bitcast(address_of(context, builder, kind, value, _I64(0)), four)
             for kind, value in zip(signature.args, arguments, strict=True)
         )
-        total = builder.add(builder.load(to, align=8), builder.load(origin, align=8))
-        builder.store(total, to, align=8)
+        total = builder.add(builder.load(to, align=4), builder.load(origin, align=4))
+        builder.store(total, to, align=4)
 
     return types.none(target, source), generate
-
-
-@operation
-def rank_sixteen(typing: Any, keys: Any, first: Any, n: Any, ranks: Any) -> Any:
-    """For sixteen int32 keys from `first` on, write how many of `keys[:n]` are smaller."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        all_keys, start, count, out = arguments
-        lanes = ir.VectorType(_I32, 16)
-        own, result = (
-            builder.bitcast(_address(context, builder, kind, value, start), lanes.as_pointer())
-            for kind, value in ((keys, all_keys), (ranks, out))
-        )
-        own, zeros = builder.load(own, align=4), ir.Constant(lanes, None)
-        below = cgutils.alloca_once_value(builder, zeros)
-        with cgutils.for_range(builder, count) as loop:
-            key = builder.load(_address(context, builder, keys, all_keys, loop.index))
-            key = builder.shuffle_vector(builder.insert_element(zeros, key, _I32(0)), zeros, zeros)
-            is_below = builder.zext(builder.icmp_signed("<", key, own), lanes)
-            builder.store(builder.add(builder.load(below), is_below), below)
-        builder.store(builder.load(below), result, align=4)
-
-    return types.none(keys, types.int64, types.int64, ranks), generate
 
 
 def _reinterpretation(before: Any, after: Any) -> Callable[..., Any]:
@@ -334,6 +311,16 @@ def given(typing: Any, value: Any) -> Any:
         return context.get_constant(types.boolean, not isinstance(value, types.NoneType))
 
     return types.boolean(value), generate
+
+
+@operation
+def is_integer(typing: Any, number: Any) -> Any:
+    """Whether a number's type is, as a compile-time constant."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.boolean, isinstance(number, types.Integer))
+
+    return types.boolean(number), generate
 
 
 @operation

@@ -64,6 +64,9 @@ class _Kernel(JITCodeLibrary):
         """Numba would first make another round, to prune the counting of references."""
         if numba.version_info.short < (0, 62):  # whose passes have another interface
             return super()._optimize_final_module()
+        for function in self._final_module.functions:  # so that LLVM may drop unused arguments
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = binding.Linkage.internal
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 

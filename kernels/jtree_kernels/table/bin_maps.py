@@ -44,6 +44,7 @@ BIN_MAP = np.dtype(
 )
 CODE_BITS = 16
 MAX_LISTED = 1023
+MAX_WHOLE_SPAN = 2**13 - 1  # listed whole numbers lie within `span` from `centre`, if it is not 0
 COARSE_MISSING = 255
 _SIDE = 256  # buckets on each side of the centre, evenly spaced in the logarithm of the distance
 _N_VALUED = 2 * _SIDE + 1
@@ -202,6 +203,8 @@ def _choose_map(
         step = 1.5 * least_gap if n_values >= 16 or n_lone == 0 else 0.0
         bin_map.kind, bin_map.missing_code = LISTED, _list_values(sample, n, step, edges)
         if bin_map.missing_code:
+            if all_whole and n and sample[n - 1] - sample[0] < MAX_WHOLE_SPAN:
+                bin_map.centre, bin_map.span = sample[0], int(sample[n - 1] - sample[0]) + 1
             return
     low, high, centre = sample[n // 10], sample[n - 1 - n // 10], 0.0
     if 50 * mode_count > n:

@@ -101,6 +101,8 @@ class DenseStore(NamedTuple):
         )
         shares = np.ones(n if tools.problem.criterion.shares else 0)
         weights = shares if sample.weights is None else sample.weights
+        if sample.are_counts and tools.problem.criterion.shares is None and len(weights):
+            weights = weights.astype(np.int32)
         entries = Entries(rows, sample.targets.ravel(), weights, shares)
         if len(rows) == n:
             return cls(tools, entries)

@@ -31,7 +31,7 @@ def blank_entries(criterion: Criterion, like: Entries, n: int, allocate: Allocat
     return Entries(
         rows=allocate(n, np.int32),
         targets=allocate(n * (criterion.outputs or 1), like.targets.dtype),
-        weights=allocate(n if criterion.weighted else 0, np.float64),
+        weights=allocate(n if criterion.weighted else 0, like.weights.dtype),
         shares=allocate(n if criterion.shares else 0, np.float64),
     )
 

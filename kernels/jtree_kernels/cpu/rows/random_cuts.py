@@ -9,12 +9,12 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.batch import NO_FEATURE, Nodes, count_jobs, figures_of, part_of
-from jtree_kernels.rule.constants import ROWS, THRESHOLDS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, one_sum_units, set_one_sum
-from jtree_kernels.rule.criteria.sums import add_entry, quantise, rows_of, sums_width, weight_of
+from jtree_kernels.cpu.rows.totals import sum_up_to
+from jtree_kernels.rule.constants import THRESHOLDS
+from jtree_kernels.rule.criteria.sums import add_entry, quantise, sums_width
 from jtree_kernels.rule.draws import draw_fraction
 from jtree_kernels.rule.problem import Problem
-from jtree_kernels.rule.records import Entries, Span, Summary, Work
+from jtree_kernels.rule.records import Entries, Summary, Work
 from jtree_kernels.runtime.board import Board, run_jobs
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, own, pointers, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
@@ -51,27 +51,6 @@ def _draw_threshold(node: Record, values: Pointer, n: int, cut: Record) -> bool:
     return n_missing > 0
 
 
-@inline
-def _sum_left(criterion: Criterion, ids: Span, threshold: float, work: Work) -> None:
-    left, units, values = work.left, work.units, work.values
-    clear(left, sums_width(criterion))
-    if not has_one_sum(criterion):
-        picks, n_left = work.sorting.spare, 0
-        for id in range(ids[0], ids[1]):
-            picks[n_left] = id
-            n_left += values[id] <= threshold
-        for i in range(n_left):
-            add_entry(criterion, left, units, picks[i])
-        return
-    rows, weight, total = 0, 0, 0
-    for id in range(ids[0], ids[1]):
-        mask, own = -np.int64(values[id] <= threshold), weight_of(criterion, units, id)
-        rows, weight = rows + (rows_of(criterion, units, id) & mask), weight + (own & mask)
-        total += one_sum_units(criterion, units.targets[id], own) & mask
-    left[ROWS], left[WEIGHT] = rows, weight
-    set_one_sum(criterion, left, total)
-
-
 @subroutine
 def draw_cut(
     problem: Problem, node: Record, rows: Pointer, first_id: int, work: Work, cut: Record
@@ -87,7 +66,7 @@ def draw_cut(
     for id in range(first_id, first_id + n if has_missing else 0):
         if values[id] != values[id]:
             add_entry(criterion, work.missing, work.units, id)
-    _sum_left(criterion, (first_id, first_id + n), cut.threshold, work)
+    sum_up_to(criterion, (first_id, first_id + n), values, cut.threshold, work, work.left)
 
 
 class Drawing(NamedTuple):

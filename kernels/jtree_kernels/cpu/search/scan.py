@@ -7,7 +7,7 @@ from jtree_kernels.cpu.search.cuts import grade_of, offer
 from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion, bound_cuts
 from jtree_kernels.rule.criteria.sums import (
-    add_entry,
+    add_entries,
     combine,
     may_cut,
     rows_of,
@@ -55,9 +55,8 @@ def scan(
             if bound < bar:
                 passed_over = greater(bound, passed_over)
             elif grade_of(node, bound) > cut.grade:
-                while n_added <= i:
-                    add_entry(criterion, work.left, work.units, run[n_added] & ID_MASK)
-                    n_added += 1
+                add_entries(criterion, work.left, work.units, run, (n_added, i + 1))
+                n_added = i + 1
                 if offer(criterion, judge, work, (i, second + i), cut):
                     best = i
         least_grade = greater(least_grade, cut.grade)

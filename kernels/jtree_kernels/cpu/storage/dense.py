@@ -15,6 +15,7 @@ from jtree_kernels.runtime.intrinsics import (
     atomic_max,
     bit_length,
     bits_of,
+    greater,
     lesser,
     nearest,
     own,
@@ -74,10 +75,11 @@ class _Scratch(NamedTuple):
 
 
 @subroutine
-def _search_edges(edges: Pointer, n_bins: int, value: float, extremes: Pointer) -> int:
+def _both_codes(bin_map: Record, edges: Pointer, value: float, extremes: Pointer) -> int:
+    """A listed feature's coarse code << 16 | its code."""
+    code, n_bins = 0, bin_map.missing_code
     if value != value:
-        return n_bins
-    code = 0
+        return COARSE_MISSING << 16 | n_bins
     while n_bins > 1:
         half = n_bins >> 1
         code += select(edges[code + half - 1] < value, half, 0)
@@ -87,7 +89,7 @@ def _search_edges(edges: Pointer, n_bins: int, value: float, extremes: Pointer) 
         atomic_max(extremes, 2 * code, key)
     if ~key > extremes[2 * code + 1]:
         atomic_max(extremes, 2 * code + 1, ~key)
-    return code
+    return coarse_code(code, bin_map.missing_code, bin_map.coarse_shift) << 16 | code
 
 
 @inline
@@ -104,6 +106,11 @@ def _code_tile(
     missing_code, shift = bin_map.missing_code, bin_map.coarse_shift
     coarse = at(out.coarse, feature * out.n_rows + start)
     by_row = at(out.codes, start * n_features + feature)
+    edges, extremes = (
+        at(maps.edges, feature * MAX_LISTED),
+        at(out.extremes, 2 * feature * MAX_LISTED),
+    )
+    memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS if bin_map.kind == LISTED else 0)
     read_range(column, start, n, values)
     if bin_map.kind == INTERPOLATED:
         buckets = at(maps.buckets, feature * N_BUCKETS)
@@ -111,17 +118,25 @@ def _code_tile(
         for i in range(n):
             by_row[i * n_features] = code = interpolate(buckets, scratch.positions[i])
             coarse[i] = code >> CODE_BITS - 8
+    elif bin_map.kind == LISTED and bin_map.span:  # whole numbers index their memo
+        lowest, span, positions = bin_map.centre, bin_map.span, scratch.positions
+        for i in range(n):
+            above = np.int32(lesser(greater(values[i] - lowest, 0.0), float(span)))
+            positions[i] = select(above + lowest == values[i], above, np.int32(span))
+        for i in range(n):
+            both = memo[positions[i]]
+            if both < 0:
+                both = _both_codes(bin_map, edges, values[i], extremes)
+                memo[positions[i]] = both if positions[i] < span else -1
+            by_row[i * n_features], coarse[i] = both & 0xFFFF, both >> 16
     elif bin_map.kind == LISTED:  # a search per distinct value, not per cell
-        edges, dropped = at(maps.edges, feature * MAX_LISTED), 64 - _memo_bits(bin_map)
-        extremes = at(out.extremes, 2 * feature * MAX_LISTED)
-        memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
+        dropped = 64 - _memo_bits(bin_map)
         for i in range(n):
             bits = bits_of(values[i])
             mixed = np.uint64(bits ^ bits >> 32) * np.uint64(0x9E3779B97F4A7C15)
             k = 2 * shift_right(np.int64(mixed), dropped)
             if memo[k] != bits:
-                code = _search_edges(edges, missing_code, values[i], extremes)
-                memo[k], memo[k + 1] = bits, coarse_code(code, missing_code, shift) << 16 | code
+                memo[k], memo[k + 1] = bits, _both_codes(bin_map, edges, values[i], extremes)
             both = memo[k + 1]
             by_row[i * n_features], coarse[i] = both & 0xFFFF, both >> 16
     else:
@@ -143,7 +158,9 @@ def _code_block(
         if bin_map.kind == LISTED:
             memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
             missing = COARSE_MISSING << 16 | bin_map.missing_code
-            for k in range(1 << _memo_bits(bin_map)):
+            for k in range(bin_map.span + 1):
+                memo[k] = -1
+            for k in range(0 if bin_map.span else 1 << _memo_bits(bin_map)):
                 memo[2 * k], memo[2 * k + 1] = -1, missing  # -1 is a NaN
     for start in range(block * size, end_row, TILE):
         n = lesser(TILE, end_row - start)

@@ -87,12 +87,13 @@ def divide(
         opened, opened_frame = stack.nodes[n_waiting], stack.frames[n_waiting]
         inherit(opened, child, stack.cut[0], problem.trends[record.feature])
         opened.id, opened.start, opened.end = index, start, end
-        opened_frame.first_id, opened_frame.half = frame.first_id + start - twin, half
+        # Without lists the children, one after another, reuse the same ids.
+        opened_frame.first_id = frame.first_id + (0 if half == UNSORTED else start - twin)
+        opened_frame.half = half
         if given(criterion.shares) and n_unplaced:
             share, opened.start = tally[2 * child + WEIGHT] / known_weight, in_use
             in_use = spread(criterion, arena, (start, end), unplaced, share, arena, in_use)
             opened.end = in_use
-            opened_frame.first_id = frame.first_id  # one after another, they reuse the same ids
         opened.n_entries, opened_frame.in_use, end = opened.end - opened.start, in_use, start
     used.nodes += n_children
     return n_waiting

@@ -35,16 +35,15 @@ def _sort_without_codes(column: Record, ids: Span, run: Pointer, lists: Lists, w
     return sort_by_value(run, n_known, work.values, work.sorting)
 
 
-@inline
-def _sort_with_codes(
-    binned: Binned, column: Record, feature: int, ids: Span, run: Pointer, lists: Lists, work: Work
+@subroutine
+def sort_coded(
+    binned: Binned, column: Record, feature: int, run: Pointer, n: int, lists: Lists, work: Work
 ) -> bool:
-    """By code, reading values only where entries share a code that several values have."""
-    bin_map, n_features, first_id = binned.maps[feature], len(binned.maps), ids[0]
-    n = ids[1] - ids[0]
-    codes, rows = at(binned.codes, feature), lists.rows
-    for i in range(n):
-        run[i] = codes[rows[first_id + i] * n_features] << CODE_SHIFT | first_id + i
+    """Sort words that hold a code and an id; return whether any values are equal.
+
+    Values are read only where entries share a code that several values have.
+    """
+    bin_map, rows = binned.maps[feature], lists.rows
     sort_words(run, n, CODE_SHIFT, bit_length(bin_map.missing_code), work.sorting)
     while n and run[n - 1] >> CODE_SHIFT == bin_map.missing_code:
         n -= 1
@@ -76,6 +75,18 @@ def _sort_with_codes(
     return has_ties
 
 
+@inline
+def make_list(
+    binned: Binned, column: Record, feature: int, ids: Span, run: Pointer, lists: Lists, work: Work
+) -> bool:
+    if not binned.n_rows:
+        return _sort_without_codes(column, ids, run, lists, work)
+    codes, n_features = at(binned.codes, feature), len(binned.maps)
+    for id in range(ids[0], ids[1]):
+        run[id - ids[0]] = codes[lists.rows[id] * n_features] << CODE_SHIFT | id
+    return sort_coded(binned, column, feature, run, ids[1] - ids[0], lists, work)
+
+
 @subroutine
 def make_lists(
     problem: Problem, binned: Binned, node: Record, slots: Slots, lists: Lists, work: Work
@@ -86,10 +97,7 @@ def make_lists(
         column = problem.columns[feature]
         if lists.settled[slot] < node.depth or (problem.rule.random_cuts and not column.n_levels):
             continue
-        if binned.n_rows:
-            lists.has_ties[slot] = _sort_with_codes(binned, column, feature, ids, run, lists, work)
-        else:
-            lists.has_ties[slot] = _sort_without_codes(column, ids, run, lists, work)
+        lists.has_ties[slot] = make_list(binned, column, feature, ids, run, lists, work)
 
 
 @subroutine

@@ -29,6 +29,7 @@ from jtree_kernels.cpu.subtrees.stack import (
     USED,
     Output,
     Scratch,
+    has_screen,
     new_scratch,
 )
 from jtree_kernels.rule.problem import Problem
@@ -130,8 +131,9 @@ class SmallNodes:
         if not (is_plain and self._team.n_threads == 1 and n * n_features <= _TINY_CELLS):
             return new_scratch(problem, like, n, self._room, self._allocate)
         n, criterion = 1 << n.bit_length(), problem.criterion
-        choice = rule["n_drawn"], rule["selection"], rule["random_cuts"]
+        choice = rule["n_drawn"], rule["selection"], rule["random_cuts"], has_screen(problem)
         self._tiny_kind = type(criterion), criterion, problem.max_levels, n_features, n, choice
+        self._tiny_kind += like.weights.dtype, like.targets.dtype
         with suppress(IndexError):
             kind, scratch = _spare.pop()
             if kind == self._tiny_kind:

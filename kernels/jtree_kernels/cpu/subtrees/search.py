@@ -99,6 +99,7 @@ def examine_list(
     if rule.selection == BY_C45:
         cut.n_cuts = count_cuts(criterion, judge, run, n_cuts, work)
     best = scan(criterion, judge, run, n_cuts, work, least_grade, cut)
+    cut.last_left_code = best  # in a list, a position settles each entry's side
     if best == n_known - 1:
         cut_off_missing(cut)
     elif best >= 0 and not rule.random_cuts:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from jtree_kernels.contract import NO_CHILD, SUBSET, Record
 from jtree_kernels.cpu.rows.partition import place_rest, tally_places
+from jtree_kernels.cpu.screen.gauging import gauge_node
+from jtree_kernels.cpu.screen.records import Screen
 from jtree_kernels.cpu.search.categories import list_levels
 from jtree_kernels.cpu.search.cuts import forget
 from jtree_kernels.cpu.search.selection import accept, settle_missing_child
@@ -11,15 +15,19 @@ from jtree_kernels.cpu.search.surrogates import keep_surrogates, open_agreement
 from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.subtrees.lists import make_lists
 from jtree_kernels.cpu.subtrees.search import best_slot, examine_all, examine_list
+from jtree_kernels.cpu.subtrees.sifting import best_screened, place_by_keys
 from jtree_kernels.cpu.subtrees.stack import UNSORTED, Imitation, Output, Scratch, Slots, list_at
 from jtree_kernels.rule.constants import COUNT, NONE_CHOSEN, SURROGATES, WEIGHT
-from jtree_kernels.rule.criteria.hooks import narrowed, prepare_lists
+from jtree_kernels.rule.criteria.hooks import Criterion, narrowed, prepare_lists
 from jtree_kernels.rule.criteria.sums import quantise
 from jtree_kernels.rule.draws import shuffle, unshuffle
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries, Levels, Summary
+from jtree_kernels.rule.runs import ID_MASK, count_known
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select, with_first
 from jtree_kernels.runtime.jit import by_type, inline, variant
+from jtree_kernels.runtime.primitives import copy
+from jtree_kernels.table.bin_maps import LISTED
 from jtree_kernels.table.columns import read_rows
 from jtree_kernels.trees.routing import child_of
 
@@ -88,7 +96,7 @@ def _(
     examine_all(problem, summary, slots, lists, work)
     keep_surrogates(problem, lists.cuts, totals, record, out.tree.surrogates, used.surrogates)
     used.surrogates += record.n_surrogates
-    own = Scratch(stack, lists, work, None, None)
+    own = Scratch(stack, lists, work, None, None, None)
     for rank in range(record.n_surrogates):
         test = out.tree.surrogates[record.surrogates_start + rank]
         run = list_at(lists, slots, test.feature)
@@ -101,6 +109,52 @@ def keeps_lists(problem: Problem) -> bool:
     return problem.rule.n_drawn == len(problem.columns) and not problem.rule.random_cuts
 
 
+@by_type
+def _open_screen(
+    screen: Screen | None, problem: Problem, binned: Binned, summary: Summary, scratch: Scratch
+) -> bool:
+    """Whether to search the node through the screen, which is then ready for it."""
+    return False
+
+
+@variant(_open_screen, Screen)
+def _(screen: Screen, problem: Problem, binned: Binned, summary: Summary, scratch: Scratch) -> bool:
+    min_rows, units = problem.rule.min_rows_leaf, scratch.work.units
+    return binned.n_rows > 0 and gauge_node(problem.criterion, summary, min_rows, units, screen)
+
+
+@by_type
+def _screen_slots(
+    screen: Screen | None,
+    problem: Problem,
+    binned: Binned,
+    summary: Summary,
+    slots: Slots,
+    scratch: Scratch,
+) -> int:
+    return NONE_CHOSEN
+
+
+@variant(_screen_slots, Screen)
+def _(
+    screen: Screen,
+    problem: Problem,
+    binned: Binned,
+    summary: Summary,
+    slots: Slots,
+    scratch: Scratch,
+) -> int:
+    return best_screened(problem, binned, summary, slots, scratch)
+
+
+@inline
+def _note_entries(criterion: Criterion, summary: Summary, to_id: int, scratch: Scratch) -> None:
+    arena, (start, end) = scratch.stack.arena, (summary.node.start, summary.node.end)
+    copy(at(scratch.lists.rows, start + to_id), at(arena.rows, start), end - start)
+    for i in range(start, end):
+        quantise(criterion, summary, arena, i, scratch.work.units, i + to_id)
+
+
 @inline
 def find_split(
     problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
@@ -109,12 +163,17 @@ def find_split(
     stack, lists, work = scratch.stack, scratch.lists, scratch.work
     summary = Summary(stack.nodes[0], stack.centres, stack.extent, stack.totals)
     node, is_unsorted = stack.nodes[0], stack.frames[0].half == UNSORTED
-    for i in range(node.start, node.end):
-        quantise(problem.criterion, summary, stack.arena, i, work.units, stack.ids[i])
-        lists.rows[stack.ids[i]] = stack.arena.rows[i]
+    if is_unsorted:  # the ids follow each other, so this loop vectorises
+        _note_entries(problem.criterion, summary, slots.first_id - node.start, scratch)
+    else:
+        for i in range(node.start, node.end):
+            quantise(problem.criterion, summary, stack.arena, i, work.units, stack.ids[i])
     ids = at(stack.ids, node.start)
     problem = with_first(problem, narrowed(problem.criterion, summary, ids, work))
-    prepare_lists(problem.criterion, summary, ids, work)
+    is_screened = _open_screen(scratch.screen, problem, binned, summary, scratch)
+    stack.frames[0].is_screened = is_screened
+    if not is_screened:
+        prepare_lists(problem.criterion, summary, ids, work)
     n_drawn, n_tried, slot = problem.rule.n_drawn, 0, NONE_CHOSEN
     n_shuffled = slots.n if n_drawn < slots.n else 0
     while slot == NONE_CHOSEN and n_tried < slots.n:  # draw again if no feature has a cut
@@ -122,18 +181,38 @@ def find_split(
         drawn = Slots(features, n, slots.start, slots.stride, slots.first_id)
         shuffle(node.seed, slots.features, n_shuffled, n_tried, n_tried + n)
         n_tried += n
+        if is_screened:
+            slot = _screen_slots(scratch.screen, problem, binned, summary, drawn, scratch)
+            continue
         if is_unsorted:
             make_lists(problem, binned, node, drawn, lists, work)
         slot = best_slot(scratch.choice, problem, summary, drawn, lists, work)
     unshuffle(node.seed, slots.features, n_shuffled, n_tried)
     if slot == NONE_CHOSEN:
         return False
-    stack.cut[0] = lists.cuts[slot]
+    stack.cut[0], stack.frames[0].slot = lists.cuts[slot], slot
     record, run = out.tree.nodes[node.id], list_at(lists, slots, slot)
     if not accept(problem, summary, stack.cut[0], record):
         return False
     _list_subset(work.levels, problem, summary, run, record, scratch, out)
     return True
+
+
+@inline
+def _is_listed(problem: Problem, binned: Binned, feature: int) -> bool:
+    """Other features' cells are worth reading: that fetches them for the thresholds below."""
+    return binned.n_rows and not problem.rule.random_cuts and binned.maps[feature].kind == LISTED
+
+
+@inline
+def _place_by_list(run: Pointer, scratch: Scratch, places: Pointer) -> None:
+    node, cut, sides = scratch.stack.nodes[0], scratch.stack.cut[0], scratch.lists.sides
+    n, ids, last_left = node.n_entries, at(scratch.stack.ids, node.start), cut.last_left_code
+    n_known = count_known(run, n)
+    for i in range(n):
+        sides[run[i] & ID_MASK] = (i > last_left) + (i >= n_known)
+    for i in range(n):
+        places[i] = select(sides[ids[i]] == 2, cut.missing_child, np.int32(sides[ids[i]]))
 
 
 @inline
@@ -143,10 +222,16 @@ def place_entries(
     stack, values, criterion = scratch.stack, scratch.work.values, problem.criterion
     node, arena, places, tally = stack.nodes[0], stack.arena, stack.places, stack.tally
     record, span = out.tree.nodes[node.id], (node.start, node.end)
-    read_rows(problem.columns[record.feature], at(arena.rows, node.start), node.n_entries, values)
-    for i in range(node.n_entries):
-        child = child_of(record, values[i], out.tree.levels)
-        places[node.start + i] = select(child == NO_CHILD, stack.cut[0].missing_child, child)
+    cut, own = stack.cut[0], at(places, node.start)
+    if stack.frames[0].is_screened and cut.last_left_code < cut.first_right_code:
+        place_by_keys(scratch.screen, binned.maps[cut.feature], cut, own)
+    elif not stack.frames[0].is_screened and _is_listed(problem, binned, cut.feature):
+        _place_by_list(list_at(scratch.lists, slots, stack.frames[0].slot), scratch, own)
+    else:
+        read_rows(problem.columns[cut.feature], at(arena.rows, node.start), node.n_entries, values)
+        for i in range(node.n_entries):
+            child = child_of(record, values[i], out.tree.levels)
+            own[i] = select(child == NO_CHILD, cut.missing_child, child)
     tally_places(criterion, node, arena, span, places, record.n_children, tally)
     _find_surrogates(scratch.imitation, binned, keeps_lists(problem), slots, scratch, out)
     if problem.rule.missing == SURROGATES:

@@ -8,8 +8,10 @@ import numpy as np
 
 from jtree_kernels.contract import CUT, OPEN, Array, TreeArrays
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
+from jtree_kernels.cpu.screen.records import Screen, new_screen
 from jtree_kernels.cpu.work import new_work
-from jtree_kernels.rule.constants import BY_GAIN
+from jtree_kernels.rule.constants import BY_GAIN, LEARNED
+from jtree_kernels.rule.criteria.hooks import gain_per_deviation
 from jtree_kernels.rule.criteria.sums import extent_width, totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
 from jtree_kernels.rule.records import Allocate, Entries, Work
@@ -21,6 +23,9 @@ FRAME = np.dtype(
         ("first_id", "i8"),  # also where its lists start
         ("half", "i8"),  # of `Lists.words` that holds them, or UNSORTED
         ("in_use", "i8"),  # entries of the arena that it and the nodes below it on the stack need
+        # Once it is searched.
+        ("is_screened", "i8"),  # and so has no lists
+        ("slot", "i8"),  # of its cut
     ]
 )
 UNSORTED = -1
@@ -110,11 +115,21 @@ class Scratch(NamedTuple):
     work: Work
     choice: ByRatio | AtRandom | None  # None: the best cut, by gain
     imitation: Imitation | None
+    screen: Screen | None
 
 
 @inline
 def list_at(lists: Lists, slots: Slots, slot: int) -> Pointer:
     return at(lists.words, slots.start + slot * slots.stride)
+
+
+def has_screen(problem: Problem) -> bool:
+    """Where every node searches all features, lists that are handed down are quicker."""
+    rule = problem.rule
+    if rule["n_drawn"] == len(problem.columns) or rule["random_cuts"] or rule["multiway"]:
+        return False
+    is_plain = rule["missing"] == LEARNED and rule["selection"] == BY_GAIN
+    return bool(is_plain and gain_per_deviation(problem.criterion))
 
 
 def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Allocate) -> Scratch:
@@ -157,4 +172,6 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         group_starts=allocate(n, np.int32),
     )
     work = new_work(problem, n + 1, n, allocate)
-    return Scratch(stack, lists, work, AtRandom() if rule["random_cuts"] else choice, imitation)
+    screen = new_screen(criterion.n_classes, n_slots, n, allocate) if has_screen(problem) else None
+    choice = AtRandom() if rule["random_cuts"] else choice
+    return Scratch(stack, lists, work, choice, imitation, screen)

@@ -82,6 +82,11 @@ def holds_counts(criterion: Criterion) -> bool:
 
 
 @hook
+def has_classes(criterion: Criterion) -> bool:
+    return False
+
+
+@hook
 def is_binary(criterion: Criterion) -> bool:
     """Whether there are two classes: a case worth compiling for its constant width."""
     return False
@@ -289,6 +294,15 @@ def bound_list(
     unless there is a quicker way than `bound_cuts`.
     """
     return math.inf
+
+
+@hook
+def gain_per_deviation(criterion: Criterion) -> int:
+    """A gain in units of the fall in squared error, if it is a multiple of that; otherwise 0.
+
+    The error is that of the one sum or, without one, of the classes' indicators.
+    """
+    return 0
 
 
 # ---- Where a single sum and the weight say everything, loops keep both in registers ----

@@ -51,6 +51,9 @@ class Labels(Criterion):
     def holds_counts(self) -> bool:
         return self.weighted is None
 
+    def has_classes(self) -> bool:
+        return True
+
     def is_binary(self) -> bool:
         return self.n_classes == 2
 

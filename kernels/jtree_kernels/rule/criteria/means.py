@@ -24,6 +24,7 @@ from jtree_kernels.rule.criteria.sums import (
     may_cut,
     prefixes_of,
     rows_of,
+    separation,
     sums_width,
     weight_of,
     weight_units,
@@ -88,14 +89,6 @@ def _widest_range(criterion: Criterion, extent: Pointer) -> float:
 def _square_units(target: float, centre: float, scale: float, shrink: float, weight: int) -> int:
     scaled = (target - centre) * scale
     return nearest(scaled * weight * (scaled * shrink))
-
-
-@inline
-def _separation(left_sum: int, left_weight: int, total: int, weight: int) -> float:
-    """The fall in squared error, times `weight`. Swapping the sides gives the same bits."""
-    w_left, w_right = float(left_weight), float(weight - left_weight)
-    spread = float(left_sum) * w_right - float(total - left_sum) * w_left
-    return spread * spread / (w_left * w_right)
 
 
 @inline
@@ -250,7 +243,7 @@ class Means(Criterion):
                 left_sum, weight = sums[j] + extra, weights[j] + extra_weight
                 w_left, w_right = float(weight), float(all_weight - weight)
                 centred[j] = (left_sum * w_right - (total - left_sum) * w_left) * per_weight
-                fall = _separation(left_sum, weight, total, all_weight) * per_weight
+                fall = separation(left_sum, weight, total, all_weight) * per_weight
                 bins.at_edge[j] += fall * factor
             for j in range(m):
                 w_left, w_bin = float(weights[j] + extra_weight), float(weights[j + 1] - weights[j])
@@ -280,7 +273,7 @@ class Means(Criterion):
                 rows += rows_of(self, units, id)
                 weight += weight_of(self, units, id)
                 total += units.targets[id * n_outputs + output]
-                gain = _separation(total, weight, whole[k], whole[WEIGHT]) * factor
+                gain = separation(total, weight, whole[k], whole[WEIGHT]) * factor
                 gain += out[i] if output else 0.0
                 out[i] = select(may_cut(judge, run, i, rows, weight, whole), gain, INADMISSIBLE)
                 top = greater(out[i], top)
@@ -313,8 +306,11 @@ class SquaredError(Means):
         gain = 0.0
         for output in range(or_one(self.outputs)):
             k = HEAD + 2 * output
-            gain += _separation(left[k], left[WEIGHT], whole[k], whole[WEIGHT])
+            gain += separation(left[k], left[WEIGHT], whole[k], whole[WEIGHT])
         return gain / whole[WEIGHT]
+
+    def gain_per_deviation(self) -> int:
+        return 0 if self.outputs is not None else 1
 
     def prepare_lists(self, summary: Summary, ids: Pointer, work: Work) -> None:
         if has_one_sum(self):
@@ -324,5 +320,5 @@ class SquaredError(Means):
         self, summary: Summary, run: Pointer, margin: int, has_ties: bool, work: Work
     ) -> float:
         if has_one_sum(self):
-            return bound_by_deviations(self, summary, run, margin, has_ties, work.private, 1)
+            return bound_by_deviations(self, summary, run, margin, has_ties, work.private)
         return math.inf

@@ -12,10 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.rule.constants import EPSILON, INADMISSIBLE, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, one_sum_of, one_sum_units
-from jtree_kernels.rule.criteria.sums import weight_of
-from jtree_kernels.rule.records import Allocate, Summary, Work
+from jtree_kernels.rule.constants import EPSILON, INADMISSIBLE, ROWS, WEIGHT
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    gain_per_deviation,
+    one_sum_of,
+    one_sum_units,
+)
+from jtree_kernels.rule.criteria.sums import may_cut, rows_of, separation, weight_of
+from jtree_kernels.rule.records import Allocate, Judge, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK, keys_differ
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
@@ -92,9 +97,9 @@ def may_cut_before(run: Pointer, i: int, n: int, margin: int) -> bool:
 
 
 @inline
-def raise_top(top: int, score: float, may_cut: bool) -> int:
+def raise_top(top: int, score: float, is_open: bool) -> int:
     """On the bits of scores that are not negative: LLVM makes a branch of a choice of floats."""
-    return greater(select(may_cut, bits_of(score), NO_SCORE), top)
+    return greater(select(is_open, bits_of(score), NO_SCORE), top)
 
 
 @inline
@@ -105,9 +110,9 @@ def bound_by_deviations(
     margin: int,
     has_ties: bool,
     own: Deviations,
-    factor: int,
 ) -> float:
-    """`bound_list` for a gain of `factor` times the fall in squared error."""
+    """`bound_list` for a gain that is a multiple of the fall in squared error."""
+    factor = gain_per_deviation(criterion)
     n, top, lowest = summary.node.n_entries, NO_SCORE, lowest_group(run, margin)
     deviation, best = 0.0, INADMISSIBLE
     if given(criterion.weighted):
@@ -138,3 +143,24 @@ def bound_by_deviations(
             square = greater(deviation * deviation, from_below * from_below)
             best = greater(square * own.factors[i], best)
     return best if best < 0 else best * factor * n + own.margin[0]
+
+
+@inline
+def bound_cuts_of_one_sum(
+    criterion: Criterion, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
+) -> float:
+    """`bound_cuts` for a gain that is a multiple of the fall in squared error."""
+    whole, units, top, slack = work.whole, work.units, NO_SCORE, judge.node.slack
+    rows, weight, total = work.trial[ROWS], work.trial[WEIGHT], one_sum_of(criterion, work.trial)
+    all_weight, all_total = whole[WEIGHT], one_sum_of(criterion, whole)
+    factor = gain_per_deviation(criterion) / all_weight
+    for i in range(n_cuts):
+        id = run[i] & ID_MASK
+        own = weight_of(criterion, units, id)
+        rows, weight = rows + rows_of(criterion, units, id), weight + own
+        total += one_sum_units(criterion, units.targets[id], own)
+        gain = separation(total, weight, all_total, all_weight) * factor + slack
+        is_open = may_cut(judge, run, i, rows, weight, whole)
+        bits = select(is_open, bits_of(gain), bits_of(INADMISSIBLE))
+        out[i], top = float_of(bits), greater(bits, top)
+    return INADMISSIBLE if top < 0 else float_of(top)

@@ -17,6 +17,7 @@ from jtree_kernels.rule.criteria.one_sum import (
     NO_SCORE,
     Deviations,
     bound_by_deviations,
+    bound_cuts_of_one_sum,
     lowest_group,
     may_cut_before,
     new_deviations,
@@ -122,6 +123,43 @@ def _bound_by_counts(
     return INADMISSIBLE if top < 0 else float_of(top) + drift + summary.node.slack
 
 
+@inline
+def _bound_cuts(
+    criterion: Criterion, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
+) -> float:
+    whole, left, units, n_outputs = work.whole, work.trial, work.units, or_one(criterion.outputs)
+    on_left, on_right, top = 0.0, 0.0, INADMISSIBLE
+    for k in range(HEAD, sums_width(criterion)):
+        on_left += concentration(criterion, work, left[k])
+        on_right += concentration(criterion, work, whole[k] - left[k])
+    # Each running sum is off by at most this, which is added where it raises the bound.
+    drift = concentration(criterion, work, whole[WEIGHT]) * n_outputs
+    drift *= (n_cuts * n_outputs + sums_width(criterion)) * 4 * EPSILON
+    rows, weight, cost = left[ROWS], left[WEIGHT], judge.limits.cost + judge.node.slack
+    on_left, on_right = on_left + drift, on_right + drift
+    for i in range(n_cuts):
+        id = run[i] & ID_MASK
+        moved = weight_of(criterion, units, id)
+        rows, weight = rows + rows_of(criterion, units, id), weight + moved
+        for output in range(n_outputs):
+            k = HEAD + units.targets[id * n_outputs + output]
+            own, rest = left[k], whole[k] - left[k]
+            left[k] = own + moved
+            on_left += concentration(criterion, work, own + moved) - concentration(
+                criterion, work, own
+            )
+            lost = concentration(criterion, work, rest) - concentration(
+                criterion, work, rest - moved
+            )
+            on_right -= lost
+        remaining = side_cost(criterion, work, on_left, weight)
+        remaining += side_cost(criterion, work, on_right, whole[WEIGHT] - weight)
+        gain = greater(cost - remaining, 0.0)
+        out[i] = select(may_cut(judge, run, i, rows, weight, whole), gain, INADMISSIBLE)
+        top = greater(out[i], top)
+    return top
+
+
 class _Concave(Labels):
     def cost_of_mix(self, sums: Pointer, sign: int, other: Pointer) -> float:
         weight, terms = sums[WEIGHT] + sign * other[WEIGHT], 0.0
@@ -175,33 +213,7 @@ class _Concave(Labels):
     def bound_cuts(
         self, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
     ) -> float:
-        whole, left, units, n_outputs = work.whole, work.trial, work.units, or_one(self.outputs)
-        on_left, on_right, top = 0.0, 0.0, INADMISSIBLE
-        for k in range(HEAD, sums_width(self)):
-            on_left += concentration(self, work, left[k])
-            on_right += concentration(self, work, whole[k] - left[k])
-        # Each running sum is off by at most this, which is added where it raises the bound.
-        drift = concentration(self, work, whole[WEIGHT]) * n_outputs
-        drift *= (n_cuts * n_outputs + sums_width(self)) * 4 * EPSILON
-        rows, weight, cost = left[ROWS], left[WEIGHT], judge.limits.cost + judge.node.slack
-        on_left, on_right = on_left + drift, on_right + drift
-        for i in range(n_cuts):
-            id = run[i] & ID_MASK
-            moved = weight_of(self, units, id)
-            rows, weight = rows + rows_of(self, units, id), weight + moved
-            for output in range(n_outputs):
-                k = HEAD + units.targets[id * n_outputs + output]
-                own, rest = left[k], whole[k] - left[k]
-                left[k] = own + moved
-                on_left += concentration(self, work, own + moved) - concentration(self, work, own)
-                lost = concentration(self, work, rest) - concentration(self, work, rest - moved)
-                on_right -= lost
-            remaining = side_cost(self, work, on_left, weight)
-            remaining += side_cost(self, work, on_right, whole[WEIGHT] - weight)
-            gain = greater(cost - remaining, 0.0)
-            out[i] = select(may_cut(judge, run, i, rows, weight, whole), gain, INADMISSIBLE)
-            top = greater(out[i], top)
-        return top
+        return _bound_cuts(self, judge, run, n_cuts, work, out)
 
 
 class Gini(_Concave):
@@ -230,6 +242,16 @@ class Gini(_Concave):
     def rise(self, work: Work, count: int) -> int:
         return 2 * count + 1  # as integers, these add up faster
 
+    def bound_cuts(
+        self, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
+    ) -> float:
+        if has_one_sum(self):
+            return bound_cuts_of_one_sum(self, judge, run, n_cuts, work, out)
+        return _bound_cuts(self, judge, run, n_cuts, work, out)
+
+    def gain_per_deviation(self) -> int:
+        return 0 if self.outputs is not None else 2 if self.n_classes == 2 else 1
+
     def prepare_lists(self, summary: Summary, ids: Pointer, work: Work) -> None:
         if has_one_sum(self):
             prepare_deviations(self, summary, ids, work)
@@ -238,7 +260,7 @@ class Gini(_Concave):
         self, summary: Summary, run: Pointer, margin: int, has_ties: bool, work: Work
     ) -> float:
         if has_one_sum(self):
-            return bound_by_deviations(self, summary, run, margin, has_ties, work.private, 2)
+            return bound_by_deviations(self, summary, run, margin, has_ties, work.private)
         return _bound_by_counts(self, summary, run, margin, work)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from jtree_kernels.contract import Record
 from jtree_kernels.rule.arithmetic import power_above
 from jtree_kernels.rule.constants import GRID, HEAD, ROWS, WEIGHT
@@ -12,15 +14,29 @@ from jtree_kernels.rule.criteria.hooks import (
     add_target,
     cost_of_mix,
     extras_per_output,
+    has_one_sum,
     has_row_units,
     holds_counts,
+    one_sum_of,
+    one_sum_units,
     row_units,
+    set_one_sum,
     sums_per_output,
     target_units,
 )
-from jtree_kernels.rule.records import TARGETS, Bins, Entries, Judge, Summary, Units, Work
-from jtree_kernels.rule.runs import keys_differ
-from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, nearest, or_one
+from jtree_kernels.rule.records import TARGETS, Bins, Entries, Judge, Span, Summary, Units, Work
+from jtree_kernels.rule.runs import ID_MASK, keys_differ
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    bits_of,
+    given,
+    greater,
+    is_integer,
+    lesser,
+    nearest,
+    or_one,
+)
 from jtree_kernels.runtime.jit import inline, subroutine
 
 # The widths serve Python as well as kernels.
@@ -53,7 +69,12 @@ def extent_width(criterion: Criterion) -> int:
 
 @inline
 def weight_units(criterion: Criterion, scale: float, entries: Entries, i: int) -> int:
-    return greater(nearest(entries.weights[i] * scale), 1) if given(criterion.weighted) else 1
+    if not given(criterion.weighted):
+        return 1
+    weight = entries.weights[i]
+    if is_integer(weight):  # a bootstrap's count: the same units, by a shift, which vectorises
+        return np.int64(weight) << (bits_of(scale) >> 52) - 1023
+    return greater(nearest(weight * scale), 1)
 
 
 @inline
@@ -93,6 +114,25 @@ def add_entry(criterion: Criterion, sums: Pointer, units: Units, id: int) -> Non
         add_target(criterion, at(sums, HEAD), output, target, weight)
 
 
+@inline
+def add_entries(
+    criterion: Criterion, sums: Pointer, units: Units, run: Pointer, span: Span
+) -> None:
+    """Those at some positions of a run."""
+    if not has_one_sum(criterion):
+        for i in range(span[0], span[1]):
+            add_entry(criterion, sums, units, run[i] & ID_MASK)
+        return
+    rows, weight, total = sums[ROWS], sums[WEIGHT], one_sum_of(criterion, sums)
+    for i in range(span[0], span[1]):
+        id = run[i] & ID_MASK
+        own = weight_of(criterion, units, id)
+        rows, weight = rows + rows_of(criterion, units, id), weight + own
+        total += one_sum_units(criterion, units.targets[id], own)
+    sums[ROWS], sums[WEIGHT] = rows, weight
+    set_one_sum(criterion, sums, total)
+
+
 @subroutine
 def combine(
     criterion: Criterion, result: Pointer, first: Pointer, sign: int, second: Pointer
@@ -105,6 +145,14 @@ def combine(
 @subroutine
 def cost_of(criterion: Criterion, sums: Pointer) -> float:
     return cost_of_mix(criterion, sums, 0, sums)
+
+
+@inline
+def separation(left_sum: int, left_weight: int, total: int, weight: int) -> float:
+    """The fall in squared error, times `weight`. Swapping the sides gives the same bits."""
+    w_left, w_right = float(left_weight), float(weight - left_weight)
+    spread = float(left_sum) * w_right - float(total - left_sum) * w_left
+    return spread * spread / (w_left * w_right)
 
 
 @inline

@@ -1,0 +1,199 @@
+"""Dealing a node's entries into buckets by their codes. Each way returns the buckets it uses."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from jtree_kernels.contract import Record
+from jtree_kernels.cpu.screen.records import (
+    IS_PURE,
+    Screen,
+    buckets_of,
+    keys_of,
+    row_width,
+)
+from jtree_kernels.cpu.storage.coding import Coding, only_value
+from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    has_one_sum,
+)
+from jtree_kernels.rule.runs import count_below
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    add_four,
+    at,
+    bit_length,
+    greater,
+    lesser,
+    prefetch,
+    select,
+)
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.lanes import (
+    N_LANES,
+    high_product,
+    lane_bits,
+    load_lanes,
+    store_lanes,
+    where,
+)
+from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.table.bin_maps import LISTED
+
+_TILE = 256  # entries whose rows stay in cache while the features take turns
+
+
+@inline
+def _four_from(lane: int, n_lanes: int) -> tuple[int, int, int]:
+    """The next three lanes, or the last one again."""
+    return (
+        lesser(lane + 1, n_lanes - 1),
+        lesser(lane + 2, n_lanes - 1),
+        lesser(lane + 3, n_lanes - 1),
+    )
+
+
+@subroutine
+def read_keys(
+    binned: Binned, features: Pointer, n_lanes: int, rows: Pointer, screen: Screen
+) -> None:
+    n, n_features = screen.gauge[0].n_entries, len(binned.maps)
+    for start in range(0, n, _TILE):
+        for a in range(0, n_lanes, 4):
+            (b, c, d), slots = _four_from(a, n_lanes), screen.slots
+            from_a, from_b = (
+                at(binned.codes, features[slots[a]]),
+                at(binned.codes, features[slots[b]]),
+            )
+            from_c, from_d = (
+                at(binned.codes, features[slots[c]]),
+                at(binned.codes, features[slots[d]]),
+            )
+            to_a, to_b = keys_of(screen, a), keys_of(screen, b)
+            to_c, to_d = keys_of(screen, c), keys_of(screen, d)
+            for i in range(start, lesser(start + _TILE, n)):
+                if n > _TILE:
+                    prefetch(from_a, rows[lesser(i + 32, n - 1)] * n_features)
+                k = rows[i] * n_features
+                to_a[i], to_b[i], to_c[i], to_d[i] = from_a[k], from_b[k], from_c[k], from_d[k]
+
+
+@inline
+def _mark_pure(criterion: Criterion, screen: Screen, lane: int, bucket: int, is_pure: bool) -> None:
+    screen.cells[bucket * row_width(criterion) + IS_PURE + (lane & N_LANES - 1)] = is_pure
+
+
+@inline
+def _is_pure(coding: Coding, feature: int, code: int) -> bool:
+    return not math.isnan(only_value(coding, feature, code))
+
+
+@inline
+def deal_by_rank(
+    criterion: Criterion, coding: Coding, feature: int, lane: int, screen: Screen
+) -> int:
+    n, bin_map = screen.gauge[0].n_entries, coding.maps[feature]
+    keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
+    for first in range(0, n, 2 * N_LANES):
+        ranks = count_below(keys, first, n)
+        store_lanes(buckets, first, where(load_lanes(keys, first) != missing, ranks, n))
+    screen.may_mix[lane] = 1 - bin_map.is_exact
+    if bin_map.kind == LISTED:
+        for i in range(0 if bin_map.is_exact else n):
+            if keys[i] != missing and not _is_pure(coding, feature, keys[i]):
+                return n
+        screen.may_mix[lane] = 0
+    else:
+        bucket = n
+        for i in range(n):
+            bucket = select(keys[i] == bin_map.centre_code, buckets[i], bucket)
+        _mark_pure(criterion, screen, lane, bucket, True)
+    return n
+
+
+@inline
+def deal_listed(
+    criterion: Criterion, coding: Coding, feature: int, lane: int, screen: Screen
+) -> int:
+    """As many of the codes that are present to each bucket: one, if there are enough."""
+    gauge, bin_map, n_present = screen.gauge[0], coding.maps[feature], 0
+    keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
+    is_present, bucket_of, previous = screen.is_present, screen.bucket_of, -1
+    clear(is_present, missing + 33)
+    takes_all = missing <= lesser(gauge.n_buckets, gauge.n_entries >> 2)  # cheaper than finding out
+    for i in range(missing if takes_all else gauge.n_entries):
+        is_present[i if takes_all else keys[i]] = 1
+    is_present[missing], bucket_of[missing] = 0, gauge.n_buckets
+    for first in range(0, missing, 32):
+        bits = lane_bits(load_lanes(is_present, first) != 0)
+        while bits:
+            screen.present[n_present] = first + bit_length(bits & -bits) - 1
+            n_present, bits = n_present + 1, bits & bits - 1
+    factor = lesser((gauge.n_buckets << 16) // greater(n_present, 1), 1 << 16)
+    for k in range(n_present):
+        code, bucket = screen.present[k], k * factor >> 16
+        is_pure = bin_map.is_exact or _is_pure(coding, feature, code)
+        _mark_pure(criterion, screen, lane, bucket, (bucket != previous) & is_pure)
+        bucket_of[code] = previous = bucket
+    for first in range(0, gauge.n_entries if takes_all else 0, 2 * N_LANES):
+        own = load_lanes(keys, first)
+        store_lanes(buckets, first, where(own != missing, own, gauge.n_buckets))
+    for i in range(0 if takes_all else gauge.n_entries):
+        buckets[i] = bucket_of[keys[i]]
+    screen.may_mix[lane] = 1
+    return previous + 1
+
+
+@inline
+def deal_evenly(criterion: Criterion, bin_map: Record, lane: int, screen: Screen) -> int:
+    """By equal ranges of codes. The centre, which may be most entries' value, is kept apart."""
+    n, n_buckets, centre = screen.gauge[0].n_entries, screen.gauge[0].n_buckets, bin_map.centre_code
+    keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
+    low, past = np.uint16(missing), np.uint16(0)
+    for i in range(n):
+        following = np.uint16(keys[i] + 1)  # 0 for a missing value
+        low, past = select(keys[i] < low, keys[i], low), select(following > past, following, past)
+    factor = lesser(((n_buckets - 2) << 16) // greater(past - np.int64(low), 1), 2**16 - 1)
+    for first in range(0, n, 2 * N_LANES):
+        own = load_lanes(keys, first)
+        bucket = high_product(own - low, factor)
+        bucket = where(own >= centre, bucket + 1, bucket)
+        bucket = where(own > centre, bucket + 1, bucket)
+        store_lanes(buckets, first, where(own != missing, bucket, n_buckets))
+    if low <= centre < past:
+        _mark_pure(criterion, screen, lane, ((centre - low) * factor >> 16) + 1, True)
+    screen.may_mix[lane] = 1
+    return n_buckets
+
+
+@inline
+def add_to_cells(criterion: Criterion, first: int, n_lanes: int, screen: Screen) -> None:
+    """Up to four lanes take turns, so that entries of one bucket do not wait for each other."""
+    width, within = row_width(criterion), first & N_LANES - 1
+    cells = at(screen.cells, within)
+    b, c, d = _four_from(first, first + n_lanes)
+    lanes = (
+        buckets_of(screen, first),
+        buckets_of(screen, b),
+        buckets_of(screen, c),
+        buckets_of(screen, d),
+    )
+    for i in range(screen.gauge[0].n_entries):
+        step = at(screen.steps, 4 * i)
+        _add_step(criterion, at(cells, lanes[0][i] * width), 0, step)
+        if n_lanes > 1:
+            _add_step(criterion, at(cells, lanes[1][i] * width), 1, step)
+        if n_lanes > 2:
+            _add_step(criterion, at(cells, lanes[2][i] * width), 2, step)
+        if n_lanes > 3:
+            _add_step(criterion, at(cells, lanes[3][i] * width), 3, step)
+
+
+@inline
+def _add_step(criterion: Criterion, cells: Pointer, lane: int, step: Pointer) -> None:
+    add_four(at(cells, 8 * lane), step)  # in the order that `load_fields` reads
+    if not has_one_sum(criterion):
+        cells[step[3] + lane] += step[1]

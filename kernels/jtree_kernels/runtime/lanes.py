@@ -1,0 +1,201 @@
+"""Vectors for kernels, where a loop is too short or too tangled for LLVM to vectorise.
+
+`Lanes` holds 32 bytes of one dtype, and LLVM turns it into whatever registers the processor has.
+Operators work lane by lane, and a plain number on either side stands for one in every lane.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from jtree_kernels.runtime.intrinsics import address_of, operation
+
+Lanes = Any
+N_LANES = 8  # of int32 or float32
+_I32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any, n: int) -> None:
+        self.dtype, self.n = dtype, n
+        super().__init__(f"Lanes({dtype}, {n})")
+
+
+def _lanes_of(dtype: Any) -> _Lanes:
+    return _Lanes(dtype, 32 * N_LANES // dtype.bitwidth)
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.n))
+
+
+def _first_lanes(kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Lanes)), None)
+
+
+def _spread(context: Any, builder: Any, kind: _Lanes, given: Any, value: Any) -> Any:
+    if isinstance(given, _Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(kind), None)
+    one = builder.insert_element(empty, context.cast(builder, value, given, kind.dtype), _I32(0))
+    return builder.shuffle_vector(one, empty, ir.Constant(ir.VectorType(_I32, kind.n), None))
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Any, list[Any]]:
+    kind, pairs = _first_lanes(kinds), zip(kinds, values, strict=True)
+    return kind.dtype, [_spread(context, builder, kind, *pair) for pair in pairs]
+
+
+def _compare(builder: Any, dtype: Any, sign: str, first: Any, second: Any) -> Any:
+    if dtype in types.real_domain:
+        return builder.fcmp_ordered(sign, first, second)
+    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(sign, first, second)
+
+
+def _define(function: Callable[..., Any], on_integers: str, on_floats: str = "") -> None:
+    """Arithmetic by the names of its instructions, or else a comparison by its sign."""
+
+    @type_callable(function)
+    def typing(context: Any) -> Callable[..., Any]:
+        def typer(first: Any, second: Any) -> Any:
+            kind = _first_lanes((first, second))
+            return _Lanes(types.boolean, kind.n) if kind and not on_floats else kind
+
+        return typer
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        dtype, operands = _operands(context, builder, signature.args, values)
+        if not on_floats:
+            return _compare(builder, dtype, on_integers, *operands)
+        return getattr(builder, on_floats if dtype in types.real_domain else on_integers)(*operands)
+
+    for kinds in (_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes):
+        lower_builtin(function, *kinds)(generate)
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
+_define(operator.and_, "and_", "and_")
+_define(operator.gt, ">")
+_define(operator.ge, ">=")
+_define(operator.ne, "!=")
+
+
+def _vector_at(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
+    vector = context.get_value_type(_lanes_of(source.dtype))
+    return builder.bitcast(address_of(context, builder, source, value, index), vector.as_pointer())
+
+
+@operation
+def load_lanes(typing: Any, source: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_vector_at(context, builder, source, *arguments), align=1)
+
+    return _lanes_of(source.dtype)(source, types.int64), generate
+
+
+@operation
+def store_lanes(typing: Any, target: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _vector_at(context, builder, target, *arguments[:2]), align=1)
+
+    return types.none(target, types.int64, _lanes_of(target.dtype)), generate
+
+
+@operation
+def load_fields(typing: Any, source: Any, index: Any) -> Any:
+    """Four lanes from eight records of four int32s, which lie in the order 0 4 1 5 2 6 3 7.
+
+    In that order no number crosses between the halves of a register.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pick(first: Any, second: Any, places: list[int]) -> Any:
+            mask = ir.Constant(ir.VectorType(_I32, N_LANES), places + [k + 4 for k in places])
+            return builder.shuffle_vector(first, second, mask)
+
+        start = _vector_at(context, builder, source, *arguments)
+        a, b, c, d = (builder.load(builder.gep(start, [_I32(k)]), align=1) for k in range(4))
+        pairs = [(pick(a, b, half), pick(c, d, half)) for half in ([0, 8, 1, 9], [2, 10, 3, 11])]
+        fields = [pick(*pair, half) for pair in pairs for half in ([0, 1, 8, 9], [2, 3, 10, 11])]
+        return context.make_tuple(builder, signature.return_type, fields)
+
+    return types.UniTuple(_lanes_of(types.int32), 4)(source, types.int64), generate
+
+
+@operation
+def where(typing: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        _, operands = _operands(context, builder, signature.args[1:], arguments[1:])
+        return builder.select(arguments[0], *operands)
+
+    return _first_lanes((if_true, if_false))(mask, if_true, if_false), generate
+
+
+def _extreme(sign: str) -> Callable[..., Any]:
+    def typer(typing: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            dtype, operands = _operands(context, builder, signature.args, arguments)
+            return builder.select(_compare(builder, dtype, sign, *operands), *operands)
+
+        return _first_lanes((first, second))(first, second), generate
+
+    return operation(typer)
+
+
+# A NaN first gives the second.
+minimum = _extreme("<")
+maximum = _extreme(">")
+
+
+@operation
+def high_product(typing: Any, lanes: Any, factor: Any) -> Any:
+    """`lanes * factor >> 16`, for uint16s."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.VectorType(_I32, lanes.n)
+        _, operands = _operands(context, builder, signature.args, arguments)
+        product = builder.mul(*(builder.zext(each, wide) for each in operands))
+        return builder.trunc(builder.lshr(product, wide([16] * lanes.n)), arguments[0].type)
+
+    return lanes(_lanes_of(types.uint16), factor), generate
+
+
+@operation
+def as_floats(typing: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
+
+    return _lanes_of(types.float32)(_lanes_of(types.int32)), generate
+
+
+@operation
+def square_root(typing: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{N_LANES}f32")
+        return builder.call(root, arguments)
+
+    return lanes(_lanes_of(types.float32)), generate
+
+
+@operation
+def lane_bits(typing: Any, mask: Any) -> Any:
+    """An integer with a bit for each lane that is true."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.n)), ir.IntType(64))
+
+    return types.int64(mask), generate

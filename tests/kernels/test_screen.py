@@ -1,0 +1,82 @@
+"""Nodes that draw their features go through the screen, and get the split that lists give."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jtree
+from jtree_kernels.cpu import growth
+from jtree_kernels.cpu.subtrees import stack
+from tests.support.tables import assert_same_tree, random_table, random_target
+
+limits = st.fixed_dictionaries(
+    {},
+    optional={
+        "min_samples_leaf": st.integers(1, 20),
+        "min_weight_fraction_leaf": st.sampled_from([0.002, 0.1]),
+    },
+)
+
+
+def assert_same_without_screen(make_model, *arguments):
+    with mock.patch.object(growth, "SMALL_TABLE", np.inf):  # no codes, and so no screen
+        expected = make_model().fit(*arguments)
+    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=2**14):
+        model = make_model().fit(*arguments)
+    for pair in zip(
+        *(getattr(each, "estimators_", [each]) for each in (model, expected)), strict=True
+    ):
+        assert_same_tree(*pair)
+
+
+def skewed_table(rng, n_rows, n_features):
+    X = random_table(rng, n_rows, n_features, rng.choice([0, 0.2]))
+    X[:, 0] = (rng.lognormal(2, 1.3, n_rows)).round() / rng.choice([1, 3])  # listed, not exactly
+    return X
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@settings(max_examples=120)
+@given(seed=st.integers(0, 2**31), size=st.floats(1, 8.5), options=limits)
+def test_a_forest_is_the_same_without_the_screen(criterion, seed, size, options):
+    rng = np.random.default_rng(seed)
+    X = skewed_table(rng, int(np.exp(size)), n_features := int(rng.integers(2, 21)))
+    y = random_target(rng, X, criterion)
+    kind = jtree.RandomForestClassifier if criterion == "gini" else jtree.RandomForestRegressor
+    options = {**options, "max_features": int(rng.integers(1, n_features)), "random_state": seed}
+    if seed % 4 == 0 and (criterion != "gini" or len(set(y)) == 2):
+        options["monotonic_cst"] = rng.integers(-1, 2, n_features)
+    assert_same_without_screen(lambda: kind(2, criterion=criterion, n_jobs=1, **options), X, y)
+
+
+@pytest.mark.parametrize("spread", [0.1, 2, 9])
+@pytest.mark.parametrize("n_classes", [2, 5, 150])
+def test_weights_that_the_screen_must_round(n_classes, spread):
+    rng = np.random.default_rng(n_classes)
+    X = skewed_table(rng, 3000, 12)
+    y, weights = rng.integers(0, n_classes, len(X)), rng.lognormal(0, spread, len(X))
+    options = {"max_features": 9, "random_state": 0}
+    with mock.patch.object(stack, "new_screen", wraps=stack.new_screen) as new_screen:
+        assert_same_without_screen(lambda: jtree.DecisionTreeClassifier(**options), X, y, weights)
+    assert new_screen.called
+
+
+def test_gains_that_float32_cannot_tell_apart():
+    """Copies of one feature, each of which misplaces a row of another, tiny, weight."""
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X, weights = np.tile(y + rng.random(len(y)), (9, 1)).T, np.ones(len(y))
+    X[:, 8], X[range(0, 16, 2), range(8)] = 0, 1.5
+    weights[0:16:2] = 1 + rng.permutation(8) * 1e-8
+    with mock.patch.object(growth, "SMALL_TABLE", 0):
+        roots = {
+            jtree.DecisionTreeClassifier(max_depth=1, max_features=8, random_state=seed)
+            .fit(X, y, weights)
+            .tree_.feature[0]
+            for seed in range(30)
+        }
+    assert weights[0:16:2].argmin() in roots
+    assert roots <= set(weights[0:16:2].argsort()[:2])
