@@ -128,10 +128,15 @@ def on_host(data: Any) -> Any:
     return to_host(adopt(data))
 
 
+def on_device_of(table: Table) -> Any:
+    """A context in which arrays that lie with the table can be computed on."""
+    return nullcontext() if _gpu_of(table) is None else _first_block(table).device
+
+
 def map_cells(table: Table, convert: Callable[[Array], Array]) -> Table:
     """The table with each of its arrays converted, on their device."""
     cells = table.cells
-    with nullcontext() if _gpu_of(table) is None else _first_block(table).device:
+    with on_device_of(table):
         converted = tuple(map(convert, cells)) if isinstance(cells, tuple) else convert(cells)
     return dataclasses.replace(table, cells=converted)
 

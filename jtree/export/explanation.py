@@ -1,4 +1,4 @@
-"""Why a tree predicts what it does for one row."""
+"""Why a model predicts what it does for one row."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from jtree.devices import host_table
+from jtree.ensembles.links import Link
+from jtree.estimators.base import BaseTree
+from jtree.export.shapley import cell_text, shapley_of
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
 from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, percent
@@ -19,9 +22,11 @@ from jtree.prediction import inputs_for
 from jtree.prepared import PreparedTable, prediction_rows
 from jtree.table.names import in_column_order
 from jtree_kernels.contract import Array, Table
+from jtree_kernels.table.columns import column_values
 from jtree_kernels.trees.explanation import NO_TEST, OWN_TEST, trace_row
 
 _DECIMALS = 4
+_MOST_FEATURES = 12  # in the text of an ensemble's explanation
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class Explanation:
     """`baseline` and the `contributions` add up to `value`.
 
     Each is a float for a regressor and an array of class probabilities for a classifier; with
-    several outputs, an array with a leading axis for them.
+    several outputs, an array with a leading axis for them. For a boosted model they are raw
+    scores: a float, or from three classes on an array. Only a single tree has `steps`.
     """
 
     prediction: Any
@@ -64,13 +70,61 @@ def explain(
     class_names: Any = None,
     max_levels: int | None = MAX_LEVELS_SHOWN,
 ) -> Explanation:
-    """The path of one row, and how far each feature moved its prediction from the root's.
+    """How far each feature moved one row's prediction.
 
+    A single tree gives the row's path, and the moves along it. A forest or a boosted model gives
+    Shapley values.
     `row` is a table of one row, a sequence of values, or a dict or Series keyed by heading.
     """
     words = Wording(model, "explain", feature_names, class_names, _DECIMALS, max_levels=max_levels)
-    tree = words.tree
     table = _read_row(model, row)
+    return (
+        _explain_path(words, table)
+        if isinstance(model, BaseTree)
+        else _explain_ensemble(model, words, table)
+    )
+
+
+def _explain_ensemble(model: Any, words: Wording, table: Table) -> Explanation:
+    ensemble, n_outputs = model._ensemble, model.n_outputs_
+    predicted = ensemble.values(table, 1).reshape(n_outputs, -1)
+    value = ensemble.raw(table, 1).reshape(n_outputs, -1)
+    moves, baseline = shapley_of(model, table)
+    moves, baseline = moves.reshape(-1, *value.shape), baseline.reshape(value.shape)
+    lines = [f"prediction: {_outcome(words, predicted)}"]
+    for output, slot in enumerate(value.argmax(axis=1)):
+        subject = _subject(words, ensemble.link, output, slot, n_outputs)
+        start, end, own = baseline[output, slot], value[output, slot], moves[:, output, slot]
+        lines.append(
+            f"Shapley values for {subject}, from {words.number(start)} on average to "
+            f"{words.number(end)}:"
+        )
+        features = _by_size(own, start, end)
+        if len(features) > _MOST_FEATURES + 1:
+            features, rest = features[:_MOST_FEATURES], features[_MOST_FEATURES:]
+            last = [f"  {len(rest):,} others: {_signed(own[rest].sum())}"]
+        else:
+            last = []
+        lines += [f"  {_cell(words, table, k)}: {_signed(own[k])}" for k in features] + last
+    return Explanation(
+        prediction=words.predicted(list(predicted)),
+        value=_shaped(words, value, ensemble.link),
+        baseline=_shaped(words, baseline, ensemble.link),
+        contributions=_by_name(words, moves, ensemble.link),
+        steps=[],
+        text="\n".join(map(one_line, lines)),
+    )
+
+
+def _cell(words: Wording, table: Table, feature: int) -> str:
+    cell = float(column_values(table, feature)[0])
+    if math.isnan(cell) or _is_new_level(words, feature, cell):
+        return f"{words.name(feature)} is {cell_text(words.features[feature], cell)}"
+    return f"{words.name(feature)} = {words.value(feature, cell)}"
+
+
+def _explain_path(words: Wording, table: Table) -> Explanation:
+    tree = words.tree
     cells, visits, deciders = trace_row(tree.arrays, inputs_for(tree.orders, table))
     cells = cells[: table.n_features]
     for order in tree.orders:  # the level, in place of its score
@@ -96,16 +150,13 @@ def explain(
         else:
             value += share * tree.value[node]
             lines.append("  " * indent + f"leaf {node}: {_outcome(words, tree.value[node])}")
-    contributions: dict[str, Any] = {}
-    for name, move in zip(words.names, moves, strict=True):
-        contributions[name] = contributions.get(name, 0.0) + _shaped(words, move)
     lines = [f"prediction: {_outcome(words, value)}", "path:", *lines]
     lines += _contribution_lines(words, value, moves)
     return Explanation(
         prediction=words.predicted(list(value)),
         value=_shaped(words, value),
         baseline=_shaped(words, tree.value[0].copy()),
-        contributions=contributions,
+        contributions=_by_name(words, moves),
         steps=steps,
         text="\n".join(map(one_line, lines)),
     )
@@ -172,19 +223,23 @@ def _is_new_level(words: Wording, feature: int, cell: float) -> bool:
 
 def _why_unplaced(words: Wording, cells: Array, split: Split) -> str:
     name, cell = words.name(split.feature), cells[split.feature]
-    if _is_new_level(words, split.feature, cell):
-        return f"{name} is new"
-    if not math.isnan(cell):
-        return f"{name} is {words.value(split.feature, cell)}, which no training row here had"
-    feature = words.features[split.feature]
-    may_be_new = feature.levels and not feature.is_regularized
-    return f"{name} is missing or new" if may_be_new else f"{name} is missing"
+    if math.isnan(cell) or _is_new_level(words, split.feature, cell):
+        return f"{name} is {cell_text(words.features[split.feature], cell)}"
+    return f"{name} is {words.value(split.feature, cell)}, which no training row here had"
 
 
-def _shaped(words: Wording, values: Array) -> Any:
+def _shaped(words: Wording, values: Array, link: Link = "identity") -> Any:
     """(outputs, classes) without the axes that the model does not have."""
-    values = values if words.classes else values[:, 0]
-    return values if len(values) > 1 else values[0] if words.classes else float(values[0])
+    has_classes = bool(words.classes) and link != "logit"
+    values = values if has_classes else values[:, 0]
+    return values if len(values) > 1 else values[0] if has_classes else float(values[0])
+
+
+def _by_name(words: Wording, moves: Array, link: Link = "identity") -> dict[str, Any]:
+    contributions: dict[str, Any] = {}
+    for name, move in zip(words.names, moves, strict=True):
+        contributions[name] = contributions.get(name, 0.0) + _shaped(words, move, link)
+    return contributions
 
 
 def _outcome(words: Wording, values: Array) -> str:
@@ -194,17 +249,35 @@ def _outcome(words: Wording, values: Array) -> str:
     return f"{text} ({' and '.join(percent(shares.max()) for shares in values)})"
 
 
+def _subject(words: Wording, link: Link, output: int, slot: int, n_outputs: int) -> str:
+    """What the contributions add up to."""
+    if not words.classes:
+        subject = "the value's logarithm" if link == "log" else "the value"
+    elif link == "logit":
+        subject = f"the log-odds of {words.class_names[0][1]}"
+    else:
+        name = words.class_names[output][slot]
+        subject = f"the score of {name}" if link == "softmax" else f"P({name})"
+    return f"{subject} of output {output}" if n_outputs > 1 else subject
+
+
+def _by_size(moves: Array, start: float, end: float) -> list[int]:
+    """The features that moved the value, the largest move first."""
+    # What is left where the parts of a shared row cancel is only rounding error.
+    n_moved = np.count_nonzero(abs(moves) > 1e-14 * max(abs(start), abs(end)))
+    return np.argsort(-abs(moves), kind="stable")[:n_moved].tolist()
+
+
+def _signed(move: float) -> str:
+    return ("+" if move > 0 else "-") + number_text(abs(move), _DECIMALS)
+
+
 def _contribution_lines(words: Wording, value: Array, moves: Array) -> list[str]:
     lines = []
     for output, slot in enumerate(value.argmax(axis=1)):
-        subject = f"P({words.class_names[output][slot]})" if words.classes else "the value"
-        subject += f" of output {output}" if len(value) > 1 else ""
+        subject = _subject(words, "identity", output, slot, len(value))
         baseline, own = words.tree.value[0, output, slot], moves[:, output, slot]
         lines.append(f"contributions to {subject}, from {words.number(baseline)} at the root:")
-        for feature in np.argsort(-abs(own), kind="stable"):
-            # What is left where the parts of a shared row cancel is only rounding error.
-            if abs(own[feature]) > 1e-14 * max(abs(baseline), abs(value[output, slot])):
-                sign = "+" if own[feature] > 0 else "-"
-                size = number_text(abs(own[feature]), _DECIMALS)
-                lines.append(f"  {words.name(feature)}: {sign}{size}")
+        features = _by_size(own, baseline, value[output, slot])
+        lines += [f"  {words.name(feature)}: {_signed(own[feature])}" for feature in features]
     return lines

@@ -1,4 +1,4 @@
-"""Pictures drawn with matplotlib."""
+"""A tree drawn with matplotlib."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree.export.boxes import REST, Box, class_colour, describe_boxes, tint
+from jtree.export.boxes import REST, Box, describe_boxes
 from jtree.export.layout import centres
-from jtree.export.splits import single_tree
 from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
 from jtree_kernels.contract import Array
 
@@ -20,7 +19,7 @@ _FONT_SIZE, _LARGEST_FONT, _SMALLEST_FONT = 10.0, 14.0, 1.0  # matplotlib draws 
 _LEGIBLE_FONT = 7.0
 # In font sizes: inside a box, between neighbours, and from a row of boxes to the next labels.
 _PADDING, _GAP, _DROP = 0.45, 1.0, 2.0
-_LINE_COLOUR = "#666666"
+LINE_COLOUR = "#666666"
 
 
 class _Layout(NamedTuple):
@@ -34,7 +33,7 @@ class _Layout(NamedTuple):
     size: Array  # width and height of it all
 
 
-def _pyplot() -> Any:
+def load_pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -91,7 +90,7 @@ def plot_tree(
         proportion=proportion,
         show_class=class_names is not False,
     )
-    boxes, pyplot = describe(_MOST_TIPS), _pyplot()
+    boxes, pyplot = describe(_MOST_TIPS), load_pyplot()
     owns_figure = ax is None and not pyplot.get_fignums()
     if owns_figure:
         ax = pyplot.figure().add_axes((0, 0, 1, 1))
@@ -133,7 +132,7 @@ def _add_texts(ax: Any, boxes: Sequence[Box], rounded: bool) -> tuple[list[Any],
     points = Affine2D().scale(1 / 72) + ax.figure.dpi_scale_trans
     style = {
         "xycoords": points + ScaledTranslation(0.5, 0.5, ax.transAxes),
-        "family": _font_families("".join(box.branch + box.text for box in boxes)),
+        "family": font_families("".join(box.branch + box.text for box in boxes)),
         "ha": "center",
         "va": "top",
         "parse_math": False,
@@ -145,7 +144,7 @@ def _add_texts(ax: Any, boxes: Sequence[Box], rounded: bool) -> tuple[list[Any],
         frame = {
             "boxstyle": f"{'round' if rounded else 'square'},pad={_PADDING}",
             "facecolor": box.colour,
-            "edgecolor": _LINE_COLOUR,
+            "edgecolor": LINE_COLOUR,
             "linestyle": "dashed" if box.entry.n_hidden else "solid",
         }
         texts.append(ax.annotate(box.text, (0, 0), bbox=frame, color="black", **style))
@@ -153,7 +152,7 @@ def _add_texts(ax: Any, boxes: Sequence[Box], rounded: bool) -> tuple[list[Any],
     return texts, labels
 
 
-def _font_families(text: str) -> list[str]:
+def font_families(text: str) -> list[str]:
     """The configured fonts, then installed ones for the characters that those lack."""
     from matplotlib import font_manager, rcParams
 
@@ -231,53 +230,6 @@ def _place(
             lines.append([start, (at.x[parent], fork), (x, fork), end])
         else:
             label.remove()
-    style = {"colors": _LINE_COLOUR, "linewidths": size / 12, "clip_on": False}
+    style = {"colors": LINE_COLOUR, "linewidths": size / 12, "clip_on": False}
     edges = LineCollection(lines, transform=texts[0].xycoords, **style)  # type: ignore[arg-type]
     ax.add_collection(edges, autolim=False)
-
-
-def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
-    """Cross-validated error against size for a model fitted with `ccp_alpha="cv"`; the axes."""
-    single_tree(model, "plot_pruning_path")
-    if not hasattr(model, "ccp_table_"):
-        raise ValueError(
-            "This model has no cross-validated errors to plot: fit a DecisionTreeClassifier or "
-            "DecisionTreeRegressor with ccp_alpha='cv'."
-        )
-    ax = _pyplot().gca() if ax is None else ax
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
-
-    table = model.ccp_table_
-    sizes, errors, spreads = table["n_leaves"], table["error"], table["standard_error"]
-    chosen, best = np.abs(table["alpha"] - model.ccp_alpha_).argmin(), errors.argmin()
-    colour, accent = tint(class_colour(6)), tint(class_colour(5))
-    marker = "o" if len(sizes) <= 60 else None
-    name = "cross-validated error ± 1 s.e."
-    ax.plot(sizes, errors, color=colour, marker=marker, markersize=3, label=name)
-    band = errors - spreads, errors + spreads
-    ax.fill_between(sizes, *band, color=colour, alpha=0.2, linewidth=0)
-    ax.axhline(band[1][best], color=_LINE_COLOUR, linestyle=":", label="least + 1 s.e.")
-    leaves = "1 leaf" if sizes[chosen] == 1 else f"{sizes[chosen]:,} leaves"
-    name = f"chosen: {leaves}, alpha = {model.ccp_alpha_:.3g}"
-    ax.plot(sizes[chosen], errors[chosen], "o", color=accent, markersize=9, label=name)
-    if sizes.max() > 30:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(*_log_ticks(ax, sizes.max())))
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    ax.set_xlabel("leaves")
-    ax.set_ylabel("misclassification rate" if hasattr(model, "classes_") else "mean squared error")
-    ax.legend(fontsize="small")
-    return ax
-
-
-def _log_ticks(ax: Any, most: int) -> tuple[int, tuple[int, ...]]:
-    """The base and multiples of the finest usual ticks up to `most` whose labels stay apart."""
-    decade = ax.get_window_extent().width * 72 / ax.figure.dpi / (1.1 * np.log10(most))  # points
-    label = 0.7 * ax.get_xticklabels()[0].get_fontsize() * (len(f"{most:,}") + 1)
-    for least_ratio, multiples in (2, (1, 2, 5)), (3, (1, 3)), (10, (1,)):
-        if decade * np.log10(least_ratio) > label:
-            return 10, multiples
-    return 100, (1,)

@@ -70,16 +70,20 @@ class Split(NamedTuple):
         return replace(other, negated=not other.negated, missing="yes")
 
 
-def single_tree(model: Any, caller: str) -> Tree:
+def check_estimator(model: Any, caller: str) -> None:
     if not isinstance(model, TableEstimator):
         kind = type(model)
         raise TypeError(f"{caller} takes a jtree estimator, not {kind.__module__}.{kind.__name__}.")
+    model._check_fitted()
+
+
+def single_tree(model: Any, caller: str) -> Tree:
+    check_estimator(model, caller)
     if not isinstance(model, BaseTree):
         raise TypeError(
             f"{caller} takes a single tree, but {type(model).__name__} is a forest. Pass one of "
             "its trees, such as model.estimators_[0]."
         )
-    model._check_fitted()
     return model.tree_
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from jtree.export.splits import Condition, Split, single_tree
+from jtree.export.splits import Condition, Split, check_estimator, single_tree
 from jtree.export.values import number_text, printable, users_value
 from jtree.table.labels import label_text, python_label
+from jtree.tree import Tree
 from jtree_kernels.contract import Array
+from jtree_kernels.runtime.forks import cached_property
 
 MAX_LEVELS_SHOWN = 8  # of one list, by default
 
@@ -67,7 +69,8 @@ class Wording:
         show_missing: bool | str = True,
         at_most: str = "<=",
     ) -> None:
-        self.tree = single_tree(model, caller)
+        check_estimator(model, caller)
+        self._model, self._caller = model, caller
         check_count("The number of decimals", decimals, None)
         check_count("max_levels", max_levels, None, least=1)
         self.max_levels = max_levels
@@ -77,6 +80,11 @@ class Wording:
         self.classes = classes_by_output(model)
         self.class_names = self._name_classes(class_names)
         self.decimals, self.padded, self.brief, self.at_most = decimals, padded, brief, at_most
+
+    @cached_property
+    def tree(self) -> Tree:
+        """For the views that take a single tree."""
+        return single_tree(self._model, self._caller)
 
     def _name_classes(self, class_names: Any) -> list[list[str]]:
         # scikit-learn's exports, too, pass over class_names for a regressor.

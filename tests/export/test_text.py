@@ -46,7 +46,11 @@ ONE_TREE = [
     jtree.export_sql,
     jtree.plot_tree,
     jtree.plot_pruning_path,
+]
+ANY_MODEL = [
     lambda model: jtree.explain(model, [0]),
+    lambda model: jtree.shap_values(model, [[0]]),
+    jtree.plot_importances,
 ]
 
 
@@ -193,12 +197,16 @@ def test_nothing_recurses_on_depth():
     assert max(len(explain(model, row).steps) for row in X[[0, -1]]) == 1499
 
 
-@pytest.mark.parametrize("function", ONE_TREE)
-def test_what_is_not_a_fitted_jtree_tree_is_refused(function):
+@pytest.mark.parametrize("function", ONE_TREE + ANY_MODEL)
+def test_what_is_not_a_fitted_jtree_model_is_refused(function):
     with pytest.raises(NotFittedError):
         function(DecisionTreeClassifier())
     with pytest.raises(TypeError, match="takes a jtree estimator, not sklearn"):
         function(tree.DecisionTreeClassifier().fit([[0]], [0]))
+
+
+@pytest.mark.parametrize("function", ONE_TREE)
+def test_a_view_of_one_tree_refuses_a_forest(function):
     with pytest.raises(TypeError, match=r"is a forest.*estimators_\[0\]"):
         function(jtree.RandomForestClassifier(2).fit([[0], [1]], [0, 1]))
 

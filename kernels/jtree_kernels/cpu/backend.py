@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jtree_kernels.contract import Table, Trainer, TreeArrays
+from jtree_kernels.contract import Array, Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
 from jtree_kernels.cpu.predict.router import CpuRouter, add_values
 
@@ -23,6 +23,11 @@ class CpuBackend:
 
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
         return CpuRouter(tree, n_threads)
+
+    def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
+        from jtree_kernels.cpu.shapley import add_shapley_values
+
+        add_shapley_values(plan, table, total, n_threads)
 
 
 CPU = CpuBackend()
