@@ -3,6 +3,7 @@
 from jtree.export.charts import plot_importances, plot_pruning_path
 from jtree.export.dot import export_graphviz
 from jtree.export.explanation import explain
+from jtree.export.onnx import to_onnx
 from jtree.export.page import export_html
 from jtree.export.plots import plot_tree
 from jtree.export.rules import export_rules
@@ -22,5 +23,6 @@ __all__ = [
     "plot_pruning_path",
     "plot_tree",
     "shap_values",
+    "to_onnx",
     "to_sklearn",
 ]
