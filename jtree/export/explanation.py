@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from jtree.devices import host_table
-from jtree.ensembles.links import Link
+from jtree.ensembles.links import Link, apply_link
 from jtree.estimators.base import BaseTree
 from jtree.export.shapley import cell_text, shapley_of
 from jtree.export.splits import Split, children_of, split_at
 from jtree.export.values import number_text, one_line, users_value
-from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, percent
+from jtree.export.wording import MAX_LEVELS_SHOWN, Wording, link_of, percent
 from jtree.prediction import inputs_for
 from jtree.prepared import PreparedTable, prediction_rows
 from jtree.table.names import in_column_order
@@ -86,14 +86,14 @@ def explain(
 
 
 def _explain_ensemble(model: Any, words: Wording, table: Table) -> Explanation:
-    ensemble, n_outputs = model._ensemble, model.n_outputs_
-    predicted = ensemble.values(table, 1).reshape(n_outputs, -1)
-    value = ensemble.raw(table, 1).reshape(n_outputs, -1)
+    link, n_outputs = link_of(model), model.n_outputs_
+    value = model._ensemble.raw(table, 1).reshape(n_outputs, -1)
+    predicted = apply_link(link, value.copy())
     moves, baseline = shapley_of(model, table)
     moves, baseline = moves.reshape(-1, *value.shape), baseline.reshape(value.shape)
     lines = [f"prediction: {_outcome(words, predicted)}"]
     for output, slot in enumerate(value.argmax(axis=1)):
-        subject = _subject(words, ensemble.link, output, slot, n_outputs)
+        subject = _subject(words, link, output, slot, n_outputs)
         start, end, own = baseline[output, slot], value[output, slot], moves[:, output, slot]
         lines.append(
             f"Shapley values for {subject}, from {words.number(start)} on average to "
@@ -108,9 +108,9 @@ def _explain_ensemble(model: Any, words: Wording, table: Table) -> Explanation:
         lines += [f"  {_cell(words, table, k)}: {_signed(own[k])}" for k in features] + last
     return Explanation(
         prediction=words.predicted(list(predicted)),
-        value=_shaped(words, value, ensemble.link),
-        baseline=_shaped(words, baseline, ensemble.link),
-        contributions=_by_name(words, moves, ensemble.link),
+        value=_shaped(words, value, link),
+        baseline=_shaped(words, baseline, link),
+        contributions=_by_name(words, moves, link),
         steps=[],
         text="\n".join(map(one_line, lines)),
     )

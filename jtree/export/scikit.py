@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import InvalidParameterError, validate_parameter_constraints
 
-from jtree.estimators.base import BaseTree, TableEstimator
+from jtree.estimators.base import BaseTree
 from jtree.export.scikit_levels import (
     MOST_LEVELS,
     bitset,
@@ -19,7 +19,7 @@ from jtree.export.scikit_levels import (
     has_levels,
     why_not_encoded,
 )
-from jtree.export.splits import single_tree, split_at
+from jtree.export.splits import check_estimator, single_tree, split_at
 from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
 from jtree.table import Feature, Schema
 from jtree.tree import Tree
@@ -53,11 +53,13 @@ def to_sklearn(model: Any, *, complete_rows: bool = False, allow_float32: bool =
     `allow_float32` accepts thresholds that rounding to float32 moves a training value across.
     """
     leeway = _Leeway(complete_rows, allow_float32)
-    if isinstance(model, BaseTree) or not isinstance(model, TableEstimator):
+    check_estimator(model, "to_sklearn")
+    if model._ensemble.baseline is not None:
+        raise TypeError(f"to_sklearn takes a tree or a forest, not a boosted model. {_OTHER_WAYS}")
+    if isinstance(model, BaseTree):
         return _with_encoder(_convert_tree(model, leeway, ""), model.schema_)
     from sklearn import ensemble
 
-    model._check_fitted()
     forest = _counterpart(model, _namesake(model, ensemble))
     forest.estimator_ = forest.estimator
     forest.estimators_ = [

@@ -79,6 +79,11 @@ def check_estimator(model: Any, caller: str) -> None:
 
 def single_tree(model: Any, caller: str) -> Tree:
     check_estimator(model, caller)
+    if model._ensemble.baseline is not None:
+        raise TypeError(
+            f"{caller} takes a single tree, but {type(model).__name__} is a sum of many. "
+            "explain, shap_values, plot_importances, export_sql and to_onnx take it."
+        )
     if not isinstance(model, BaseTree):
         raise TypeError(
             f"{caller} takes a single tree, but {type(model).__name__} is a forest. Pass one of "

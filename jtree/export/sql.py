@@ -1,22 +1,21 @@
-"""A tree as one SQL expression."""
+"""A model as one SQL expression."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, Literal
 
-import numpy as np
-
-from jtree.export.outline import outline
-from jtree.export.splits import Condition, Split, children_of, single_tree, split_at
-from jtree.export.sql_columns import sql_column
-from jtree.export.sql_dialects import DIALECTS, Dialect
-from jtree.export.wording import check_count, classes_by_output, column_names
+from jtree.ensembles.ensemble import Ensemble
+from jtree.ensembles.links import Link
+from jtree.export.splits import check_estimator
+from jtree.export.sql_columns import SqlColumns
+from jtree.export.sql_dialects import DIALECTS
+from jtree.export.sql_tree import TreeWriter
+from jtree.export.wording import check_count, classes_by_output, column_names, link_of
 from jtree.table.labels import class_number
-from jtree.tree import Tree
 
-_LONGEST_BLEND = 2_000_000  # characters; DuckDB takes seconds to prepare as many
+_LONGEST_ENSEMBLE = 10_000_000  # characters; a database needs gigabytes to prepare many more
+_TERMS_AT_ONCE = 500  # of a sum, each of which nests it one operator deeper
 
 
 def export_sql(
@@ -34,167 +33,107 @@ def export_sql(
     outputs. With `complete_rows`, a row that fractional routing would share gives NULL, and the
     expression is much shorter.
     """
-    tree = single_tree(model, "export_sql")
+    check_estimator(model, "export_sql")
     if dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {list(DIALECTS)}, not {dialect!r}.")
-    if output is None and tree.n_outputs > 1:
+    n_outputs, sql = model.n_outputs_, DIALECTS[dialect]
+    if output is None and n_outputs > 1:
         raise ValueError(
-            f"An expression has one value, but the model has {tree.n_outputs} outputs: pass output."
+            f"An expression has one value, but the model has {n_outputs} outputs: pass output."
         )
     check_count("output", output, None)
-    if (output := output or 0) >= tree.n_outputs:
-        raise ValueError(f"output is {output}, but the model has only {tree.n_outputs}.")
-    writer = _Writer(model, DIALECTS[dialect], column_names(model, feature_names))
-    classes = (classes_by_output(model) or [None] * tree.n_outputs)[output]
-    values = tree.value[:, output, : tree.n_classes[output]]
+    if (output := output or 0) >= n_outputs:
+        raise ValueError(f"output is {output}, but the model has only {n_outputs}.")
+    columns = SqlColumns(sql, column_names(model, feature_names), model.schema_.features)
+    all_classes, labels, wanted = classes_by_output(model), [], 0
     if probability_of is not None:
-        if classes is None:
+        if not all_classes:
             raise ValueError("probability_of needs a classifier.")
-        values, classes = values[:, [class_number(probability_of, classes, "probability_of")]], None
+        wanted = class_number(probability_of, all_classes[output], "probability_of")
+    elif all_classes:
+        sql.check_labels(all_classes[output])
+        labels = list(map(sql.constant, all_classes[output]))
 
-    if classes is None:
-        labels = None
-        plain = writer.cases(lambda leaf: writer.sql.double(values[leaf, 0]))
-    else:
-        writer.sql.check_labels(classes)
-        labels = names = [writer.sql.constant(label) for label in classes]
-        plain = writer.cases(lambda leaf: names[values[leaf].argmax()])
-    if not tree.shares_rows or complete_rows:
-        return plain
-    sums = writer.blends(values)
-    blend = sums[0] if labels is None else writer.sql.vote(sums, labels)
-    return f"COALESCE({plain},\n{blend})"
-
-
-def _plan_nesting(tree: Tree) -> tuple[list[int], list[int]]:
-    """Per node: how deep its CASE nests, and which child continues that CASE.
-
-    A CASE tries its WHENs in order, so one child of each split can go on in its parent's CASE.
-    Choosing the one that nests deepest leaves a depth of log2(leaves) at most.
-    """
-    firsts, counts = tree.nodes["first_child"].tolist(), tree.nodes["n_children"].tolist()
-    depths, lasts = [0] * len(firsts), [0] * len(firsts)
-    for node in reversed(np.flatnonzero(counts).tolist()):
-        below = depths[firsts[node] : firsts[node] + counts[node]]
-        last = lasts[node] = len(below) - 1 - below[::-1].index(max(below))
-        continued = below.pop(last)
-        depths[node] = max(continued, 1 + max(below, default=0))
-    return depths, lasts
+    ensemble = model._ensemble
+    if ensemble.baseline is None and len(ensemble.trees) == 1:
+        tree = ensemble.trees[0]
+        writer, values = TreeWriter(tree, columns), tree.value[:, output]
+        if labels:
+            return writer.label(values[:, : len(labels)], labels, complete_rows)
+        return writer.value(values[:, wanted], complete_rows)
+    scores, link = _Scores(ensemble, columns, output, complete_rows), link_of(model)
+    return scores.or_null(scores.label(link, labels) if labels else scores.value(link, wanted))
 
 
-class _Writer:
-    def __init__(self, model: Any, sql: Dialect, names: list[str]) -> None:
-        self.tree, self.sql, features = model.tree_, sql, model.schema_.features
-        nodes, surrogates = self.tree.nodes, self.tree.arrays.surrogates
-        inputs = np.union1d(nodes["feature"][~self.tree.is_leaf], surrogates["feature"])
-        used = np.unique(self.tree.column_of_input[inputs]).tolist()
-        self.columns = {k: sql_column(sql, names[k], features[k]) for k in used}
-        identities = Counter(map(sql.identity, names))
-        for feature in used:
-            if identities[identity := sql.identity(names[feature])] > 1:
-                twins = [name for name in names if sql.identity(name) == identity]
-                raise ValueError(
-                    f"{sql.name} cannot tell the columns {twins} apart: pass other feature_names."
-                )
+class _Scores:
+    """Writes an ensemble's raw scores, and what is predicted from them."""
 
-    def _test(self, side: Condition) -> str:
-        return self.columns[side.feature].test(side)
+    def __init__(
+        self, ensemble: Ensemble, columns: SqlColumns, output: int, complete_rows: bool
+    ) -> None:
+        self._ensemble, self._columns, self._sql = ensemble, columns, columns.sql
+        self._output, self._complete_rows = output, complete_rows
+        self._length = 0
 
-    def _is_placed(self, split: Split) -> str:
-        """True where the split's own test picks a child."""
-        if split.tests[0].levels is None:
-            return self._test(Condition(split.feature))
-        if any(test.negated for test in split.tests):
-            return self._test(Condition(split.feature, levels=frozenset(), negated=True))
-        levels = frozenset().union(*(test.levels or () for test in split.tests))
-        return self._test(Condition(split.feature, levels=levels))
+    def _writers(self, first: int = 0, step: int = 1) -> Iterator[TreeWriter]:
+        trees = self._ensemble.trees
+        for number in range(first, len(trees), step):
+            yield TreeWriter(trees[number], self._columns, min(len(trees), _TERMS_AT_ONCE))
 
-    def _fails(self, test: str) -> str:
-        return f"({test}) IS NOT {self.sql.true}"
-
-    def _takes(self, split: Split, child: int) -> str:
-        """True just where a whole row goes to the child."""
-        if split.surrogates:
-            whens = " ".join(
-                f"WHEN {self._test(side)} THEN {k}"
-                for sides in (split.tests, *split.surrogates)
-                for k, side in enumerate(sides)
-            )
-            return f"CASE {whens} ELSE {split.missing_child} END = {child}"
-        if child == split.missing_child:
-            return self._fails(self._test(split.tests[1 - child]))
-        return self._test(split.tests[child])
-
-    def cases(self, answer: Callable[[int], str]) -> str:
-        """The answer of a row's leaf; NULL for a row that would be shared."""
-        depths, lasts = _plan_nesting(self.tree)
-        reads_times = any(column.reads_times for column in self.columns.values())
-        if depths[0] > (
-            limit := self.sql.max_nested_cases - reads_times * self.sql.nesting_of_times
-        ):
+    def _counted(self, text: str) -> str:
+        self._length += len(text)
+        if self._length > _LONGEST_ENSEMBLE:
             raise ValueError(
-                f"This tree needs CASE expressions nested {depths[0]} deep, but {self.sql.name} "
-                f"can be relied on for {limit}. Prune the tree, or use another dialect."
+                f"These {len(self._ensemble.trees):,} trees need an expression of over "
+                f"{_LONGEST_ENSEMBLE:,} characters. Use fewer or smaller trees, or to_onnx."
             )
-        parts: list[str] = []
-        waiting: list[str | tuple[int, int]] = [(0, 0)]  # text, or a node and its nesting
-        while waiting:
-            item = waiting.pop()
-            if isinstance(item, str):
-                parts.append(item)
-                continue
-            node, nesting = item
-            if not children_of(self.tree, node):
-                parts.append(answer(node))
-                continue
-            margin = "\n" + "  " * (nesting + 1)
-            items: list[str | tuple[int, int]] = ["CASE"]
-            while children_of(self.tree, node):
-                split, last = split_at(self.tree, node), lasts[node]
-                if split.missing_child is None:
-                    items.append(f"{margin}WHEN {self._fails(self._is_placed(split))} THEN NULL")
-                for k, child in enumerate(split.children):
-                    if k != last:
-                        items += f"{margin}WHEN {self._takes(split, k)} THEN ", (child, nesting + 1)
-                node = split.children[last]
-            waiting += reversed([*items, f"{margin}ELSE {answer(node)}{margin[:-2]}END"])
-        return "".join(parts)
+        return text
 
-    def blends(self, values: Any) -> list[str]:
-        """For each column of `values`, the sum over leaves of the row's share times the value.
+    def _total(self, terms: list[str]) -> str:
+        while self._sql.nests_sums and len(terms) > _TERMS_AT_ONCE:
+            starts = range(0, len(terms), _TERMS_AT_ONCE)
+            terms = [self._total(terms[start : start + _TERMS_AT_ONCE]) for start in starts]
+        return f"({self._sql.total(terms)})"
 
-        The operations are the kernel's, in the kernel's order, so that even close votes agree.
-        """
-        tree, double = self.tree, self.sql.double
-        depth = 2 * tree.max_depth
-        if self.sql.nests_sums:
-            depth += np.count_nonzero(values[tree.is_leaf], axis=0).max()
-        if depth > self.sql.max_operator_depth:
-            raise self._too_large(f"nested {depth:,} deep")
-        terms: list[list[str]] = [[] for _ in range(values.shape[1])]
-        path: list[tuple[int, str]] = []  # the nodes down to this one, and a row's share of each
-        length = 0
-        for entry in outline(tree, None):
-            del path[entry.depth :]
-            share = double(1.0)
-            if entry.split is not None:
-                (parent, share), placed = path[-1], self._is_placed(entry.split)
-                part, whole = (double(tree.nodes[k]["weight"]) for k in (entry.node, parent))
-                share += (
-                    f" * CASE WHEN {self._takes(entry.split, entry.child)} THEN 1"
-                    f" WHEN {placed} THEN 0 ELSE {part} END"
-                    f" / CASE WHEN {placed} THEN 1 ELSE {whole} END"
-                )
-            path.append((entry.node, share))
-            for slot in () if entry.n_shown else np.flatnonzero(values[entry.node]):
-                terms[slot].append(f"{share} * {double(values[entry.node, slot])}")
-                if (length := length + len(share)) > _LONGEST_BLEND:
-                    raise self._too_large(f"of over {_LONGEST_BLEND:,} characters")
-        return [self.sql.total(each or [double(0.0)]) for each in terms]
+    def _raw(self, score: int) -> str:
+        """In the order of `predict`'s additions."""
+        baseline, double = self._ensemble.baseline, self._sql.double
+        writers = self._writers() if baseline is None else self._writers(score, len(baseline))
+        slot = score if baseline is None else 0
+        terms = [
+            self._counted(each.value(each.tree.value[:, self._output, slot], self._complete_rows))
+            for each in writers
+        ]
+        if baseline is None:
+            return f"{self._total(terms)} / {double(len(terms))}"
+        return self._total([double(baseline[score]), *terms])
 
-    def _too_large(self, size: str) -> ValueError:
-        return ValueError(
-            f"Sharing rows between this tree's branches needs an expression {size}, which is past "
-            f"the limit for {self.sql.name}. Prune the tree, or pass complete_rows=True to get "
-            "NULL for the rows that would be shared."
-        )
+    def label(self, link: Link, labels: list[str]) -> str:
+        if link == "logit":
+            return f"CASE WHEN {self._raw(0)} > 0 THEN {labels[1]} ELSE {labels[0]} END"
+        return self._sql.vote(list(map(self._raw, range(len(labels)))), labels)
+
+    def value(self, link: Link, slot: int) -> str:
+        """The prediction, or the probability of the class with this number."""
+        sql, one = self._sql, self._sql.double(1)
+        if link in ("identity", "log"):
+            return self._raw(slot) if link == "identity" else sql.exp(self._raw(0))
+        if link == "logit":
+            return f"{one} / ({one} + {sql.exp('-' * slot + self._raw(0))})"
+        # By differences, since the scores themselves may be too large for exp.
+        others = [other for other in range(len(self._ensemble.baseline)) if other != slot]
+        odds = [sql.exp(f"{self._raw(other)} - {self._raw(slot)}") for other in others]
+        return f"{one} / {self._total([one, *odds])}"
+
+    def or_null(self, expression: str) -> str:
+        """NULL for a row that some tree would share, which a sum or a vote might pass over."""
+        if not self._complete_rows:
+            return expression
+        shared = [
+            self._counted(f"COALESCE({writer.cases(lambda leaf: '0')}, 1)")
+            for writer in self._writers()
+            if writer.tree.shares_rows
+        ]
+        if not shared:
+            return expression
+        return f"CASE WHEN {self._total(shared)} = 0 THEN {expression} END"

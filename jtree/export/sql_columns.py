@@ -6,7 +6,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -35,7 +35,25 @@ class SqlColumn(ABC):
     def _test(self, side: Condition) -> str: ...
 
 
-def sql_column(sql: Dialect, name: str, feature: Feature) -> SqlColumn:
+class SqlColumns(dict[int, SqlColumn]):
+    """By number. Each is made when a split first needs it, so an unused one is never refused."""
+
+    def __init__(self, sql: Dialect, names: list[str], features: Sequence[Feature]) -> None:
+        self.sql, self._names, self._features = sql, names, features
+        self._n_named = Counter(map(sql.identity, names))
+
+    def __missing__(self, number: int) -> SqlColumn:
+        sql, name = self.sql, self._names[number]
+        if self._n_named[identity := sql.identity(name)] > 1:
+            twins = [other for other in self._names if sql.identity(other) == identity]
+            raise ValueError(
+                f"{sql.name} cannot tell the columns {twins} apart: pass other feature_names."
+            )
+        self[number] = _sql_column(sql, name, self._features[number])
+        return self[number]
+
+
+def _sql_column(sql: Dialect, name: str, feature: Feature) -> SqlColumn:
     if feature.kind in ("ordinal", "category"):
         return _Levels(sql, name, feature)
     return (_Numbers if feature.kind in ("number", "boolean") else _Times)(sql, name, feature)

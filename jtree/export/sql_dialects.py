@@ -15,6 +15,7 @@ from jtree.table.labels import label_text, python_label
 TimeType = Literal["TIMESTAMP", "TIMESTAMPTZ", "INTERVAL"]
 
 _DAY = 86_400 * 10**9  # nanoseconds
+_MOST_POWER = 700
 # The text that counts as a time among levels. Databases read more, such as "1 month" as 30 days.
 _DATE = "[1-9][0-9]{3}[-/](0?[1-9]|1[0-2])[-/](0?[1-9]|[12][0-9]|3[01])"
 _CLOCK = "[0-9]{1,4}:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
@@ -96,6 +97,10 @@ class Dialect:
     def total(self, terms: list[str]) -> str:
         """The terms added up from first to last."""
         return "\n  + ".join(terms)
+
+    def exp(self, power: str) -> str:
+        """Within the range that PostgreSQL takes without an error."""
+        return f"exp(GREATEST(LEAST({power}, {_MOST_POWER}), -{_MOST_POWER}))"
 
     def vote(self, sums: list[str], labels: list[str]) -> str:
         """The label with the greatest sum; the first of equals."""
@@ -272,14 +277,17 @@ class SQLite(Dialect):
 
     def vote(self, sums: list[str], labels: list[str]) -> str:
         # Without arrays, each sum has to stand twice. MAX takes about 100 arguments at most, and
-        # with only one it is the aggregate, so each call also gets a 0.
+        # with only one it is the aggregate, so each call also gets minus infinity.
         groups = [",\n".join(sums[k : k + 99]) for k in range(0, len(sums), 99)]
         while len(groups) > 1:
-            calls = [f"MAX(0, {group})" for group in groups]
+            calls = [f"MAX(-9e999, {group})" for group in groups]
             groups = [", ".join(calls[k : k + 99]) for k in range(0, len(calls), 99)]
         pairs = zip(sums, labels, strict=True)
         whens = "".join(f"\nWHEN {total} THEN {label}" for total, label in pairs)
-        return f"CASE MAX(0, {groups[0]}){whens}\nEND"
+        return f"CASE MAX(-9e999, {groups[0]}){whens}\nEND"
+
+    def exp(self, power: str) -> str:
+        return f"exp({power})"
 
     def is_text(self, column: str) -> str:
         return f"typeof({column}) = 'text'"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from jtree.ensembles.links import Link
 from jtree.export.splits import Condition, Split, check_estimator, single_tree
 from jtree.export.values import number_text, printable, users_value
 from jtree.table.labels import label_text, python_label
@@ -37,6 +38,12 @@ def classes_by_output(model: Any) -> list[Array]:
     if not is_classifier(model):
         return []
     return list(model.classes_) if model.n_outputs_ > 1 else [model.classes_]
+
+
+def link_of(model: Any) -> Link:
+    """A boosted classifier that saw one class has one score, and certainty whatever that is."""
+    link = model._ensemble.link
+    return "softmax" if link == "logit" and len(model.classes_) == 1 else link
 
 
 def _names(argument: str, names: Any, expected: int) -> list[str]:

@@ -9,13 +9,34 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops.aionnxml import op_tree_ensemble_regressor as aionnxml
 from sklearn.base import is_classifier
 
 import jtree
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor, to_onnx
 from tests.support import many_levels
-from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
+from tests.support.models import (
+    BOOSTED,
+    MODELS,
+    awkward_model,
+    boosted,
+    chain,
+    fit,
+    fitted,
+    mixed_table,
+)
 from tests.support.tables import random_table
+
+
+class TreeEnsembleRegressor(aionnxml.TreeEnsembleRegressor):
+    """The reference evaluator's own overlooks the attributes that hold float64."""
+
+    op_domain = "ai.onnx.ml"
+
+    def _run(self, X, **attributes):
+        for name in "nodes_values", "target_weights":
+            attributes[name] = attributes.pop(f"{name}_as_tensor")
+        return super()._run(X, **attributes)
 
 
 def column_input(column, declared):
@@ -37,7 +58,7 @@ def run(graph, X):
         pairs = zip(graph.graph.input, X.items(), strict=True)
         feed = {each.name: column_input(column, each) for each, (_, column) in pairs}
     if find_spec("onnxruntime") is None:
-        return ReferenceEvaluator(graph).run(None, feed)
+        return ReferenceEvaluator(graph, new_ops=[TreeEnsembleRegressor]).run(None, feed)
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -68,6 +89,12 @@ def test_regularised_levels_tell_new_ones_from_gaps(name, gaps):
 def test_forests(missing):
     forest = jtree.RandomForestClassifier(4, max_depth=4, missing=missing, random_state=0)
     assert_agrees(fit(forest, *mixed_table()), mixed_table(5, 200, new_levels=True)[0])
+
+
+@pytest.mark.parametrize("name", BOOSTED)
+def test_boosting(name):
+    X, _ = mixed_table(5, 200, new_levels=True)
+    assert_agrees(boosted(name), X, 0 if name == "regression" else 1e-14)  # exp rounds its own way
 
 
 @settings(max_examples=20)
@@ -123,7 +150,7 @@ def test_a_leaf_a_deep_chain_and_a_wide_node():
     assert_agrees(
         jtree.ID3Classifier().fit(X[:-1], np.arange(899) % 3), X.mask(X == "level 1")[:40]
     )
-    model, X = chain(1499)
+    model, X = chain(900)
     assert_agrees(model, X[::50])
 
 
@@ -148,5 +175,5 @@ def test_what_onnx_cannot_express_is_refused_by_name():
     X = pd.DataFrame({"day": pd.date_range("2024", periods=2)})
     with pytest.raises(ValueError, match="levels of 'day' are times, such as '2024-01-01'"):
         to_onnx(DecisionTreeClassifier(categorical_features=["day"]).fit(X, [0, 1]))
-    with pytest.raises(ValueError, match=r"would pass 2,10\d comparisons"):
-        to_onnx(chain(2100)[0])
+    with pytest.raises(ValueError, match=r"would pass 1,50\d comparisons"):
+        to_onnx(chain(1499)[0])

@@ -15,7 +15,17 @@ from jtree import DecisionTreeClassifier, DecisionTreeRegressor, shap_values
 from jtree.ensembles import shapley
 from tests.support import many_levels
 from tests.support.coalitions import tree_by_brute_force
-from tests.support.models import AWKWARD, MODELS, awkward_model, chain, fit, fitted, mixed_table
+from tests.support.models import (
+    AWKWARD,
+    BOOSTED,
+    MODELS,
+    awkward_model,
+    boosted,
+    chain,
+    fit,
+    fitted,
+    mixed_table,
+)
 
 matplotlib.use("agg")
 
@@ -79,6 +89,32 @@ def test_a_forest_in_any_batches_and_threads(missing, monkeypatch):
     monkeypatch.setattr(shapley, "_NODES_AT_ONCE", 1)
     assert np.array_equal(shap_values(forest.set_params(n_jobs=3), X).values, expected)
     assert np.array_equal(shap_values(forest, X[7:8]).values, expected[7:8])
+
+
+@pytest.mark.parametrize("name", BOOSTED)
+def test_boosting_is_explained_in_raw_scores(name):
+    model, (X, _) = boosted(name), mixed_table(5, 9, new_levels=True)
+    found, ensemble = shap_values(model, X), model.ensemble_
+    raw = model.decision_function(X) if is_classifier(model) else model.predict(X)
+    raw = np.log(raw) if name == "poisson" else raw
+    assert_close(found.base_values + found.values.sum(axis=1), raw)
+    expected = np.zeros((*X.shape, len(ensemble.baseline)))
+    for number, tree in enumerate(ensemble.trees):
+        alone = fitted("regression")._with_tree(tree)
+        expected[..., number % expected.shape[2]] += tree_by_brute_force(alone, X)[0][..., 0]
+    assert_close(found.values, expected if name == "three classes" else expected[..., 0])
+    why = jtree.explain(model, X[:1])
+    assert why.prediction == model.predict(X[:1])[0]
+    assert_close(why.baseline + sum(why.contributions.values()), raw[0])
+    subjects = ["value,", "value's logarithm", "score of low", "log-odds of mid", "score of"]
+    assert f"Shapley values for the {subjects[BOOSTED.index(name)]}" in why.text
+
+
+def test_a_boosted_models_base_value_is_its_mean_over_the_training_rows():
+    X, y = numbers()
+    model = jtree.HistGradientBoostingClassifier(max_iter=5).fit(X, y > 1)
+    mean = model.decision_function(X).mean()
+    assert shap_values(model, X[:1]).base_values[0] == pytest.approx(mean, rel=1e-12)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

@@ -1,5 +1,6 @@
 """export_sql, run by the databases themselves."""
 
+import copy
 import datetime as dt
 import sqlite3
 from contextlib import closing
@@ -12,11 +13,29 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, export_sql
+from jtree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    HistGradientBoostingClassifier,
+    ID3Classifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    export_sql,
+)
+from jtree.ensembles.ensemble import Ensemble
 from jtree.export.sql_dialects import DIALECTS
 from tests.support import many_levels
 from tests.support.databases import DatabaseError, postgresql, run_duckdb, run_sqlite
-from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
+from tests.support.models import (
+    BOOSTED,
+    MODELS,
+    awkward_model,
+    boosted,
+    chain,
+    fit,
+    fitted,
+    mixed_table,
+)
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +98,73 @@ def test_small_trees_whose_votes_are_often_tied(seed, name):
 def test_probabilities(predict, name):
     model, (X, _) = fitted(name), mixed_table(2, 50)
     assert predict(model, X, probability_of="low") == model.predict_proba(X)[:, 1].tolist()
+
+
+@pytest.mark.parametrize(
+    "forest",
+    [
+        RandomForestClassifier(4, max_depth=3, random_state=0),
+        RandomForestRegressor(3, max_depth=3, random_state=0),
+        RandomForestClassifier(2, max_depth=2, missing="fractional", random_state=0),
+    ],
+)
+def test_forests(predict, forest):
+    forest, (X, _) = fit(forest, *mixed_table(0, 40)), mixed_table(1, 100, new_levels=True)
+    assert predict(forest, X) == forest.predict(X).tolist()
+    if hasattr(forest, "classes_"):
+        assert predict(forest, X, probability_of="mid") == forest.predict_proba(X)[:, 2].tolist()
+
+
+def test_complete_rows_give_null_where_any_tree_would_share(predict):
+    forest = RandomForestClassifier(3, max_depth=2, missing="fractional", random_state=0)
+    forest, (X, _) = fit(forest, *mixed_table()), mixed_table(1, 60)
+    is_shared = (forest.decision_path(X)[0].toarray() % 1).any(axis=1)
+    assert 0 < is_shared.mean() < 1
+    expected = np.where(is_shared, None, forest.predict(X)).tolist()
+    assert predict(forest, X, complete_rows=True) == expected
+
+
+@pytest.mark.parametrize("name", BOOSTED)
+def test_boosting(predict, name):
+    model, (X, _) = boosted(name), mixed_table(1, 100, new_levels=True)
+    expected = model.predict(X).tolist()
+    assert predict(model, X) == (pytest.approx(expected, 1e-14) if name == "poisson" else expected)
+    for number, label in enumerate(getattr(model, "classes_", [])[:2]):
+        expected = pytest.approx(model.predict_proba(X)[:, number], 1e-14)
+        assert predict(model, X, probability_of=label) == expected
+
+
+def with_trees(model, trees, baseline):
+    model = copy.copy(model)
+    model.ensemble_ = Ensemble(trees, np.array(baseline, float), model.ensemble_.link)
+    return model
+
+
+def test_more_trees_than_a_sum_may_nest_and_scores_too_large_for_exp(predict):
+    X = pd.DataFrame({"x": [0.0, 1, 2]})
+    stump = DecisionTreeRegressor(max_depth=1).fit(X, [-1, 2, 2]).tree_
+    model = with_trees(
+        HistGradientBoostingClassifier(max_iter=1).fit(X, [0, 1, 1]), [stump] * 1100, [0]
+    )
+    assert predict(model, X) == [0, 1, 1]
+    assert predict(model, X, probability_of=1) == pytest.approx([0, 1, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"probability_of": 0}])
+def test_the_deepest_tree_that_an_ensemble_may_hold_fits_sqlite(options):
+    X = pd.DataFrame({"x": [0, 77.0, 511]})
+    model, leaf = HistGradientBoostingClassifier(max_iter=1).fit(X, [0, 1, 2]), balanced(0).tree_
+    model = with_trees(model, [leaf] * 1802 + [balanced(9).tree_], [0.5, 0, -80])
+    expected = model.predict_proba(X)[:, 0] if options else model.predict(X)
+    assert run_sqlite(export_sql(model, **options), X) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="nested 10 deep, but SQLite can be relied on for 9"):
+        export_sql(with_trees(model, [balanced(10).tree_] * 3, [0, 0, 0]))
+
+
+def test_too_long_an_ensemble_is_refused(monkeypatch):
+    monkeypatch.setattr("jtree.export.sql._LONGEST_ENSEMBLE", 500)
+    with pytest.raises(ValueError, match="4 trees need an expression of over 500 characters"):
+        export_sql(boosted("regression"))
 
 
 def test_names_stay_text(predict):

@@ -30,6 +30,7 @@ from tests.support.models import (
     MODELS,
     SIZES,
     awkward_model,
+    boosted,
     chain,
     fit,
     fitted,
@@ -43,7 +44,6 @@ ONE_TREE = [
     jtree.export_rules,
     jtree.export_graphviz,
     jtree.export_html,
-    jtree.export_sql,
     jtree.plot_tree,
     jtree.plot_pruning_path,
 ]
@@ -51,6 +51,9 @@ ANY_MODEL = [
     lambda model: jtree.explain(model, [0]),
     lambda model: jtree.shap_values(model, [[0]]),
     jtree.plot_importances,
+    jtree.export_sql,
+    jtree.to_onnx,
+    jtree.to_sklearn,
 ]
 
 
@@ -206,7 +209,9 @@ def test_what_is_not_a_fitted_jtree_model_is_refused(function):
 
 
 @pytest.mark.parametrize("function", ONE_TREE)
-def test_a_view_of_one_tree_refuses_a_forest(function):
+def test_a_view_of_one_tree_refuses_an_ensemble(function):
+    with pytest.raises(TypeError, match="is a sum of many"):
+        function(boosted("regression"))
     with pytest.raises(TypeError, match=r"is a forest.*estimators_\[0\]"):
         function(jtree.RandomForestClassifier(2).fit([[0], [1]], [0, 1]))
 

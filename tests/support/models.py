@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
-from jtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from jtree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    ID3Classifier,
+)
 
 MODELS = {
     "learned": DecisionTreeClassifier(max_depth=7),
@@ -61,6 +68,21 @@ def fit(model, X, score):
 def fitted(name):
     """Shared between tests, so not to be changed."""
     return fit(MODELS[name], *mixed_table())
+
+
+BOOSTED = ["regression", "poisson", "one class", "two classes", "three classes"]
+
+
+@cache
+def boosted(name):
+    """A boosted model for each link. Shared between tests, so not to be changed."""
+    (X, score), options = mixed_table(), {"max_iter": 4, "learning_rate": 0.5, "max_leaf_nodes": 7}
+    if name in ("regression", "poisson"):
+        loss = "poisson" if name == "poisson" else "squared_error"
+        return HistGradientBoostingRegressor(loss=loss, **options).fit(X, abs(score))
+    edges = [3.4, 4.8][: BOOSTED.index(name) - 2]
+    labels = np.array(["low", "mid", "high"])[np.digitize(score, edges)]
+    return HistGradientBoostingClassifier(**options).fit(X, labels)
 
 
 def awkward_model(model):

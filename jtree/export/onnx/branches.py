@@ -15,8 +15,8 @@ from jtree_kernels.contract import MULTIWAY, THRESHOLD, Array, Record
 
 _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_GT", b"BRANCH_EQ"])
 _END, _AT_MOST, _ABOVE, _EQUAL = range(4)
-# onnxruntime loads a tree by recursion, and would overflow a thread's stack.
-_MOST_DEPTH = 2000
+# onnxruntime loads a tree by recursion, and overflows a stack of 1 MB from about 1,300 on.
+_MOST_DEPTH = 1000
 _MOST_ANSWERS = 2**24  # they pass through a float32
 
 # An end's `value` is its answer. A branch leads to `yes` or `no`, by their positions.

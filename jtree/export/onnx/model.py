@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from jtree.ensembles.ensemble import Ensemble
+from jtree.ensembles.links import Link
 from jtree.export.onnx.branches import child_finder, find_answers, leaf_finder, used_inputs
 from jtree.export.onnx.graph import Graph
 from jtree.export.onnx.inputs import Inputs
 from jtree.export.outline import outline
-from jtree.export.wording import Wording
+from jtree.export.wording import Wording, link_of
 from jtree.table.labels import label_text, python_label
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
@@ -29,7 +30,7 @@ def build_model(model: Any, feature_names: Any, complete_rows: bool) -> Any:
     words, ensemble = Wording(model, "to_onnx", feature_names), model._ensemble
     graph = Graph(words.names)
     inputs = Inputs(graph, model.schema_, words.names, feature_names is not None)
-    values = _apply_link(graph, ensemble, _raw_scores(graph, inputs, ensemble, complete_rows))
+    values = _apply_link(graph, link_of(model), _raw_scores(graph, inputs, ensemble, complete_rows))
     n_outputs = model.n_outputs_
     if not words.classes:
         shape = [n_outputs] if n_outputs > 1 else []
@@ -54,12 +55,12 @@ def _labels(classes: Array) -> Array:
     return np.array(list(map(label_text, classes)), object)
 
 
-def _apply_link(graph: Graph, ensemble: Ensemble, raw: str) -> str:
-    if ensemble.link == "log":
+def _apply_link(graph: Graph, link: Link, raw: str) -> str:
+    if link == "log":
         return graph("Exp", raw)
-    if ensemble.link == "logit":
+    if link == "logit":
         raw = graph("Pad", raw, [0, 1, 0, 0])
-    return raw if ensemble.link == "identity" else graph("Softmax", raw, axis=1)
+    return raw if link == "identity" else graph("Softmax", raw, axis=1)
 
 
 def _raw_scores(graph: Graph, inputs: Inputs, ensemble: Ensemble, complete_rows: bool) -> str:
