@@ -155,7 +155,7 @@ def beside(table: Table, array: Array) -> Array:
     return upload_beside(_first_block(table), array)
 
 
-def _complete(array: Array) -> Array:
+def complete(array: Array) -> Array:
     """A new array that any stream may read."""
     if isinstance(array, np.ndarray | SparseCells):
         return array
@@ -165,12 +165,12 @@ def _complete(array: Array) -> Array:
 
 
 def copy_table(table: Table) -> Table:
-    return map_cells(table, lambda block: _complete(block.copy("K")))
+    return map_cells(table, lambda block: complete(block.copy("K")))
 
 
 def take_rows(table: Table, rows: Array) -> Table:
     rows = beside(table, rows)
-    return map_cells(table, lambda block: _complete(block.take(rows, axis=0)))
+    return map_cells(table, lambda block: complete(block.take(rows, axis=0)))
 
 
 def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:

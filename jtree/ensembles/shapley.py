@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
-from jtree.devices import beside, on_device_of, prediction_backend
+from jtree.devices import complete, on_device_of, prediction_backend
 from jtree.ensembles.ensemble import Ensemble
 from jtree.prediction import inputs_for
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Table
-from jtree_kernels.runtime.memory import require_memory
 from jtree_kernels.trees.junctions import plan_walks
 
 _NODES_AT_ONCE = 2**17  # bounds the memory of a plan, and of trees that are expanded on demand
@@ -39,15 +36,12 @@ def shapley_values(
     Of an average, only the `kept` columns of the trees' values are explained.
     """
     baseline = ensemble.baseline
-    backend: Any = prediction_backend(table)
+    backend = prediction_backend(table)
     is_average = baseline is None
     expected = (
         np.zeros_like(ensemble.trees[0].arrays.values[0]) if baseline is None else baseline.copy()
     )
-    shape = table.n_rows, table.n_features
-    work = "The Shapley values of {:,} rows and {:,} columns".format(*shape)
-    require_memory(8 * math.prod(shape) * len(expected), work, "Explain fewer rows at a time.")
-    total = beside(table, np.zeros((*shape, len(expected[kept]))))
+    total = backend.shapley_totals((table.n_rows, table.n_features, len(expected[kept])))
     for _, group in groupby(enumerate(ensemble.trees), lambda each: id(each[1].orders)):
         inputs = None
         for batch in _batches(group):
@@ -67,4 +61,4 @@ def shapley_values(
         with on_device_of(table):
             total /= len(ensemble.trees)
         expected /= len(ensemble.trees)
-    return total, expected
+    return complete(total), expected

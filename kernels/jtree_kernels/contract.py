@@ -399,5 +399,11 @@ class Backend(Protocol):
 
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...
 
+    def shapley_totals(self, shape: tuple[int, ...]) -> Array:
+        """Zeros on its device, by row, column and score."""
+
+    def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
+        """Add those of the trees in a `trees.junctions.ShapleyPlan`."""
+
     def add_values(self, routers: list[Any], table: Table, total: Array, n_threads: int) -> None:
         """`total += router.blend(table)` for each of its routers in turn: a forest's sum."""

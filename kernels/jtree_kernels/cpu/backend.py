@@ -24,10 +24,15 @@ class CpuBackend:
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
         return CpuRouter(tree, n_threads)
 
-    def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
-        from jtree_kernels.cpu.shapley import add_shapley_values
+    def shapley_totals(self, shape: tuple[int, ...]) -> Array:
+        from jtree_kernels.cpu.shapley import new_totals
 
-        add_shapley_values(plan, table, total, n_threads)
+        return new_totals(shape)
+
+    def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
+        from jtree_kernels.cpu.shapley import add_walks
+
+        add_walks(plan, table, total, n_threads)
 
 
 CPU = CpuBackend()

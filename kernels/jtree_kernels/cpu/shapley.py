@@ -5,6 +5,7 @@ Every row visits every junction, so a tile of rows goes through together, in loo
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -196,8 +197,14 @@ def _explain_rows(
     run_jobs(board, -(-len(total) // size[0]), _explain_tile, arguments)
 
 
-def add_shapley_values(plan: ShapleyPlan, table: Table, total: Array, n_threads: int) -> None:
-    n_depths, n_points = int(plan.junctions["depth"].max()) + 1, int(plan.walks["n_points"].max())
+def new_totals(shape: tuple[int, ...]) -> Array:
+    work = f"Explaining {shape[0]:,} rows of {shape[1]:,} columns"
+    require_memory(8 * math.prod(shape), work, "Take fewer rows at a time.")
+    return np.zeros(shape)
+
+
+def add_walks(plan: ShapleyPlan, table: Table, total: Array, n_threads: int) -> None:
+    n_depths, n_points = plan.n_depths, plan.most_points
     n_slots = 2 * (n_depths + 1) * plan.tree.values.shape[1]
     per_row = (
         len(plan.inputs),

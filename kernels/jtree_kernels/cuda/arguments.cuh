@@ -56,6 +56,17 @@ struct Tree {
   Surrogate* surrogates;
 };
 
+// A `ShapleyPlan` of trees/junctions.py, less its trees.
+struct Walks {
+  const Walk* all;
+  const Junction* junctions;
+  const Point* points;
+  const int* columns;
+  i64 n_walks;
+  i64 most_points;  // of a walk
+  i64 n_values;     // of a node
+};
+
 // A pair is a node and one of the slots that hold its features.
 struct Search {
   Cut* cuts;    // per pair

@@ -11,6 +11,7 @@ from jtree_kernels.cuda.posing import count_trees_at_once, prepare
 from jtree_kernels.cuda.predict.router import CudaRouter
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import find_gpu
+from jtree_kernels.cuda.shapley import walks
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.user_histogram import histogram
 from jtree_kernels.rule.criteria import criterion_for
@@ -65,6 +66,12 @@ class CudaBackend:
 
     def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
         raise ValueError("Boosting runs on the CPU only. Pass device='cpu'.")
+
+    def shapley_totals(self, shape: tuple[int, ...]) -> Array:
+        return walks.new_totals(self._gpu, shape)
+
+    def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
+        walks.add_walks(self._gpu, plan, table, total, n_threads)
 
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
         return CudaRouter(self._gpu, tree)

@@ -12,6 +12,7 @@ from jtree_kernels import contract
 from jtree_kernels.rule import constants
 from jtree_kernels.rule.problem import RULE
 from jtree_kernels.table import columns
+from jtree_kernels.trees import junctions
 
 TO_NODES, TO_SURROGATES, TO_CUTS = range(3)  # where the thresholds and levels of a search go
 
@@ -91,6 +92,9 @@ RECORDS = {
     "Open": contract.OPEN,
     "Rule": RULE,
     "Column": columns.COLUMN,
+    "Junction": junctions.JUNCTION,
+    "Walk": junctions.WALK,
+    "Point": junctions.POINT,
     "Cut": CUT,
     "Piece": PIECE,
     "Plan": PLAN,
@@ -113,6 +117,7 @@ CONSTANTS = {
     "MULTIWAY": contract.MULTIWAY,
     "NO_CHILD": contract.NO_CHILD,
     "EVERY_CHILD": contract.EVERY_CHILD,
+    "NO_LEAF": junctions.NO_LEAF,
     "NO_CUT": contract.NO_CUT,
     "MAX_FEATURES": contract.MAX_FEATURES,
     "ROWS": constants.ROWS,

@@ -55,6 +55,14 @@ class ShapleyPlan(NamedTuple):
     inputs: Array  # int32: those that the trees test
     columns: Array  # int32: the columns that those stand for
 
+    @property
+    def n_depths(self) -> int:
+        return int(self.junctions["depth"].max()) + 1
+
+    @property
+    def most_points(self) -> int:
+        return int(self.walks["n_points"].max())
+
 
 @inline
 def _weight_of(nodes: Array, start: int, end: int) -> float:

@@ -1,13 +1,6 @@
 // Sending a table down a finished tree, a thread to a row.
 #include "storage/cells.cuh"
 
-// The child that a row goes to from an inner node, or EVERY_CHILD.
-INLINE int next_child(const Tree& tree, const Node& node, const Column* columns, i64 row) {
-  int child = child_of(node, key_at(columns[node.feature], row), tree.levels);
-  if (child == NO_CHILD) child = ask_surrogates(tree, node, columns, row);
-  return child == NO_CHILD ? node.missing_child : child;
-}
-
 // Writes the `n_bytes` of each row's leaf in `answers`, or without them the leaf as an int64.
 KERNEL look_up_leaves(Tree tree, const Column* columns, i64 n_rows, const void* answers, i64 n_bytes, void* found) {
   i64 row = thread_in_grid(), index = 0;

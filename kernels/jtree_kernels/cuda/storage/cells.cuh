@@ -38,3 +38,10 @@ INLINE int ask_surrogates(const Tree& tree, const Node& node, const Column* colu
   }
   return NO_CHILD;
 }
+
+// The child that a row goes to from an inner node, or EVERY_CHILD.
+INLINE int next_child(const Tree& tree, const Node& node, const Column* columns, i64 row) {
+  int child = child_of(node, key_at(columns[node.feature], row), tree.levels);
+  if (child == NO_CHILD) child = ask_surrogates(tree, node, columns, row);
+  return child == NO_CHILD ? node.missing_child : child;
+}

@@ -1,0 +1,1 @@
+"""Shapley values for rows that lie on a GPU."""
