@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib
@@ -24,7 +25,9 @@ def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for snippet in snippets(page):
-        exec(compile(snippet, page.name, "exec"), names)
+        # onnxruntime has no wheels for the newest Python.
+        if "import onnxruntime" not in snippet or find_spec("onnxruntime"):
+            exec(compile(snippet, page.name, "exec"), names)
 
 
 @pytest.mark.parametrize("name", ["textbook.md", "viewing.md"])

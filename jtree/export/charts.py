@@ -81,6 +81,7 @@ def plot_importances(
     """
     words = Wording(model, "plot_importances", feature_names)
     check_count("max_features", max_features, None, least=1)
+    parts: list[str]
     if X is None:
         sizes, parts, title = (
             model.feature_importances_[:, None],

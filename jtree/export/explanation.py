@@ -128,8 +128,7 @@ def _explain_path(words: Wording, table: Table) -> Explanation:
     cells, visits, deciders = trace_row(tree.arrays, inputs_for(tree.orders, table))
     cells = cells[: table.n_features]
     for order in tree.orders:  # the level, in place of its score
-        code = table.cells[order.column][0]
-        cells[order.column] = code if code >= 0 else np.nan
+        cells[order.column] = column_values(table, order.column)[0]
     value = np.zeros_like(tree.value[0])
     moves = np.zeros((len(cells), *value.shape))
     steps, lines = [], []

@@ -198,7 +198,7 @@ def _sklearn_tree(tree: Tree, features: Sequence[Feature]) -> Any:
     if _splits_levels():
         nodes["split_kind"] = np.where(tree.is_leaf, _utils.SPLIT_LEAF, _utils.SPLIT_NUMERIC)
         on_levels = np.array(list(map(has_levels, features)))
-        for index in np.flatnonzero(~tree.is_leaf & on_levels[tree.feature.clip(0)]):
+        for index in np.flatnonzero(~tree.is_leaf & on_levels[tree.feature.clip(0)]).tolist():
             node, feature = nodes[index], features[tree.feature[index]]
             left = goes_left(tree, index, len(feature.levels), bool(node["missing_go_to_left"]))
             node["split_kind"], node["threshold"] = _utils.SPLIT_CATEGORICAL_BITSET, np.nan

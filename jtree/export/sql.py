@@ -61,8 +61,11 @@ def export_sql(
         if labels:
             return writer.label(values[:, : len(labels)], labels, complete_rows)
         return writer.value(values[:, wanted], complete_rows)
+    n_classes = len(all_classes[output]) if all_classes else 0
     scores, link = _Scores(ensemble, columns, output, complete_rows), link_of(model)
-    return scores.or_null(scores.label(link, labels) if labels else scores.value(link, wanted))
+    return scores.or_null(
+        scores.label(link, labels) if labels else scores.value(link, wanted, n_classes)
+    )
 
 
 class _Scores:
@@ -113,7 +116,7 @@ class _Scores:
             return f"CASE WHEN {self._raw(0)} > 0 THEN {labels[1]} ELSE {labels[0]} END"
         return self._sql.vote(list(map(self._raw, range(len(labels)))), labels)
 
-    def value(self, link: Link, slot: int) -> str:
+    def value(self, link: Link, slot: int, n_classes: int) -> str:
         """The prediction, or the probability of the class with this number."""
         sql, one = self._sql, self._sql.double(1)
         if link in ("identity", "log"):
@@ -121,7 +124,7 @@ class _Scores:
         if link == "logit":
             return f"{one} / ({one} + {sql.exp('-' * slot + self._raw(0))})"
         # By differences, since the scores themselves may be too large for exp.
-        others = [other for other in range(len(self._ensemble.baseline)) if other != slot]
+        others = [other for other in range(n_classes) if other != slot]
         odds = [sql.exp(f"{self._raw(other)} - {self._raw(slot)}") for other in others]
         return f"{one} / {self._total([one, *odds])}"
 

@@ -109,7 +109,7 @@ def _answers(graph: Graph, inputs: Inputs, tree: Tree, finders: list[Array]) -> 
 def _blend(graph: Graph, inputs: Inputs, tree: Tree) -> str:
     """(1, rows, values) of a tree that shares rows: every node gets its share of every row."""
     nodes, inner = tree.nodes, np.flatnonzero(~tree.is_leaf)
-    ways = _answers(graph, inputs, tree, [child_finder(tree, index) for index in inner])
+    ways = _answers(graph, inputs, tree, [child_finder(tree, index) for index in inner.tolist()])
     by_depth = np.argsort(tree.depths, kind="stable")
     generations = np.split(by_depth, np.bincount(tree.depths).cumsum()[:-1])
     shares = [graph("Expand", 1.0, graph("Shape", graph("Gather", ways, [0])))]

@@ -162,8 +162,9 @@ def _explain_tile(
     for i in range(block):
         tile.reaches[i], tile.means[i] = 1.0, 0.0
     for walk in plan.walks:
-        shape = _Shape(first_row, n, np.int64(walk.n_points), block, total.shape[2])
-        for point in range(walk.n_points):
+        n_points: int = np.int64(walk.n_points)
+        shape = _Shape(first_row, n, n_points, block, total.shape[2])
+        for point in range(n_points):
             beliefs, known = (
                 at(tile.beliefs, point * n),
                 plan.points[walk.first_point + point].known,
