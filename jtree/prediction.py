@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from jtree.devices import on_host, prediction_backend, with_inputs
 from jtree.level_orders import LevelOrders, input_positions
 from jtree.tree import Tree
@@ -12,9 +14,22 @@ def inputs_for(orders: LevelOrders, table: Table) -> Table:
     """What trees with these orders read of a table that conforms to their schema."""
     if not orders:
         return table
-    scores = [order.score(on_host(table.cells[order.column])) for order in orders]
     positions = input_positions(orders, table.n_features)
+    if isinstance(table.cells, np.ndarray):
+        return _grid_of_inputs(orders, positions, table)
+    scores = [order.score(on_host(table.cells[order.column])) for order in orders]
     return with_inputs(table, dict(zip(positions, scores, strict=True)))
+
+
+def _grid_of_inputs(orders: LevelOrders, positions: list[int], table: Table) -> Table:
+    """For a few records, which were read into floats."""
+    n_further = max(max(positions) + 1 - table.n_features, 0)
+    grid = np.concatenate([table.cells, np.empty((table.n_rows, n_further))], axis=1)
+    n_levels = np.concatenate([table.n_levels, np.zeros(n_further, np.int32)])
+    codes = np.fmax(table.cells[:, [order.column for order in orders]], -1).astype(np.intp).T
+    for position, order, own in zip(positions, orders, codes, strict=True):
+        grid[:, position], n_levels[position] = order.scores.take(own), 0
+    return Table(grid, n_levels, np.zeros(len(n_levels), np.bool_))
 
 
 def router_for(tree: Tree, inputs: Table, n_threads: int) -> Router:

@@ -9,11 +9,13 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from jtree.level_orders import LevelOrder, LevelOrders, input_positions
+from jtree.table.sparse import open_sparse
 from jtree_kernels.contract import (
     LEAF,
     THRESHOLD,
     Array,
     Backend,
+    PackedTree,
     Router,
     Table,
     TreeArrays,
@@ -21,6 +23,7 @@ from jtree_kernels.contract import (
 from jtree_kernels.cpu.backend import CPU, CpuRouter
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees import routing, structure
+from jtree_kernels.trees.packing import pack, unpack
 from jtree_kernels.trees.pruning.sweeps import find_parents
 
 TREE_LEAF = -1  # scikit-learn's child of a leaf
@@ -32,28 +35,62 @@ def _read_only(array: Array) -> Array:
     return array
 
 
+def _frozen(arrays: TreeArrays) -> TreeArrays:
+    return TreeArrays(*map(_read_only, arrays))
+
+
 class Tree:
     """A fitted tree. It never changes: pruning returns a new one.
 
-    `arrays` is laid out as `jtree_kernels.contract` describes. `n_classes` has an element per
-    output, which is 1 for regression. A node's `feature` is an input: one of the `n_features`
-    columns, or one of the `orders`.
+    `arrays` is laid out as `jtree_kernels.contract` describes. A tree that is `stored` packed
+    unpacks them when they are first needed. `n_classes` has an element per output, which is 1 for
+    regression. A node's `feature` is an input: one of the `n_features` columns, or one of the
+    `orders`.
     """
 
     def __init__(
-        self, arrays: TreeArrays, n_features: int, n_classes: Any, orders: LevelOrders = ()
+        self,
+        stored: TreeArrays | PackedTree,
+        n_features: int,
+        n_classes: Any,
+        orders: LevelOrders = (),
     ) -> None:
-        self.arrays = TreeArrays(*map(_read_only, arrays))
+        self.stored = _frozen(stored) if isinstance(stored, TreeArrays) else stored
+        self.is_packed = isinstance(stored, PackedTree)
         self.n_features = n_features
         self.n_classes = np.asarray(n_classes, np.intp)
         self.orders = orders
         self._routers: dict[str, Router] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self.arrays, self.n_features, self.n_classes, self.orders)
+        return Tree, (self.stored, self.n_features, self.n_classes, self.orders)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tree:
         return self
+
+    @cached_property
+    def arrays(self) -> TreeArrays:
+        return _frozen(unpack(self.stored))
+
+    @cached_property
+    def smallest(self) -> TreeArrays | PackedTree:
+        """Packed, if it can be."""
+        stored = self.stored
+        return (pack(stored) or stored) if isinstance(stored, TreeArrays) else stored
+
+    def packed(self) -> Tree:
+        """The same tree in less memory, until something asks for its arrays."""
+        return self.with_arrays(self.smallest)
+
+    def on_loan(self) -> Tree:
+        """The same tree, which can be unpacked without this one growing."""
+        return self.packed() if self.is_packed and "arrays" not in vars(self) else self
+
+    @property
+    def n_values(self) -> int:
+        """Per node."""
+        stored = self.stored
+        return stored.width if isinstance(stored, PackedTree) else stored.values.shape[1]
 
     @property
     def nodes(self) -> Array:
@@ -75,7 +112,7 @@ class Tree:
     @cached_property
     def shares_rows(self) -> bool:
         """Whether a row that lacks a value goes down several branches."""
-        return bool(routing.shares_rows(self.nodes))
+        return not self.is_packed and bool(routing.shares_rows(self.nodes))
 
     @cached_property
     def votes(self) -> Array:
@@ -95,7 +132,7 @@ class Tree:
         inputs = self.nodes["feature"]
         return self.column_of_input.take(inputs) if self.orders else inputs.astype(np.intp)
 
-    def with_arrays(self, arrays: TreeArrays) -> Tree:
+    def with_arrays(self, arrays: TreeArrays | PackedTree) -> Tree:
         """Another tree on the same inputs and classes."""
         return Tree(arrays, self.n_features, self.n_classes, self.orders)
 
@@ -122,7 +159,7 @@ class Tree:
 
     @property
     def node_count(self) -> int:
-        return len(self.nodes)
+        return len(self.stored.nodes)
 
     capacity = node_count
 
@@ -132,15 +169,15 @@ class Tree:
 
     @property
     def max_n_classes(self) -> int:
-        return self.arrays.values.shape[1] // self.n_outputs
+        return self.n_values // self.n_outputs
 
     @cached_property
     def n_leaves(self) -> int:
-        return int(np.count_nonzero(self.is_leaf))
+        return (self.node_count + 1) // 2 if self.is_packed else int(np.count_nonzero(self.is_leaf))
 
     @cached_property
     def max_depth(self) -> int:
-        return int(self.depths.max())
+        return int(self.on_loan().depths.max())
 
     @cached_property
     def children_left(self) -> Array:
@@ -213,8 +250,10 @@ class Tree:
         return values if self.n_outputs == 1 else values.reshape(len(values), self.n_outputs, -1)
 
     def _table_of(self, X: Any) -> Table:
-        X = X.toarray() if sparse.issparse(X) else X
-        X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        if sparse.issparse(X) and X.ndim == 2 and X.shape[0]:
+            X = open_sparse(X).grid
+        else:
+            X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if X.shape[1] != self.n_features:
             raise ValueError(f"X has {X.shape[1]} features, but the tree has {self.n_features}.")
         if (self.nodes["kind"] > THRESHOLD).any() or len(self.arrays.levels) or self.orders:

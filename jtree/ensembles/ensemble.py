@@ -4,15 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jtree.devices import beside, host_table, prediction_backend
 from jtree.ensembles.links import Link, apply_link
+from jtree.level_orders import LevelOrders
 from jtree.prediction import find_values, inputs_for, router_for
 from jtree.tree import Tree
-from jtree_kernels.contract import Array, Table
+from jtree_kernels.contract import Array, Forest, Table
+
+
+class _Expanding(Sequence[Tree]):
+    """Trees whose arrays are freed with them, if they are kept packed."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        self.kept = trees
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.kept[index]
+        return found.on_loan() if isinstance(found, Tree) else _Expanding(found)
 
 
 class Ensemble:
@@ -25,13 +41,40 @@ class Ensemble:
     def __init__(
         self, trees: Sequence[Tree], baseline: Array | None = None, link: Link = "identity"
     ) -> None:
-        self.trees, self.baseline, self.link = trees, baseline, link
+        self.kept_trees = list(trees.kept if isinstance(trees, _Expanding) else trees)
+        self.baseline, self.link = baseline, link
+        self._forests: dict[str, list[tuple[LevelOrders, Forest]]] = {}  # by device
 
-    def _with_inputs(self, table: Table) -> Iterator[tuple[list[Tree], Table]]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ensemble, (self.kept_trees, self.baseline, self.link)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Ensemble:
+        return self
+
+    @property
+    def trees(self) -> Sequence[Tree]:
+        """Each is unpacked for whoever takes it, so hold few at a time."""
+        return _Expanding(self.kept_trees)
+
+    @property
+    def _lone_tree(self) -> Tree | None:
+        """One that has its arrays predicts by them, and need not be packed whole."""
+        first = self.kept_trees[0]
+        is_lone = len(self.kept_trees) == 1 and self.baseline is None and not first.is_packed
+        return first if is_lone else None
+
+    def _groups(self) -> Iterator[list[Tree]]:
         """Trees of one fit read the same inputs; those of a warm start may have other orders."""
-        for _, group in groupby(self.trees, lambda tree: id(tree.orders)):
-            trees = list(group)
-            yield trees, inputs_for(trees[0].orders, table)
+        return (list(group) for _, group in groupby(self.kept_trees, lambda tree: id(tree.orders)))
+
+    def _with_inputs(self, table: Table, n_threads: int) -> Iterator[tuple[Forest, Table]]:
+        backend = prediction_backend(table)
+        if backend.name not in self._forests:
+            self._forests[backend.name] = [
+                (trees[0].orders, backend.forest([tree.smallest for tree in trees], n_threads))
+                for trees in self._groups()
+            ]
+        return ((each, inputs_for(orders, table)) for orders, each in self._forests[backend.name])
 
     def values(self, table: Table, n_threads: int) -> Array:
         """The predictions: (rows, outputs) values, or each class's probability."""
@@ -39,40 +82,37 @@ class Ensemble:
 
     def raw(self, table: Table, n_threads: int) -> Array:
         """Summed in the trees' order, so that the result is the same for any number of threads."""
-        if self.baseline is not None:
-            scores = beside(table, np.tile(self.baseline, (table.n_rows, 1)))
-            each = ((tree, inputs) for trees, inputs in self._with_inputs(table) for tree in trees)
-            for number, (tree, inputs) in enumerate(each):
-                scores[:, number % len(self.baseline)] += find_values(tree, inputs, n_threads)[:, 0]
-            return scores
-        first = self.trees[0]
-        if len(self.trees) == 1:
-            return find_values(first, inputs_for(first.orders, table), n_threads)
-        total = None
-        for trees, inputs in self._with_inputs(table):
-            if total is None:
-                total = find_values(trees.pop(0), inputs, n_threads)
-            routers = [router_for(tree, inputs, n_threads) for tree in trees]
-            prediction_backend(inputs).add_values(routers, inputs, total, n_threads)
-        assert total is not None
-        total /= len(self.trees)
+        if tree := self._lone_tree:
+            return find_values(tree, inputs_for(tree.orders, table), n_threads)
+        if self.baseline is None:
+            total = np.zeros((table.n_rows, self.kept_trees[0].n_values))
+        else:
+            total = self.baseline[None].repeat(table.n_rows, axis=0)
+        total = beside(table, total)
+        for forest, inputs in self._with_inputs(table, n_threads):
+            forest.add_values(inputs, total, n_threads)
+        if self.baseline is None:
+            total /= len(self.kept_trees)
         return total
 
-    def leaves(self, table: Table, n_threads: int) -> list[Array]:
-        """Per tree, each row's leaf."""
-        return [
-            router_for(tree, inputs, n_threads).leaves(inputs, n_threads)
-            for trees, inputs in self._with_inputs(table)
-            for tree in trees
-        ]
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        """(rows, trees): each row's leaf."""
+        if tree := self._lone_tree:
+            inputs = inputs_for(tree.orders, table)
+            return router_for(tree, inputs, n_threads).leaves(inputs, n_threads)[:, None]
+        groups = self._with_inputs(table, n_threads)
+        parts = [forest.leaves(inputs, n_threads) for forest, inputs in groups]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def paths(self, table: Table, n_threads: int) -> list[sparse.csr_matrix]:
         """Per tree, the share of each row that reaches each node."""
-        groups = self._with_inputs(host_table(table))
-        return [tree.paths(inputs, n_threads) for trees, inputs in groups for tree in trees]
+        table, paths = host_table(table), []
+        for trees in self._groups():
+            inputs = inputs_for(trees[0].orders, table)
+            paths += [tree.on_loan().paths(inputs, n_threads) for tree in trees]
+        return paths
 
     def importances(self) -> Array:
         """The mean of the trees' importances."""
-        each = [tree.compute_feature_importances() for tree in self.trees]
-        total = sum(each)
-        return total if len(each) == 1 else total / (np.sum(total) or 1.0)
+        total: Array = sum(tree.compute_feature_importances() for tree in self.trees)
+        return total if len(self.kept_trees) == 1 else total / (np.sum(total) or 1.0)

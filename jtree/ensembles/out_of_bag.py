@@ -7,12 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jtree.devices import on_host
+from jtree.devices import prediction_backend
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.growth.training import TrainingSet
-from jtree.prediction import find_values
 from jtree.tree import Tree
-from jtree_kernels.contract import Array
+from jtree_kernels.contract import Array, Draws
 
 
 def predict_out_of_bag(
@@ -22,15 +21,11 @@ def predict_out_of_bag(
 
     The trees read the inputs that they were grown on, in which no row's own target has a part.
     """
-    total = np.zeros((bootstrap.n_rows, len(data.n_classes) * max(data.n_classes)))
-    n_trees = np.zeros((bootstrap.n_rows, 1))
-    for seed, tree in seeded:
-        is_out = bootstrap.counts(seed)[:, None] == 0
-        np.add(
-            total, on_host(find_values(tree, data.rows.table, n_threads)), out=total, where=is_out
-        )
-        n_trees += is_out
-    is_scored = n_trees[:, 0] > 0
+    seeds, trees = zip(*seeded, strict=True)
+    table, n_draws = data.rows.table, bootstrap.n_draws if bootstrap.weights is None else None
+    forest = prediction_backend(table).forest([tree.smallest for tree in trees], n_threads)
+    total, n_trees = forest.out_of_bag(table, Draws(seeds, bootstrap.counts, n_draws), n_threads)
+    is_scored = n_trees > 0
     if not is_scored.all():
         warnings.warn(
             "Some inputs do not have OOB scores. This probably means too few trees were used "
@@ -39,4 +34,4 @@ def predict_out_of_bag(
         )
     if data.weights is not None:
         is_scored &= data.weights > 0
-    return total / np.maximum(n_trees, 1), is_scored
+    return total / np.maximum(n_trees, 1)[:, None], is_scored

@@ -21,7 +21,6 @@ from jtree_kernels.contract import Array, Grove, Sample, SplitRule
 from jtree_kernels.runtime.memory import require_memory
 
 _TREES_PER_THREAD = 2  # of a grove, that are finished at a time
-_PACKED_NODE_BYTES = 16  # what prediction adds to each node
 
 
 class Seeds(NamedTuple):
@@ -90,7 +89,7 @@ class Planting:
 
     def finish(self, tree: Tree, weights: Array | None) -> Tree:
         """A grown tree as the forest keeps it. Only pruning needs its rows' weights."""
-        return self.prune(tree, self.drawing.data, weights) if self.prune else tree
+        return (self.prune(tree, self.drawing.data, weights) if self.prune else tree).packed()
 
     def grow_all(
         self, seeds: Sequence[Seeds], n_jobs: int | None, advance: Callable[[float], None]
@@ -136,7 +135,7 @@ class Planting:
 
 
 def _require_room(first: Tree, n_trees: int) -> None:
-    size = sum(array.nbytes for array in first.arrays) + _PACKED_NODE_BYTES * first.node_count
+    size = sum(part.nbytes for part in first.stored if isinstance(part, np.ndarray))
     require_memory(
         size * (n_trees - 1),
         f"A forest of {n_trees} trees like its first ({first.node_count:,} nodes)",

@@ -122,7 +122,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
     def _values(self, table: Table) -> Array:
         return self._ensemble.values(table, self._threads_for(table))
 
-    def _leaves(self, X: Any) -> list[Array]:
+    def _leaves(self, X: Any) -> Array:
         table = self._read_table(X)
         return self._ensemble.leaves(table, self._threads_for(table))
 
@@ -219,7 +219,7 @@ class BaseTree(TableEstimator):
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Each row's leaf. A row shared between branches follows the heaviest at each split."""
-        return self._leaves(X)[0]
+        return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """(rows, nodes): 1 where a row passes, or with fractional rows the share that does."""
@@ -298,7 +298,7 @@ class TreeClassifier(Classifier, BaseTree):
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
         table = self._read_table(X)
-        if self.tree_.shares_rows:
+        if self.tree_.shares_rows or self.tree_.is_packed:
             return self._vote(table)
         tree, n_threads = self.tree_, self._threads_for(table)
         inputs = inputs_for(tree.orders, table)

@@ -238,7 +238,7 @@ class BaseBoosting(TableEstimator):
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree, round by round."""
-        return np.stack(self._leaves(X), axis=1)
+        return self._leaves(X)
 
 
 def _require_one_output(data: TrainingSet, y: Any) -> None:

@@ -24,6 +24,7 @@ from jtree.ensembles.planting import Drawing, Planting, seeds_for
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
+from jtree.estimators.state import KEPT_ENSEMBLE
 from jtree.growth.regularizing import regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
@@ -148,10 +149,11 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             trees.append(tree)
         scores = {}
         if bootstrap and self.oob_score:
-            seeded = ((tree.random_state, tree.tree_) for tree in trees)
+            seeded = [(tree.random_state, tree.tree_) for tree in trees]
             predicted = predict_out_of_bag(data, bootstrap, seeded, count_threads(self.n_jobs))
             scores = self._out_of_bag_attributes(data, *predicted)
         self._adopt(data, estimators_=trees, **scores)
+        vars(self)[KEPT_ENSEMBLE] = Ensemble([tree.tree_ for tree in trees])
         for tree in trees:
             tree.schema_ = data.schema
         self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
@@ -185,11 +187,15 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     @property
     def _ensemble(self) -> Ensemble:
-        return Ensemble([tree.tree_ for tree in self.estimators_])
+        """Kept for as long as `estimators_`, which users may change, has the same trees."""
+        trees, kept = [tree.tree_ for tree in self.estimators_], vars(self).get(KEPT_ENSEMBLE)
+        if kept is None or kept.kept_trees != trees:
+            kept = vars(self)[KEPT_ENSEMBLE] = Ensemble(trees)
+        return kept
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree."""
-        return np.stack(self._leaves(X), axis=1)
+        return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, Array]:
         """The trees' decision paths side by side, and the column at which each starts."""

@@ -14,10 +14,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jtree.ensembles.ensemble import Ensemble
 from jtree.level_orders import LevelOrder, LevelOrders
 from jtree.table import Feature, Schema
 from jtree.tree import Tree
-from jtree_kernels.contract import LEVEL, NODE, SURROGATE, Array, TreeArrays
+from jtree_kernels.contract import LEVEL, NODE, SURROGATE, Array, PackedTree, TreeArrays
+from jtree_kernels.trees.packed import PACKED
 
 State = dict[str, Any]
 
@@ -42,6 +44,7 @@ STORED_RECORDS = {
             ("needs_float64", "u1"),
         ]
     ),
+    "packed": np.dtype([("word", "<i8"), ("test", "<u4"), ("offset", "<u4")]),
     "level": np.dtype([("level", "<u2"), ("child", "<u2")]),
     "surrogate": np.dtype(
         [
@@ -56,6 +59,7 @@ STORED_RECORDS = {
         ]
     ),
 }
+KEPT_ENSEMBLE = "_kept_ensemble"  # an attribute that only saves time
 _SHARED_WITH_TREES = ("schema_", "classes_", "feature_names_in_")
 
 
@@ -119,6 +123,7 @@ def state_of(model: Any) -> State:
 
 def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
     attributes = dict(vars(model))
+    attributes.pop(KEPT_ENSEMBLE, None)
     names = [name for name in default_parameters(model.__class__) if name in attributes]
     state: State = {
         "estimator": type(model),
@@ -128,6 +133,8 @@ def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
         state["schema"] = _schema_state(attributes.pop("schema_"))
     if "tree_" in attributes:
         state["tree"] = _tree_state(attributes.pop("tree_"), orders)
+    if "ensemble_" in attributes:
+        state["ensemble"] = _ensemble_state(attributes.pop("ensemble_"), orders)
     if "estimators_" in attributes:
         members = [_without_shared(tree, model) for tree in attributes.pop("estimators_")]
         state["trees"] = [{**_own_state(tree, orders), "shared": names} for tree, names in members]
@@ -160,6 +167,7 @@ def _attributes_from(estimator: type, state: State) -> dict[str, Any]:
             )
             for tree in state["trees"]
         ]
+        attributes[KEPT_ENSEMBLE] = Ensemble([tree.tree_ for tree in attributes["estimators_"]])
     return attributes
 
 
@@ -172,6 +180,8 @@ def _own_attributes(
         attributes["schema_"] = _schema_from(state["schema"])
     if "tree" in state:
         attributes["tree_"] = _tree_from(state["tree"], orders)
+    if "ensemble" in state:
+        attributes["ensemble_"] = _ensemble_from(state["ensemble"], orders)
     return attributes
 
 
@@ -183,6 +193,7 @@ def _without_shared(tree: Any, forest: StatefulEstimator) -> tuple[Any, list[str
     shared = [name for name in shared if _is_same(own[name], common[name])]
     for name in shared:
         del own[name]
+    own["tree_"] = own["tree_"].packed()  # as it is already, unless it came from elsewhere
     return tree, shared
 
 
@@ -237,24 +248,62 @@ def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:
     return relaid
 
 
+def _ensemble_state(ensemble: Ensemble, orders: dict[int, tuple[int, LevelOrders]]) -> State:
+    trees = [_tree_state(tree.packed(), orders) for tree in ensemble.kept_trees]
+    return {"baseline": ensemble.baseline, "link": ensemble.link, "trees": trees}
+
+
+def _ensemble_from(state: State, orders: dict[int, LevelOrders]) -> Ensemble:
+    trees = [_tree_from(tree, orders) for tree in state["trees"]]
+    return Ensemble(trees, _flat(state["baseline"], np.float64), state["link"])
+
+
+def _flat(numbers: Array, dtype: type) -> Array:
+    if numbers.ndim != 1 or numbers.dtype.newbyteorder("=") != dtype:
+        raise ValueError(f"a list of numbers has dtype {numbers.dtype} and shape {numbers.shape}")
+    return np.ascontiguousarray(numbers, dtype)
+
+
 def _tree_state(tree: Tree, orders: dict[int, tuple[int, LevelOrders]]) -> State:
-    nodes, values, levels, surrogates = tree.arrays
-    return {
+    stored = tree.stored
+    state = {
         "n_features": int(tree.n_features),
         "n_classes": tree.n_classes.tolist(),
         "orders": orders.setdefault(id(tree.orders), (len(orders), tree.orders))[0],
-        "nodes": _relaid(nodes, NODE, STORED_RECORDS["node"]),
-        "values": values,
-        "levels": _relaid(levels, LEVEL, STORED_RECORDS["level"]),
-        "surrogates": _relaid(surrogates, SURROGATE, STORED_RECORDS["surrogate"]),
+        "values": stored.values,
+        "levels": _relaid(stored.levels, LEVEL, STORED_RECORDS["level"]),
+    }
+    if isinstance(stored, PackedTree):
+        return state | {
+            "packed": _relaid(stored.nodes, PACKED, STORED_RECORDS["packed"]),
+            "counts": stored.counts,
+            "notes": stored.notes,
+            "mean_depth": stored.mean_depth,
+        }
+    return state | {
+        "nodes": _relaid(stored.nodes, NODE, STORED_RECORDS["node"]),
+        "surrogates": _relaid(stored.surrogates, SURROGATE, STORED_RECORDS["surrogate"]),
     }
 
 
 def _tree_from(state: State, orders: dict[int, LevelOrders]) -> Tree:
-    arrays = TreeArrays(
-        _relaid(state["nodes"], STORED_RECORDS["node"], NODE),
-        np.ascontiguousarray(state["values"], np.float64),
-        _relaid(state["levels"], STORED_RECORDS["level"], LEVEL),
-        _relaid(state["surrogates"], STORED_RECORDS["surrogate"], SURROGATE),
-    )
-    return Tree(arrays, state["n_features"], state["n_classes"], orders[state["orders"]])
+    levels, n_classes = _relaid(state["levels"], STORED_RECORDS["level"], LEVEL), state["n_classes"]
+    stored: TreeArrays | PackedTree
+    if "packed" in state:
+        stored = PackedTree(
+            np.ascontiguousarray(_relaid(state["packed"], STORED_RECORDS["packed"], PACKED)),
+            _flat(state["values"], np.float64),
+            _flat(state["counts"], np.uint32),
+            levels,
+            _flat(state["notes"], np.uint8),
+            len(n_classes) * max(n_classes),
+            float(state["mean_depth"]),
+        )
+    else:
+        stored = TreeArrays(
+            _relaid(state["nodes"], STORED_RECORDS["node"], NODE),
+            np.ascontiguousarray(state["values"], np.float64),
+            levels,
+            _relaid(state["surrogates"], STORED_RECORDS["surrogate"], SURROGATE),
+        )
+    return Tree(stored, state["n_features"], n_classes, orders[state["orders"]])

@@ -8,11 +8,13 @@ from typing import Any, get_args
 import numpy as np
 from sklearn.base import is_classifier
 
+from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import BaseTree
 from jtree.level_orders import LevelOrder
 from jtree.table.schema import Feature, Kind, Schema
 from jtree.tree import Tree
 from jtree_kernels.contract import MAX_LEVELS, MAX_ROWS, MULTIWAY, Array
+from jtree_kernels.trees.packing import pack
 from jtree_kernels.trees.verification import find_fault
 
 
@@ -28,7 +30,10 @@ def check_model(model: Any) -> None:
     n_classes = _check_attributes(model)
     n_levels = np.array([_count_levels(feature) for feature in schema.features], np.int32)
     if isinstance(model, BaseTree):
-        _check_tree(model, n_levels, n_classes, "the tree")
+        _check_tree(model.tree_, model, n_levels, n_classes, "the tree")
+        return
+    if hasattr(model, "ensemble_"):
+        _check_boosting(model, n_levels, n_classes)
         return
     _check_draws(model)
     require(model.estimators_, "the forest has no trees")
@@ -40,7 +45,31 @@ def check_model(model: Any) -> None:
             and member.n_outputs_ == model.n_outputs_,
             f"tree {number} does not have the forest's features and classes",
         )
-        _check_tree(member, n_levels, n_classes, f"tree {number}")
+        _check_tree(member.tree_, member, n_levels, n_classes, f"tree {number}")
+
+
+def _check_boosting(model: Any, n_levels: Array, n_classes: list[int]) -> None:
+    ensemble = model.ensemble_
+    require(isinstance(ensemble, Ensemble) and model.n_outputs_ == 1, "there is no ensemble")
+    if not n_classes:
+        links, n_scores = ["identity", "log"], 1
+    else:
+        links, n_scores = (["softmax"], n_classes[0]) if n_classes[0] > 2 else (["logit"], 1)
+    require(
+        ensemble.link in links
+        and ensemble.baseline.shape == (n_scores,)
+        and np.isfinite(ensemble.baseline).all(),
+        "the ensemble's link or baseline does not suit its classes",
+    )
+    n_trees = len(ensemble.kept_trees)
+    require(n_trees and n_trees % n_scores == 0, "the ensemble does not have whole rounds of trees")
+    for number, tree in enumerate(ensemble.kept_trees):
+        _check_tree(tree, model, n_levels, [], f"tree {number}")
+        is_first = number % n_scores == 0
+        require(
+            is_first or tree.orders is ensemble.kept_trees[number - 1].orders,
+            f"tree {number} does not read the inputs that its round reads",
+        )
 
 
 def _count_levels(feature: Feature) -> int:
@@ -145,18 +174,19 @@ def _suits(order: LevelOrder, features: tuple[Feature, ...]) -> bool:
     )
 
 
-def _check_tree(model: BaseTree, n_levels: Array, n_classes: list[int], name: str) -> None:
-    tree = model.tree_
+def _check_tree(tree: Tree, model: Any, n_levels: Array, n_classes: list[int], name: str) -> None:
     require(isinstance(tree, Tree) and tree.node_count, f"{name} has no nodes")
-    require(
-        tree.arrays.values.shape == (tree.node_count, model.n_outputs_ * max(n_classes, default=1)),
-        f"{name} does not have a value per node, output and class",
-    )
     require(
         type(tree.n_features) is int
         and tree.n_features == len(n_levels)
         and tree.n_classes.tolist() == (n_classes or [1] * model.n_outputs_),
         f"{name} does not have the model's features and classes",
+    )
+    width, tree = model.n_outputs_ * max(n_classes, default=1), tree.on_loan()
+    require(  # of a packed tree first, as this is what it will be unpacked to
+        (not tree.is_packed or (type(tree.n_values) is int and tree.n_values == width))
+        and tree.arrays.values.shape == (tree.node_count, width),
+        f"{name} does not have a value per node, output and class",
     )
     features = model.schema_.features
     require(
@@ -174,3 +204,15 @@ def _check_tree(model: BaseTree, n_levels: Array, n_classes: list[int], name: st
     )
     fault = find_fault(tree.arrays, n_levels, np.array(n_classes, np.intp))
     require(fault is None, f"in {name}, {fault}")
+    # Prediction reads what unpacking has no need of, such as masks.
+    require(
+        not tree.is_packed or _are_equal(pack(tree.arrays), tree.stored),
+        f"{name} is not packed as its nodes say",
+    )
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    return one is not None and all(
+        np.array_equal(*(np.atleast_1d(part).view(np.uint8) for part in pair))
+        for pair in zip(one, other, strict=True)
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import secrets
@@ -10,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -38,6 +39,9 @@ from jtree.io.consistency import check_model, require
 from jtree.io.tagged_json import ALIGNMENT, Decoder, Encoder
 from jtree_kernels.contract import Array
 
+Place = str | os.PathLike[str] | BinaryIO
+
+_READ_BYTES = 2**20
 _MAGIC = b"\x89JTREE\r\n"  # a transfer in text mode would change it
 _HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arrays
 _CHECKSUM = struct.Struct("<I")
@@ -62,8 +66,11 @@ _ESTIMATORS: dict[str, type] = {
 _MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, OSError)
 
 
-def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted tree or forest. If this fails, a file already at `path` stays as it was."""
+def save(model: TableEstimator, path: Place) -> None:
+    """Write a fitted model to a path, or to a binary file object from where it stands.
+
+    If this fails, a file already at a path stays as it was.
+    """
     _name_of(type(model))
     model._check_fitted()
     try:
@@ -74,12 +81,27 @@ def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
     text = json.dumps(_encode_state(state_of(model), encoder), allow_nan=False).encode()
     text += b" " * (-len(text) % ALIGNMENT)
     header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), encoder.n_bytes)
-    _replace_file(path, [header, text, *encoder.chunks])
+    chunks = [header, text, *encoder.chunks]
+    if isinstance(path, str | os.PathLike):
+        _replace_file(path, chunks)
+    else:
+        _write(_binary(path, "write"), chunks)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked."""
-    version, text, data = _read_parts(path)
+def load(path: Place) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is run, and all of it is checked.
+
+    A binary file object is read from where it stands to the model's end, and left open.
+    """
+    if isinstance(path, str | bytes | os.PathLike):
+        name = _name_of_path(path)
+        with open(path, "rb") as file:
+            version, text, data = _read_parts(file, name)
+            if file.read(1):
+                raise ValueError(f"{name} is corrupt: it goes on after its checksum.")
+    else:
+        name = "The file"
+        version, text, data = _read_parts(_binary(path, "read"), name)
     decoder = Decoder(data)
     try:
         state = json.loads(text.decode(), object_hook=decoder.decode)
@@ -90,10 +112,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         model = model_from(migrated(state, version))
         check_model(model)
     except ValueError as error:
-        raise ValueError(f"{path} is inconsistent: {error}") from error
+        raise ValueError(f"{name} is inconsistent: {error}") from error
     except _MALFORMED as error:
         raise ValueError(
-            f"{path} is inconsistent: a part is absent or malformed: {error!r}"
+            f"{name} is inconsistent: a part is absent or malformed: {error!r}"
         ) from error
     return model
 
@@ -151,6 +173,34 @@ def _resolve_estimator(state: State) -> None:
         require(not hasattr(estimator, key), f"the attribute {key!r} would hide one of {name}'s")
 
 
+def _name_of_path(path: str | bytes | os.PathLike[str]) -> str:
+    if isinstance(path, bytes) and path.startswith(_MAGIC):
+        raise TypeError("load takes a path or a file object. Wrap a file's bytes in io.BytesIO.")
+    return str(path)
+
+
+def _binary(file: Any, method: str) -> BinaryIO:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(
+            f"Expected a path, or a file that is open in mode '{method[0]}b', but got a "
+            f"{type(file).__name__}."
+        )
+    return file
+
+
+def _write(file: BinaryIO, chunks: Iterable[Any]) -> None:
+    def write_whole(rest: memoryview) -> None:
+        while rest:  # an unbuffered file may take only a part, and some files do not say
+            n_written = file.write(rest)
+            rest = rest[len(rest) if n_written is None else n_written :]
+
+    checksum = 0
+    for chunk in chunks:
+        write_whole(memoryview(chunk))
+        checksum = zlib.crc32(chunk, checksum)
+    write_whole(memoryview(_CHECKSUM.pack(checksum)))
+
+
 def _replace_file(path: str | os.PathLike[str], chunks: Iterable[Any]) -> None:
     """Write the chunks and their checksum beside the target, then rename."""
     target = Path(path).resolve()  # replace what a link points to, not the link
@@ -166,11 +216,7 @@ def _replace_file(path: str | os.PathLike[str], chunks: Iterable[Any]) -> None:
         with open(draft, "xb") as file:
             if exists:
                 shutil.copymode(target, draft)
-            checksum = 0
-            for chunk in chunks:
-                file.write(chunk)
-                checksum = zlib.crc32(chunk, checksum)
-            file.write(_CHECKSUM.pack(checksum))
+            _write(file, chunks)
             file.flush()
             os.fsync(file.fileno())  # or a power cut could keep the rename and lose the contents
         os.replace(draft, target)
@@ -178,23 +224,28 @@ def _replace_file(path: str | os.PathLike[str], chunks: Iterable[Any]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read_parts(path: str | os.PathLike[str]) -> tuple[int, bytes, Array]:
-    """The version, the JSON and the arrays' bytes. No size is believed beyond the file's own."""
-    with open(path, "rb") as file:
-        header = file.read(_HEADER.size)
-        if not _MAGIC.startswith(header[: len(_MAGIC)]):
-            raise ValueError(f"{path} is not a jtree file: it does not begin as one.")
-        size = os.fstat(file.fileno()).st_size
-        if len(header) < _HEADER.size:
-            raise ValueError(f"{path} is truncated: it has only {len(header)} bytes.")
-        _, version, n_text, n_data = _HEADER.unpack(header)
-        check_version(version, str(path))
+def _read_up_to(file: BinaryIO, n_bytes: int) -> bytearray:
+    """In pieces, so that no size is believed beyond the file's own."""
+    content = bytearray()
+    while n_bytes > len(content) and (piece := file.read(min(n_bytes - len(content), _READ_BYTES))):
+        content += piece
+    return content
+
+
+def _read_parts(file: BinaryIO, name: str) -> tuple[int, bytearray, Array]:
+    """The version, the JSON and the arrays' bytes."""
+    header = _read_up_to(file, _HEADER.size)
+    if not _MAGIC.startswith(header[: len(_MAGIC)]):
+        raise ValueError(f"{name} is not a jtree file: it does not begin as one.")
+    if len(header) < _HEADER.size:
+        raise ValueError(f"{name} is truncated: it has only {len(header)} bytes.")
+    _, version, n_text, n_data = _HEADER.unpack(header)
+    check_version(version, name)
+    text, data, ending = (_read_up_to(file, n) for n in (n_text, n_data, _CHECKSUM.size))
+    if len(ending) < _CHECKSUM.size:
+        size = sum(map(len, (header, text, data, ending)))
         expected = _HEADER.size + n_text + n_data + _CHECKSUM.size
-        if size != expected:
-            cause = "truncated" if size < expected else "corrupt"
-            raise ValueError(f"{path} is {cause}: it has {size} bytes, not {expected}.")
-        text, data = file.read(n_text), np.fromfile(file, np.uint8, n_data)
-        checksum = zlib.crc32(data.data, zlib.crc32(header + text))
-        if version == 0 or file.read() != _CHECKSUM.pack(checksum):
-            raise ValueError(f"{path} is corrupt: its checksum or version is wrong.")
-    return version, text, data
+        raise ValueError(f"{name} is truncated: it has {size} bytes, not {expected}.")
+    if version == 0 or ending != _CHECKSUM.pack(zlib.crc32(data, zlib.crc32(header + text))):
+        raise ValueError(f"{name} is corrupt: its checksum or version is wrong.")
+    return version, text, np.frombuffer(data, np.uint8)

@@ -15,7 +15,7 @@ from jtree.table.frames import Source
 from jtree.table.schema import Feature, Schema
 from jtree.table.spelling import plain_spelling
 from jtree.table.time_text import parse_time
-from jtree_kernels.contract import Array, Table
+from jtree_kernels.contract import Table
 
 # A cell's number. It raises KeyError for a value that only a column's reader can judge.
 CellReader = Callable[[Any], float]
@@ -55,8 +55,7 @@ class RecordReader:
         self._readers = list(map(_cell_reader, schema.features))
         n_levels = [len(each.levels) * (each.kind == "category") for each in schema.features]
         self._n_levels = np.array(n_levels, np.int32)
-        self._nullable = np.array([each.is_regularized for each in schema.features])
-        self._regularized = self._nullable.nonzero()[0].tolist()
+        self._nullable = np.zeros(len(n_levels), np.bool_)
 
     def rows(self, records: Sequence[Any]) -> list[Sequence[Any]]:
         """Each record's values, in the order of the columns."""
@@ -98,12 +97,7 @@ class RecordReader:
             )
         except KeyError:
             return None
-        if not self._regularized:
-            return Table(grid, self._n_levels, self._nullable)
-        columns: list[Array] = list(grid.T)
-        for column in self._regularized:  # an order's scores are looked up by integers
-            columns[column] = np.fmax(columns[column], -(2**31)).astype(np.int32)
-        return Table(tuple(columns), self._n_levels, self._nullable)
+        return Table(grid, self._n_levels, self._nullable)
 
 
 def _cell_reader(feature: Feature) -> CellReader:

@@ -167,6 +167,18 @@ class TreeArrays(NamedTuple):
     surrogates: Array  # SURROGATE
 
 
+class PackedTree(NamedTuple):
+    """The same binary tree in a third of the bytes, and ready to be walked; see `trees.packed`."""
+
+    nodes: Array  # PACKED, numbered as in the TreeArrays
+    values: Array  # float64, of some leaves
+    counts: Array  # uint32: the class weights of others
+    levels: Array  # LEVEL
+    notes: Array  # uint8: all that prediction does not need
+    width: int  # values per node
+    mean_depth: float  # of its training rows
+
+
 class Visits(NamedTuple):
     """Where rows go, in compressed sparse rows: row i has `nodes[starts[i]:starts[i + 1]]`."""
 
@@ -389,6 +401,30 @@ class Router(Protocol):
         """The tree's values at each row's leaves, averaged by the row's shares."""
 
 
+class Draws(NamedTuple):
+    """The bootstrap samples of a forest's trees."""
+
+    seeds: Sequence[int]
+    counts: Callable[[int], Array]  # seed -> how often each row was drawn, on the host
+    n_draws: int | None  # if `counts` is `count_draws` of that many; None if rows have chances
+
+
+class Forest(Protocol):
+    """Trees on the same inputs, made ready for prediction. Sums are taken in the trees' order."""
+
+    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
+        """Add each tree's blend to `total`, which lies where the table does.
+
+        If that is wider than a tree's values, the trees take its columns in turn.
+        """
+
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        """(rows, trees), where the table lies."""
+
+    def out_of_bag(self, table: Table, draws: Draws, n_threads: int) -> tuple[Array, Array]:
+        """On the host: each row's sum over the trees that did not draw it, and their number."""
+
+
 class Backend(Protocol):
     name: str  # "cpu", "cuda:0"
 
@@ -399,11 +435,10 @@ class Backend(Protocol):
 
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...
 
+    def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest: ...
+
     def shapley_totals(self, shape: tuple[int, ...]) -> Array:
         """Zeros on its device, by row, column and score."""
 
     def add_shapley_values(self, plan: Any, table: Table, total: Array, n_threads: int) -> None:
         """Add those of the trees in a `trees.junctions.ShapleyPlan`."""
-
-    def add_values(self, routers: list[Any], table: Table, total: Array, n_threads: int) -> None:
-        """`total += router.blend(table)` for each of its routers in turn: a forest's sum."""

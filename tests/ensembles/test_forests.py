@@ -210,7 +210,7 @@ def test_a_file_holds_nothing_per_row(options, tmp_path):
         forest = jtree.RandomForestClassifier(30, max_depth=1, random_state=0, **options)
         jtree.save(forest.fit(X, y > 1), tmp_path / "forest")
         sizes.append((tmp_path / "forest").stat().st_size)
-    assert sizes[1] < sizes[0] + 100
+    assert sizes[1] < sizes[0] + 30 * 16  # larger counts of rows take more bytes, in each tree
     loaded = jtree.load(tmp_path / "forest")
     np.testing.assert_array_equal(loaded.predict_proba(X), forest.predict_proba(X))
     assert hasattr(loaded, "estimators_samples_") == ("oob_score" in options)

@@ -126,7 +126,7 @@ def test_inconsistent_trees(load, content, part, field, index, value, message):
         ("tree.values.dtype", "|O", "unknown dtype"),
         ("tree.nodes.shape", [10**12], "outside the file"),
         ("tree.nodes.shape", [10**12, 0], "impossible shape"),
-        ("tree.values.offset", 0, "overlaps"),
+        ("tree.nodes.offset", 0, "overlaps"),
         ("schema.names", ["a"], "one name per feature"),
         ("schema.features", [], "no features"),
     ],
@@ -139,6 +139,44 @@ def test_inconsistent_documents(load, content, keys, value, message):
         place = place[key]
     place[last] = value
     with pytest.raises(ValueError, match=f"inconsistent: .*{message}"):
+        load(pack(document, data))
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "index", "value", "message"),
+    [
+        ("packed", "offset", 0, 2**20, "refers to nodes, values or notes"),
+        ("packed", "offset", 0, 17, "not packed as its nodes say"),
+        ("packed", "test", 0, 999, "feature that is out of range"),
+        ("packed", "test", -1, 999, "not packed as its nodes say"),
+        ("packed", "word", -1, (0x7FF8 << 48) + 10**6, "refers to nodes, values or notes"),
+        ("packed", "word", -1, 0, "refers to nodes, values or notes"),
+        ("values", ..., 0, np.inf, "has a value"),
+        ("notes", ..., -1, 7, "tree"),
+    ],
+)
+def test_inconsistent_packed_trees(load, part, field, index, value, message):
+    document, data = unpack((FILES[0].parents[1] / "v2/ExtraTreesRegressor.jtree").read_bytes())
+    entry = document["trees"][1]["tree"][part]
+    view(entry, data)[field][slice(None) if part == "notes" else index] = value
+    with pytest.raises(ValueError, match=f"inconsistent: .*{message}"):
+        load(pack(document, data))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda ensemble: ensemble.update(link="logit"),
+        lambda ensemble: ensemble.update(baseline=None),
+        lambda ensemble: ensemble["baseline"].update(dtype="<i8"),
+        lambda ensemble: ensemble["trees"][0].update(n_classes=[10**9]),
+    ],
+)
+def test_inconsistent_boosting(load, damage):
+    file = FILES[0].parents[1] / "v2/HistGradientBoostingClassifier.jtree"
+    document, data = unpack(file.read_bytes())
+    damage(document["ensemble"])
+    with pytest.raises(ValueError, match="inconsistent"):
         load(pack(document, data))
 
 
@@ -188,12 +226,16 @@ def mutate(content, rng):
 
 def use(model, X):
     """A model that loads must be safe to describe and to predict with."""
-    trees = getattr(model, "estimators_", [model])
+    is_boosted = hasattr(model, "ensemble_")
+    trees = [] if is_boosted else getattr(model, "estimators_", [model])
     for tree in trees:
         assert jtree.export_text(tree, max_depth=None)
         assert jtree.export_rules(tree, format="records")
     with suppress(ValueError):  # a changed name or kind of column no longer matches X
         assert len(model.predict(X)) == len(X)
+        if is_boosted:
+            for tree, leaves in zip(model.ensemble_.trees, model.apply(X).T, strict=True):
+                assert tree.is_leaf[leaves].all()
         for tree in trees:
             assert tree.tree_.is_leaf[tree.apply(X)].all()
             assert tree.decision_path(X).indices.max() < tree.tree_.node_count

@@ -3,6 +3,8 @@
 import copy
 import datetime as dt
 import enum
+import gzip
+import io
 import os
 import pickle
 import signal
@@ -25,6 +27,7 @@ from jtree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
     ID3Classifier,
     RandomForestClassifier,
     load,
@@ -32,6 +35,7 @@ from jtree import (
     prune_cost_complexity,
     save,
 )
+from jtree.ensembles.ensemble import Ensemble
 from jtree.tree import Tree
 from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
 
@@ -68,6 +72,10 @@ def assert_same(one, other):
     elif isinstance(one, list | tuple):
         for pair in zip(one, other, strict=True):
             assert_same(*pair)
+    elif isinstance(one, Ensemble):
+        assert_same(
+            *((each.baseline, each.link, [t.packed() for t in each.trees]) for each in (one, other))
+        )
     elif isinstance(one, Tree):
         assert_same(one.__reduce__()[1], other.__reduce__()[1])
     elif isinstance(one, np.random.RandomState):
@@ -100,6 +108,15 @@ def test_a_forest_comes_back_and_holds_its_schema_once(round_trip, path, forest)
     save(loaded, path)
     assert path.read_bytes().count(b"America/New_York") == 1
     assert path.read_bytes().count(b'"member"') == 2  # in the schema and in feature_names_in_
+
+
+def test_boosting_comes_back(round_trip):
+    X, score = mixed_table()
+    model = fit(HistGradientBoostingClassifier(max_iter=4), X, score)
+    loaded = round_trip(model)
+    assert_same(loaded, model)
+    assert_same(loaded.predict_proba(X), model.predict_proba(X))
+    assert_same(*([tree.arrays for tree in each.ensemble_.trees] for each in (loaded, model)))
 
 
 def test_pruned_models(round_trip):
@@ -197,6 +214,44 @@ def test_equal_models_give_equal_files(path):
     first = path.read_bytes()
     save(load(path), str(path))
     assert path.read_bytes() == first
+
+
+class Trickle(io.RawIOBase):
+    """As a pipe: it cannot seek, and moves a few bytes at a time."""
+
+    def __init__(self):
+        self.content = bytearray()
+
+    def write(self, data):
+        self.content += data[:100]
+        return len(data[:100])
+
+    def read(self, n):
+        piece = bytes(self.content[: min(n, 100)])
+        del self.content[: len(piece)]
+        return piece
+
+
+def test_file_objects_hold_one_model_after_another(path):
+    models, pipe = [fitted("surrogate"), fitted("regression")], Trickle()
+    with gzip.open(path, "wb") as file:
+        for model in models:
+            save(model, file)
+            save(model, pipe)
+    with gzip.open(path) as file:
+        for source in file, pipe:
+            assert_same([load(source), load(source)], models)
+            with pytest.raises(ValueError, match="The file is truncated"):
+                load(source)
+    save(models[0], buffer := io.BytesIO())
+    save(models[0], path)
+    assert buffer.getvalue() == path.read_bytes()
+    with pytest.raises(TypeError, match=r"io\.BytesIO"):
+        load(buffer.getvalue())
+    with pytest.raises(TypeError, match="mode 'wb', but got a StringIO"):
+        save(models[0], io.StringIO())
+    with pytest.raises(TypeError, match="mode 'rb', but got a NoneType"):
+        load(None)
 
 
 # ---- The old file ----

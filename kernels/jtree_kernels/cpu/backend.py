@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from jtree_kernels.contract import Array, Table, Trainer, TreeArrays
+from jtree_kernels.contract import Array, Forest, PackedTree, Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
-from jtree_kernels.cpu.predict.router import CpuRouter, add_values
+from jtree_kernels.cpu.predict.forest import PackedForest
+from jtree_kernels.cpu.predict.router import CpuRouter
+from jtree_kernels.trees.packing import unpack
+from jtree_kernels.trees.routed_forest import RoutedForest
 
 
 class CpuBackend:
     name = "cpu"
-    add_values = staticmethod(add_values)
 
     def trainer(self, table: Table) -> Trainer:
         return CpuTrainer(table)
@@ -23,6 +26,12 @@ class CpuBackend:
 
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
         return CpuRouter(tree, n_threads)
+
+    def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest:
+        packed = [tree for tree in trees if isinstance(tree, PackedTree)]
+        if len(packed) == len(trees):
+            return PackedForest(packed)
+        return RoutedForest([CpuRouter(unpack(tree), n_threads) for tree in trees])
 
     def shapley_totals(self, shape: tuple[int, ...]) -> Array:
         from jtree_kernels.cpu.shapley import new_totals

@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
-from jtree_kernels.contract import Array, Grove, Sample, SplitRule, Table, TreeArrays
+from jtree_kernels.contract import (
+    Array,
+    Forest,
+    Grove,
+    PackedTree,
+    Sample,
+    SplitRule,
+    Table,
+    TreeArrays,
+)
 from jtree_kernels.cuda.growth import CudaGrowth
 from jtree_kernels.cuda.posing import count_trees_at_once, prepare
 from jtree_kernels.cuda.predict.router import CudaRouter
@@ -15,6 +25,8 @@ from jtree_kernels.cuda.shapley import walks
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.user_histogram import histogram
 from jtree_kernels.rule.criteria import criterion_for
+from jtree_kernels.trees.packing import unpack
+from jtree_kernels.trees.routed_forest import RoutedForest
 
 # Where a forest's threads each grow a tree. One tree's host work overlaps the other's kernels, and
 # more would only take memory.
@@ -76,9 +88,5 @@ class CudaBackend:
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
         return CudaRouter(self._gpu, tree)
 
-    def add_values(
-        self, routers: list[CudaRouter], table: Table, total: Array, n_threads: int
-    ) -> None:
-        with self._gpu.current():
-            for router in routers:
-                total += router.blend(table, n_threads)
+    def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest:
+        return RoutedForest([self.router(unpack(tree), n_threads) for tree in trees])

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from jtree_kernels.contract import LEAF, Array, Table, TreeArrays, Visits
-from jtree_kernels.cpu.predict.packed import LeafFinder, PackedTree
-from jtree_kernels.cpu.predict.slices import RowWorker, end_of_slice, work_on_rows
+from jtree_kernels.contract import LEAF, Array, PackedTree, Table, TreeArrays, Visits
+from jtree_kernels.cpu.predict.slices import end_of_slice, resuming, work_on_rows
 from jtree_kernels.cpu.predict.tiles import tile_finder
+from jtree_kernels.cpu.predict.walker import LeafUser, Walker
 from jtree_kernels.runtime.calls import nanoseconds
-from jtree_kernels.runtime.intrinsics import at, lesser, prefetch
 from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import locate_columns
+from jtree_kernels.trees import packed as layout
 from jtree_kernels.trees.routing import NO_ROOM, route, shares_rows, with_steps
 
-_CACHED_NODES = 2**17
+_MOST_ROWS = 2**17  # of a job
 _MANY_STEPS = 256  # a row that takes fewer is not worth a look at the clock
 
 
@@ -36,16 +39,6 @@ def _blend_leaves(
         if n_visited > _MANY_STEPS and nanoseconds() > deadline:
             return i + 1
     return len(blended)
-
-
-@kernel
-def _add_rows(values: Array, leaves: Array, total: Array) -> None:
-    width = values.shape[1]
-    for i in range(len(leaves)):
-        prefetch(values, leaves[lesser(i + 16, len(leaves) - 1)] * width)
-        source, target = at(values, leaves[i] * width), at(total, i * width)
-        for slot in range(width):
-            target[slot] += source[slot]
 
 
 @kernel
@@ -74,57 +67,91 @@ def _list_visits(
     return rows[1] - rows[0]
 
 
+@kernel
+def _pack_tests(tree: TreeArrays, start: int, end: int, packed: Array) -> float:
+    """Return how many rows these splits have divided, or NaN if one cannot be packed."""
+    n_divided = 0.0
+    for index in range(start, end):
+        node = tree.nodes[index]
+        if not layout.is_packable(node) or layout.needs_list(node, tree.levels):
+            return np.nan
+        layout.pack_test(node, index, tree.levels, packed[index])
+        n_divided += node.n_rows * (node.kind != LEAF)
+    return n_divided
+
+
+def _walker_for(tree: TreeArrays, n_threads: int) -> Walker | None:
+    """A lone tree keeps its arrays, so only its tests are packed."""
+    n_nodes, team = len(tree.nodes), Team(n_threads)
+    packed, parts = np.empty(n_nodes, layout.PACKED), []
+
+    def pack(start: int, end: int) -> None:
+        parts.append(_pack_tests(tree, start, end, packed))
+
+    team.each_range(n_nodes, team.job_size(n_nodes, 10_000, 2**20), pack)
+    depth, nothing = sum(parts) / max(tree.nodes[0]["n_rows"].item(), 1.0), np.empty(0)
+    if depth != depth or n_nodes > layout.MOST_NODES:
+        return None
+    return Walker([PackedTree(packed, nothing, nothing, tree.levels, nothing, 0, depth)])
+
+
 class CpuRouter:
     def __init__(self, tree: TreeArrays, n_threads: int = 1) -> None:
-        self._tree, self.n_nodes = tree, len(tree.nodes)
-        self._packed = PackedTree(tree.nodes, n_threads)
+        self._tree, self._walker = tree, _walker_for(tree, n_threads)
         self._shares_rows = shares_rows(tree.nodes)
 
-    def _leaf_finder(self, table: Table, stops: bool = False) -> LeafFinder:
-        if self._packed.is_complete:
-            return self._packed.leaf_finder(table)
-        return tile_finder(self._tree, table, stops)
+    def _in_slices(self, worker: Callable[[int, int], int], table: Table, n_threads: int) -> None:
+        work_on_rows(resuming(worker), table.n_rows, 1, _MOST_ROWS, n_threads)
+
+    def _find_leaves(
+        self, table: Table, n_threads: int, use: LeafUser, stops: bool = False
+    ) -> None:
+        if self._walker:
+            self._walker.find_leaves(table, n_threads, use)
+            return
+        find = tile_finder(self._tree, table, stops)
+
+        def find_and_use(start: int, end: int) -> int:
+            leaves = np.empty(end - start, np.intp)
+            n = find(start, leaves)
+            use(start, slice(0, 1), leaves[None, :n])
+            return start + n
+
+        self._in_slices(find_and_use, table, n_threads)
 
     def leaves(self, table: Table, n_threads: int, stops: bool = False) -> Array:
         """With `stops`, a row that would be shared stays at that node."""
-        find, leaves = self._leaf_finder(table, stops), np.empty(table.n_rows, np.intp)
-        work_on_rows([lambda start, end: start + find(start, leaves[start:end])], table, n_threads)
-        return leaves
+        found = np.empty(table.n_rows, np.intp)
+
+        def keep(start: int, trees: slice, leaves: Array) -> None:
+            found[start : start + leaves.size] = leaves[0]
+
+        self._find_leaves(table, n_threads, keep, stops)
+        return found
 
     def look_up(self, table: Table, answers: Array, n_threads: int) -> Array:
-        find = self._leaf_finder(table)
         found = np.empty((table.n_rows, *answers.shape[1:]), answers.dtype)
 
-        def answer(start: int, end: int) -> int:
-            leaves = np.empty(end - start, np.intp)
-            n = find(start, leaves)
-            answers.take(leaves[:n], 0, found[start : start + n], "clip")  # "raise" would copy
-            return start + n
+        def answer(start: int, trees: slice, leaves: Array) -> None:
+            answers.take(leaves[0], 0, found[start : start + leaves.size], "clip")  # "raise" copies
 
-        work_on_rows([answer], table, n_threads)
+        self._find_leaves(table, n_threads, answer)
         return found
 
     def blend(self, table: Table, n_threads: int) -> Array:
-        blended = np.zeros((table.n_rows, self._tree.values.shape[1]))
-        add_values([self], table, blended, n_threads)
+        tree = self._tree
+        if not self._shares_rows:
+            return self.look_up(table, tree.values, n_threads)
+        find, columns = tile_finder(tree, table, stops=True), locate_columns(table)
+        blended = np.zeros((table.n_rows, tree.values.shape[1]))
+
+        def blend_rows(start: int, end: int) -> int:
+            stops = np.empty(end - start, np.intp)
+            own = blended[start : start + find(start, stops)]
+            return start + with_steps(_blend_leaves, tree, columns, start, stops, own)
+
+        self._in_slices(blend_rows, table, n_threads)
         return blended
-
-    def value_adder(self, table: Table, total: Array) -> RowWorker:
-        find, tree = self._leaf_finder(table, stops=True), self._tree
-        columns = locate_columns(table) if self._shares_rows else None
-
-        def add(start: int, end: int) -> int:
-            leaves = np.empty(end - start, np.intp)
-            n = find(start, leaves)
-            if columns is None:
-                _add_rows(tree.values, leaves[:n], total[start:end])
-                return start + n
-            blended = np.zeros((n, total.shape[1]))  # apart, so that any device rounds alike
-            n = with_steps(_blend_leaves, tree, columns, start, leaves, blended)
-            total[start : start + n] += blended[:n]
-            return start + n
-
-        return add
 
     def visits(self, table: Table, n_threads: int) -> Visits:
         """Every node that each row reaches."""
@@ -134,16 +161,8 @@ class CpuRouter:
         def list_rows(start: int, end: int) -> int:
             return start + with_steps(_list_visits, self._tree, columns, (start, end), visits)
 
-        work_on_rows([list_rows], table, n_threads)
+        self._in_slices(list_rows, table, n_threads)
         starts = visits.starts.cumsum()
         visits = Visits(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
-        work_on_rows([list_rows], table, n_threads)
+        self._in_slices(list_rows, table, n_threads)
         return visits
-
-
-def add_values(routers: list[CpuRouter], table: Table, total: Array, n_threads: int) -> None:
-    """As many trees at once as fit in cache."""
-    n_at_once = max(1, _CACHED_NODES // routers[0].n_nodes) if routers else 1
-    for first in range(0, len(routers), n_at_once):
-        adders = [router.value_adder(table, total) for router in routers[first : first + n_at_once]]
-        work_on_rows(adders, table, n_threads)

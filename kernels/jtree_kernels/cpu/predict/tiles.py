@@ -6,12 +6,12 @@ that it leaves open go on alone.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import EVERY_CHILD, LEAF, NO_CHILD, Array, Record, Table, TreeArrays
-from jtree_kernels.cpu.predict.packed import LeafFinder
 from jtree_kernels.cpu.predict.slices import end_of_slice
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select
@@ -19,6 +19,9 @@ from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.primitives import clear, copy
 from jtree_kernels.table.columns import locate_columns, value_at
 from jtree_kernels.trees.routing import child_of, next_child
+
+# (first row, leaves) -> how many of the rows from that one on it found leaves for, in its slice.
+LeafFinder = Callable[[int, Array], int]
 
 _TILE = 4096
 _PART = np.dtype([("node", "i4"), ("start", "i4"), ("end", "i4")])  # rows that wait at a node

@@ -1,0 +1,234 @@
+"""Where a walk finds a row's cells, and the step that a row takes at a packed node."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Record, SparseCells, Table
+from jtree_kernels.runtime.intrinsics import at, given, lesser, load, select
+from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine, variant
+from jtree_kernels.table.columns import TILE, locate_columns, read_range, value_at
+from jtree_kernels.trees import packed as layout
+from jtree_kernels.trees.packed import NODE_BYTES, offset_at, test_at, threshold_at, word_at
+
+# A walk is compiled for the class of its cells, in which a row is known by `origin + row * stride`,
+# and for which of `gaps` and `masks` are None: if no cell is missing, and no split is on levels.
+
+
+class Floats(NamedTuple):
+    """Rows of float32, by address."""
+
+    origin: int
+    stride: int
+    gaps: Any
+    masks: Any
+
+
+class Doubles(NamedTuple):
+    """Rows of float64, by address."""
+
+    origin: int
+    stride: int
+    gaps: Any
+    masks: Any
+
+
+class Columns(NamedTuple):
+    """Any dense table, by the rows' numbers."""
+
+    origin: int
+    stride: int
+    gaps: Any
+    masks: Any
+    columns: Array
+
+
+class SparseRows(NamedTuple):
+    """By the address of a summary: where a row's cells start, how many, and a filter of bits.
+
+    A feature whose bit is not set is 0 in that row, and most tests end there.
+    """
+
+    origin: int
+    stride: int
+    gaps: Any
+    masks: Any
+    features: int
+    values: int
+    value_bytes: int
+    last_bit: int
+
+
+Cells = Floats | Doubles | Columns | SparseRows
+_IN_PLACE: dict[np.dtype, Any] = {np.dtype(np.float32): Floats, np.dtype(np.float64): Doubles}
+_READS_PER_CELL = 2  # from which a first pass over the cells repays
+_BITS_PER_CELL = 16  # of a sparse row's filter
+
+
+@by_type
+def cell_at(cells: Any, row: int, feature: int) -> float:
+    return value_at(cells.columns[np.uint64(feature)], row)
+
+
+@variant(cell_at, Floats)
+def _float_at(cells: Any, row: int, feature: int) -> float:
+    return np.float64(load(row + 4 * feature, np.float32))
+
+
+@variant(cell_at, Doubles)
+def _double_at(cells: Any, row: int, feature: int) -> float:
+    return load(row + 8 * feature, np.float64)
+
+
+@inline
+def stored_range(row: int) -> tuple[int, int]:
+    """Of a sparse row: its first stored cell, and their number."""
+    return load(row, np.int64), load(row + 8, np.int64)
+
+
+@inline
+def stored_feature(cells: SparseRows, position: int) -> int:
+    return np.int64(load(cells.features + 4 * position, np.int32))
+
+
+@inline
+def stored_value(cells: SparseRows, position: int) -> float:
+    if cells.value_bytes == 4:
+        return np.float64(load(cells.values + 4 * position, np.float32))
+    return load(cells.values + 8 * position, np.float64)
+
+
+@variant(cell_at, SparseRows)
+def _sparse_at(cells: Any, row: int, feature: int) -> float:
+    bit = feature & cells.last_bit
+    if not load(row + 16 + 8 * (bit >> 6), np.int64) >> (bit & 63) & 1:
+        return 0.0
+    low, n = stored_range(row)
+    while n > 1:
+        half = n >> 1
+        low += select(stored_feature(cells, low + half) <= feature, half, 0)
+        n -= half
+    return select(stored_feature(cells, low) == feature, stored_value(cells, low), 0.0)
+
+
+@inline
+def step(cells: Cells, node: int, row: int) -> int:
+    """The address of the node that a row goes to. At a stop it is the node's own."""
+    test, left = test_at(node), node + offset_at(node)
+    value = cell_at(cells, row, test & layout.FEATURE)
+    child = select(value > threshold_at(node), left + NODE_BYTES, left)
+    if given(cells.masks):
+        level = np.int64(lesser(abs(value), float(layout.OTHER_LEVELS)))
+        by_mask = left + ((word_at(node) >> level) & 1) * NODE_BYTES
+        child = select(test & layout.IS_MASK != 0, by_mask, child)
+    if given(cells.gaps):
+        child = select(value != value, left + ((test & layout.MISSING_GOES_RIGHT) >> 24), child)
+    return child
+
+
+@subroutine
+def past_lists(cells: Any, tree: Record, node: int, row: int) -> int:
+    """The leaf of a row that has stopped, perhaps at a subset that is too large for a mask."""
+    while word_at(node) >> 48 == layout.LISTED:
+        _, n, start = layout.stop_parts(word_at(node))
+        entry = tree.counts + 4 * start
+        test, low = load(entry, np.uint32), tree.levels + 4 * load(entry + 8, np.uint32)
+        level = cell_at(cells, row, test & layout.FEATURE)
+        while n > 1:
+            half = n >> 1
+            low += select(load(low + 4 * half, np.uint16) <= level, 4 * half, 0)
+            n -= half
+        goes_right = test & layout.MISSING_GOES_RIGHT != 0
+        if load(low, np.uint16) == level:
+            goes_right = load(low + 2, np.uint16) != 0
+        node += load(entry + 4, np.uint32) + NODE_BYTES * goes_right
+        while offset_at(node):
+            node = step(cells, node, row)
+    return node
+
+
+@kernel
+def _copy_rows(columns: Array, first_row: int, tile: Array, rows: Array) -> None:
+    for start in range(0, len(rows), TILE):
+        n = lesser(TILE, len(rows) - start)
+        for feature in range(len(columns)):
+            read_range(columns[feature], first_row + start, n, at(tile, 0))
+            for i in range(n):
+                rows[start + i, feature] = tile[i]
+
+
+@kernel
+def _summarize_rows(starts: Array, cells: SparseRows, summaries: Array) -> None:
+    for row in range(len(summaries)):
+        summary = at(summaries, row * summaries.shape[1])
+        summary[0], summary[1] = starts[row], starts[row + 1] - starts[row]
+        for position in range(starts[row], starts[row + 1]):
+            bit = stored_feature(cells, position) & cells.last_bit
+            summary[2 + (bit >> 6)] |= 1 << (bit & 63)
+
+
+class CellFinder:
+    """Reads a table in place, unless each cell is read so often that a copy is quicker."""
+
+    def __init__(self, table: Table, n_steps: float, has_masks: bool) -> None:
+        """A row takes about `n_steps` in all trees."""
+        cells = self._cells = table.cells
+        self._masks, self._is_reread = (
+            has_masks or None,
+            n_steps > _READS_PER_CELL * table.n_features,
+        )
+        self._kind, self.row_bytes, self.copies = None, 8 * table.n_features, False
+        if isinstance(cells, SparseCells):
+            n_bits = _BITS_PER_CELL * len(cells.values) // len(cells)
+            self._n_bits = 1 << (max(64, min(n_bits, table.n_features)) - 1).bit_length()
+            self.row_bytes, self.copies = 16 + self._n_bits // 8, True
+            return
+        if isinstance(cells, np.ndarray) and cells.strides[1] == cells.itemsize:
+            self._kind = _IN_PLACE.get(cells.dtype)
+        if self._kind:
+            self.row_bytes = cells.itemsize * table.n_features
+        else:
+            self._columns, self.copies = locate_columns(table), self._is_reread
+
+    def rows(self, start: int, end: int) -> tuple[Cells, Array]:
+        """The cells of these rows, counted from 0, and what must stay alive while they are read."""
+        if isinstance(self._cells, SparseCells):
+            return self._sparse_rows(self._cells, start, end)
+        if self._kind:
+            rows = self._cells[start:end]
+        elif self.copies:
+            rows = np.empty((end - start, len(self._columns)))
+            _copy_rows(self._columns, start, np.empty(TILE), rows)
+        else:
+            return Columns(start, 1, True, self._masks, self._columns), None
+        is_complete = self._is_reread and not self._masks and not np.isnan(rows.min())
+        kind, gaps = _IN_PLACE[rows.dtype], None if is_complete else True
+        return kind(rows.ctypes.data, rows.strides[0], gaps, self._masks), rows
+
+    def _sparse_rows(self, stored: SparseCells, start: int, end: int) -> tuple[Cells, Array]:
+        summaries = np.zeros((end - start, self.row_bytes // 8), np.int64)
+        arrays = *stored.addresses[1:].tolist(), stored.values.itemsize, self._n_bits - 1
+        cells = SparseRows(summaries.ctypes.data, self.row_bytes, True, self._masks, *arrays)
+        _summarize_rows(stored.starts[start:], cells, summaries)
+        return cells, summaries
+
+
+_NULLS = {np.dtype(name): np.iinfo(name).min for name in ("i1", "i2", "i4", "i8")}
+_FEW_ROWS, _FEW_CELLS = 8, 4096
+
+
+def few_rows(table: Table) -> Array | None:
+    """A copy as float64, if the table is so small that nothing else counts."""
+    cells = table.cells
+    if isinstance(cells, np.ndarray):
+        is_small = len(cells) <= _FEW_ROWS and cells.size <= _FEW_CELLS
+        return cells.astype(np.float64, "C") if is_small else None
+    if isinstance(cells, SparseCells) or len(cells[0]) > 1:
+        return None
+    row = [column.item() for column in cells]
+    for feature in table.nullable.nonzero()[0].tolist():
+        if row[feature] == _NULLS.get(cells[feature].dtype):
+            row[feature] = np.nan
+    return np.array([row], np.float64)

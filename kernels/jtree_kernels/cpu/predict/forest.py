@@ -1,0 +1,79 @@
+"""The sums of many packed trees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jtree_kernels.contract import Array, Draws, PackedTree, Table
+from jtree_kernels.cpu.predict.lanes import SKIPPED
+from jtree_kernels.cpu.predict.walker import EVERY_ROW, Walker
+from jtree_kernels.runtime.intrinsics import at, lesser, load, prefetch
+from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.trees.packed import NODE_BYTES, add_answer, stop_parts, word_at
+
+_AHEAD = 16  # rows, whose leaves are fetched early
+_MOST_MARKS = 2**26  # of a tree and a row
+
+
+@kernel
+def _add_answers(trees: Array, first: int, width: int, leaves: Array, total: Array) -> None:
+    """`first` is the number of the first of these trees."""
+    n_rows, stride = leaves.shape[1], total.shape[1]
+    for number in range(len(trees)):
+        tree, own = trees[number], at(leaves, number * n_rows)
+        sums, root = at(total, (first + number) * width % stride), tree.nodes
+        for row in range(n_rows):
+            prefetch(root, own[lesser(row + _AHEAD, n_rows - 1)] * NODE_BYTES)
+            if own[row] == SKIPPED:
+                continue
+            word = word_at(root + own[row] * NODE_BYTES)
+            if width == 1:
+                sums[row * stride] += load(tree.values + 8 * stop_parts(word)[2], np.float64)
+            else:
+                add_answer(tree, word, width, at(sums, row * stride))
+
+
+class PackedForest:
+    def __init__(self, trees: Sequence[PackedTree]) -> None:
+        self._trees, self._walker, self._width = trees, Walker(trees), trees[0].width
+
+    def add_values(
+        self, table: Table, total: Array, n_threads: int, wanted: Array = EVERY_ROW
+    ) -> None:
+        def add(start: int, some: slice, leaves: Array) -> None:
+            _add_answers(self._walker.located[some], some.start, self._width, leaves, total[start:])
+
+        self._walker.find_leaves(table, n_threads, add, wanted)
+
+    def leaves(self, table: Table, n_threads: int) -> Array:
+        found = np.empty((table.n_rows, len(self._trees)), np.intp)
+
+        def keep(start: int, some: slice, leaves: Array) -> None:
+            found[start : start + leaves.shape[1], some] = leaves.T
+
+        self._walker.find_leaves(table, n_threads, keep)
+        return found
+
+    def out_of_bag(self, table: Table, draws: Draws, n_threads: int) -> tuple[Array, Array]:
+        total, n_trees = np.zeros((table.n_rows, self._width)), np.zeros(table.n_rows, np.int64)
+        size = max(1, _MOST_MARKS // table.n_rows)
+        for first in range(0, len(self._trees), size):
+            is_out = _mark_rows_left_out(draws, slice(first, first + size), table.n_rows, n_threads)
+            some = self if size >= len(self._trees) else PackedForest(self._trees[first:][:size])
+            some.add_values(table, total, n_threads, is_out)
+            n_trees += is_out.sum(axis=0, dtype=np.int32)
+        return total, n_trees
+
+
+def _mark_rows_left_out(draws: Draws, some: slice, n_rows: int, n_threads: int) -> Array:
+    seeds = draws.seeds[some]
+    is_out = np.empty((len(seeds), n_rows), np.bool_)
+
+    def mark(job: int, thread: int) -> None:
+        np.equal(draws.counts(seeds[job]), 0, out=is_out[job])
+
+    Team(n_threads if n_rows > 10_000 else 1).each(len(seeds), mark)  # or the GIL is in the way
+    return is_out

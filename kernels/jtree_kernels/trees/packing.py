@@ -1,0 +1,240 @@
+"""A finished tree in a third of its size, and back, without loss.
+
+Both directions go from the last node to the first, so that a node's weight and values can be
+noted as their small differences from what its children add up to.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jtree_kernels.contract import (
+    LEAF,
+    NO_CHILD,
+    NODE,
+    SUBSET,
+    SURROGATE,
+    THRESHOLD,
+    Array,
+    PackedTree,
+    Record,
+    TreeArrays,
+)
+from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, lesser, select
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.trees import packed as layout
+from jtree_kernels.trees.notes import LONGEST_NOTE, read_note, write_note
+from jtree_kernels.trees.packed import (
+    CERTAIN,
+    COUNTED,
+    LISTED,
+    NODE_BYTES,
+    VALUES,
+    stop_parts,
+    stop_word,
+)
+from jtree_kernels.trees.structure import read_only
+
+_MOST_WEIGHT = 0xFFFF  # of a COUNTED leaf
+_FEW_VALUES = 2  # with more, a value that is 0 in both children is 0 in their parent, unnoted
+_N_VALUES, _N_COUNTS, _N_NOTES = range(3)
+_NO_SURROGATES = read_only(np.empty(0, SURROGATE))
+
+
+class _Parts(NamedTuple):
+    """Those of a PackedTree."""
+
+    nodes: Array
+    values: Array
+    counts: Array
+    notes: Array
+
+
+@inline
+def _mean_of_children(tree: TreeArrays, node: Record, slot: int) -> tuple[float, bool]:
+    """And whether the node's own value is noted."""
+    first, second = node.first_child + 0, node.first_child + 1
+    left, right = tree.values[first, slot], tree.values[second, slot]
+    if tree.values.shape[1] > _FEW_VALUES and bits_of(left) | bits_of(right) == 0:
+        return 0.0, False
+    return (tree.nodes[first].weight * left + tree.nodes[second].weight * right) / node.weight, True
+
+
+@inline
+def _sums_of_children(nodes: Array, node: Record) -> tuple[float, float]:
+    """Rows and weight; 0 for a leaf."""
+    if node.kind == LEAF:
+        return 0.0, 0.0
+    left, right = nodes[node.first_child], nodes[node.first_child + 1]
+    return left.n_rows + right.n_rows, left.weight + right.weight
+
+
+@subroutine
+def _pack_answer(values: Pointer, width: int, weight: float, parts: _Parts, used: Pointer) -> int:
+    """Return the leaf's word."""
+    n_present, last, start = 0, 0, used[_N_COUNTS]
+    for slot in range(width):
+        is_present = bits_of(values[slot]) != 0
+        n_present, last = n_present + is_present, select(is_present, slot, last)
+    if width > 1 and n_present == 1 and values[last] == 1:
+        return stop_word(CERTAIN, 0, last)
+    is_counted = _FEW_VALUES < width <= 0xFFFF and 1 <= weight <= _MOST_WEIGHT
+    whole, end = np.int64(weight) if is_counted else 1, start + 1
+    for slot in range(width if is_counted else 0):
+        if bits_of(values[slot]):
+            count = np.int64(lesser(abs(values[slot]), 1.0) * whole + 0.5)
+            is_counted &= bits_of(count / whole) == bits_of(values[slot])
+            parts.counts[end], end = (count << 16) + slot, end + 1
+    if is_counted:
+        parts.counts[start], used[_N_COUNTS] = whole, end
+        return stop_word(COUNTED, n_present, start)
+    for slot in range(width):
+        parts.values[used[_N_VALUES] + slot] = values[slot]
+    used[_N_VALUES] += width
+    return stop_word(VALUES, 0, used[_N_VALUES] - width)
+
+
+@inline
+def _has_only_what_is_kept(node: Record) -> bool:
+    """Fields that do not apply hold 0 in a grown tree, so they are left out."""
+    flags = node.missing_child | node.needs_float64 | node.known_majority
+    has_test = (node.feature | flags != 0) | (bits_of(node.threshold) != 0)
+    is_plain = select(node.kind == LEAF, not has_test, flags <= 1)
+    return is_plain & ((node.kind != SUBSET) | (bits_of(node.threshold) == 0))
+
+
+@kernel
+def _pack(tree: TreeArrays, parts: _Parts, used: Array) -> float:
+    """Return how many rows its splits have divided, or -1 if the tree cannot be packed."""
+    notes, width, position, n_divided = parts.notes, tree.values.shape[1], 0, 0.0
+    for index in range(len(tree.nodes) - 1, -1, -1):
+        node, small = tree.nodes[index], parts.nodes[index]
+        if not (layout.is_packable(node) & _has_only_what_is_kept(node)):
+            return -1.0
+        layout.pack_test(node, index, tree.levels, small)
+        n_rows, weight = _sums_of_children(tree.nodes, node)
+        position = write_note(notes, position, node.n_rows, n_rows)
+        position = write_note(notes, position, node.weight, weight)
+        position = write_note(notes, position, node.impurity, 0.0)
+        if node.kind == LEAF:
+            values = at(tree.values, index * width)
+            small.word = _pack_answer(values, width, node.weight, parts, at(used, 0))
+            continue
+        n_divided += node.n_rows
+        for slot in range(width):
+            mean, is_noted = _mean_of_children(tree, node, slot)
+            if is_noted:
+                position = write_note(notes, position, tree.values[index, slot], mean)
+            elif bits_of(tree.values[index, slot]):
+                return -1.0
+        if node.kind == SUBSET:
+            position = write_note(notes, position, float(node.n_listed), 0.0)
+        if layout.needs_list(node, tree.levels):
+            entry = at(parts.counts, used[_N_COUNTS])
+            entry[0], entry[1], entry[2] = small.test, small.offset, node.levels_start
+            small.word = stop_word(LISTED, node.n_listed, used[_N_COUNTS])
+            small.test, small.offset, used[_N_COUNTS] = 0, 0, used[_N_COUNTS] + 3
+    used[_N_NOTES] = position
+    return n_divided
+
+
+def pack(tree: TreeArrays) -> PackedTree | None:
+    """None for a tree with surrogates, shared rows or multiway splits. Its arrays are read-only."""
+    n_nodes, width = tree.values.shape
+    if n_nodes > layout.MOST_NODES or n_nodes * (width + 4) >= 2**32:
+        return None
+    parts = _Parts(  # of which only the pages that are used take memory
+        np.empty(n_nodes, layout.PACKED),
+        np.empty((n_nodes + 1) // 2 * width),
+        np.empty((n_nodes + 1) // 2 * (width + 4), np.uint32),
+        np.empty(n_nodes * (width + 4) * LONGEST_NOTE, np.uint8),
+    )
+    used = np.zeros(3, np.int64)
+    if (n_divided := _pack(tree, parts, used)) < 0:
+        return None
+    values, counts, notes = (
+        part[:n].copy() for part, n in zip(parts[1:], used.tolist(), strict=True)
+    )
+    depth = n_divided / max(tree.nodes[0]["n_rows"].item(), 1.0)
+    return PackedTree(parts.nodes, values, counts, tree.levels, notes, width, depth)
+
+
+@subroutine
+def _unpack_answer(parts: _Parts, word: int, width: int, values: Pointer) -> bool:
+    kind, count, start = stop_parts(word)
+    if kind == CERTAIN and start < width:
+        values[start] = 1.0
+    elif kind == VALUES and start + width <= len(parts.values):
+        for slot in range(width):
+            values[slot] = parts.values[start + slot]
+    elif kind == COUNTED and start + count < len(parts.counts):
+        for i in range(start + 1, start + 1 + count):
+            slot = lesser(np.int64(parts.counts[i] & 0xFFFF), width - 1)
+            values[slot] = (parts.counts[i] >> 16) / parts.counts[start]
+    else:
+        return False
+    return True
+
+
+@inline
+def _unpack_test(parts: _Parts, index: int, node: Record) -> bool:
+    """Return whether its children exist."""
+    small = parts.nodes[index]
+    test, offset, (kind, _, start) = small.test, small.offset, stop_parts(small.word)
+    if offset == 0 and kind == LISTED and start + 3 <= len(parts.counts):
+        test, offset = parts.counts[start], parts.counts[start + 1]
+    if offset == 0:
+        node.first_child = NO_CHILD
+        return True
+    node.kind = SUBSET if test & layout.IS_MASK else THRESHOLD
+    node.threshold = 0.0 if test & layout.IS_MASK else float_of(small.word)
+    node.feature, node.n_children = test & layout.FEATURE, 2
+    node.missing_child = test & layout.MISSING_GOES_RIGHT != 0
+    node.needs_float64 = test & layout.NEEDS_FLOAT64 != 0
+    node.known_majority = test & layout.KNOWN_MAJORITY != 0
+    node.first_child = index + offset // NODE_BYTES
+    return index < node.first_child < len(parts.nodes) - 1
+
+
+@kernel
+def _unpack(parts: _Parts, tree: TreeArrays) -> bool:
+    """Into zeros. Whatever `parts` holds, nothing outside the arrays is touched."""
+    notes, width, position, n_levels = parts.notes, tree.values.shape[1], 0, len(tree.levels)
+    for index in range(len(tree.nodes) - 1, -1, -1):
+        node, values = tree.nodes[index], at(tree.values, index * width)
+        if not _unpack_test(parts, index, node):
+            return False
+        n_rows, weight = _sums_of_children(tree.nodes, node)
+        node.n_rows, position = read_note(notes, position, n_rows)
+        node.weight, position = read_note(notes, position, weight)
+        node.impurity, position = read_note(notes, position, 0.0)
+        if node.kind == LEAF:
+            if not _unpack_answer(parts, parts.nodes[index].word, width, values):
+                return False
+            continue
+        for slot in range(width):
+            mean, is_noted = _mean_of_children(tree, node, slot)
+            if is_noted:
+                values[slot], position = read_note(notes, position, mean)
+        if node.kind == SUBSET:
+            n_listed, position = read_note(notes, position, 0.0)
+            if not 1 <= n_listed <= n_levels:
+                return False
+            n_levels -= np.int64(n_listed)
+            node.n_listed, node.levels_start = np.int64(n_listed), n_levels
+    return position == len(notes)
+
+
+def unpack(packed: PackedTree | TreeArrays) -> TreeArrays:
+    """Safe for any arrays of the right dtypes, though the result is then not yet a sound tree."""
+    if isinstance(packed, TreeArrays):
+        return packed
+    nodes, values, counts, levels, notes, width, _ = packed
+    tree = TreeArrays(
+        np.zeros(len(nodes), NODE), np.zeros((len(nodes), width)), read_only(levels), _NO_SURROGATES
+    )
+    if not _unpack(_Parts(*map(read_only, (nodes, values, counts, notes))), tree):
+        raise ValueError("a packed tree refers to nodes, values or notes that it does not have")
+    return tree

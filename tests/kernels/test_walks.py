@@ -1,0 +1,85 @@
+"""Every walk through packed trees finds the leaves that the plainest one does."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from jtree.ensembles.ensemble import Ensemble
+from jtree.table.sparse import open_sparse
+from jtree_kernels.contract import Draws, Table
+from jtree_kernels.cpu.backend import CPU
+from tests.support.made_up_trees import leaves_by_hand, made_up_rows, made_up_tree
+
+LAYOUTS = {
+    "float64": lambda X: X,
+    "float32": lambda X: X.astype(np.float32),
+    "reversed": lambda X: X[::-1].copy()[::-1],
+    "by column": np.asfortranarray,
+    "columns": lambda X: tuple(X.T),
+    "sparse": lambda X: open_sparse(sparse.csc_matrix(X)).grid,
+}
+
+
+def table_of(X, layout):
+    """And the values that it holds."""
+    with np.errstate(over="ignore"):
+        cells = LAYOUTS[layout](X)
+    flags = np.zeros(X.shape[1], np.int32), np.zeros(X.shape[1], np.bool_)
+    return Table(cells, *flags), cells if layout == "float32" else X
+
+
+def assert_right(trees, X, layout, baseline=None):
+    (table, X), ensemble = table_of(X, layout), Ensemble(trees, baseline)
+    leaves = np.column_stack([leaves_by_hand(tree, X) for tree in trees])
+    width = trees[0].n_values
+    total = np.zeros((len(X), width)) if baseline is None else np.tile(baseline, (len(X), 1))
+    for number, tree in enumerate(trees):
+        total[:, number * width % total.shape[1] :][:, :width] += tree.value[leaves[:, number], 0]
+    for n_threads in 1, 3:
+        np.testing.assert_array_equal(ensemble.leaves(table, n_threads), leaves)
+        np.testing.assert_array_equal(
+            ensemble.raw(table, n_threads), total / len(trees) if baseline is None else total
+        )
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 9, 1001])
+@pytest.mark.parametrize("n_trees", [1, 12])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_thresholds(layout, n_trees, n_rows):
+    rng = np.random.default_rng(n_rows)
+    trees = [made_up_tree(rng, rng.choice([0, 3, 200]), [0] * 9, 4) for _ in range(n_trees)]
+    for gaps in 0, 0.2:
+        assert_right(trees, made_up_rows(rng, n_rows, [0] * 9, gaps), layout)
+
+
+@pytest.mark.parametrize("n_rows", [1, 700])
+@pytest.mark.parametrize("n_trees", [1, 9])
+@pytest.mark.parametrize("n_levels", [[0, 4, 63], [0, 4, 64, 300]])
+def test_subsets_with_new_levels(n_levels, n_trees, n_rows):
+    rng = np.random.default_rng(n_trees)
+    trees = [made_up_tree(rng, 100, n_levels) for _ in range(n_trees)]
+    assert_right(trees, made_up_rows(rng, n_rows, n_levels), "columns")
+
+
+def test_each_tree_adds_to_its_own_score_in_order():
+    rng = np.random.default_rng(0)
+    trees = [made_up_tree(rng, 700, [0] * 4) for _ in range(24)]
+    assert_right(trees, made_up_rows(rng, 3000, [0] * 4), "float64", np.array([1e9, 0.1, -3]))
+
+
+@pytest.mark.parametrize("layout", ["float64", "sparse"])
+def test_out_of_bag_sums(layout):
+    rng = np.random.default_rng(0)
+    trees = [made_up_tree(rng, 50, [0] * 4, 3) for _ in range(7)]
+    table, X = table_of(made_up_rows(rng, 999, [0] * 4), layout)
+    counts = rng.poisson(1, (7, 999))
+    values = [tree.value[leaves_by_hand(tree, X), 0] for tree in trees]
+    expected = sum(
+        np.where(own[:, None], 0, each) for own, each in zip(counts, values, strict=True)
+    )
+    for stored in [tree.smallest for tree in trees], [tree.arrays for tree in trees]:
+        total, n_trees = CPU.forest(stored, 1).out_of_bag(
+            table, Draws(range(7), counts.__getitem__, None), 2
+        )
+        np.testing.assert_array_equal(total, expected)
+        np.testing.assert_array_equal(n_trees, (counts == 0).sum(axis=0))
