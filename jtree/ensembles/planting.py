@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ import numpy as np
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.spreading import on_threads, spread, uses_threads
 from jtree.growth.fitting import fit_tree
-from jtree.growth.groves import fit_trees, grows_groves
+from jtree.growth.groves import divide, fit_trees
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import total_weight
 from jtree.resources import count_threads
 from jtree.tree import Tree
-from jtree_kernels.contract import Array, Grove, Sample, SplitRule
+from jtree_kernels.contract import Array, Grove, GroveTrainer, Sample, SplitRule
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.memory import require_memory
 
 _TREES_PER_THREAD = 2  # of a grove, that are finished at a time
@@ -97,34 +99,54 @@ class Planting:
         """`advance` is told how many more trees are done."""
         if not seeds:
             return []
-        if self._suits_groves():
-            return self._grow_in_groves(seeds, count_threads(n_jobs), advance)
+        n_threads, trainer = count_threads(n_jobs), self.drawing.data.rows.store.trainer
+        in_groves = isinstance(trainer, GroveTrainer) and self._suits_groves()
+        if in_groves and not trainer.grove_per_thread:
+            return self._grow_grove(self._as_grove(seeds), n_threads, advance, checks_room=True)
         # The first tree has all threads, also to bin the table, and shows how large trees get.
-        first = self.grow(seeds[0], count_threads(n_jobs))
+        first = self.grow(seeds[0], n_threads)
         _require_room(first, len(seeds))
         advance(1)
-        return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
+        rest = self._as_grove(seeds[1:])
+        size = in_groves and rest.seeds and trainer.grove_size(*self._task, rest.n_draws, 1)
+        if not size:
+            return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
+        work, groves = partial(Planting._grow_grove, advance=advance), divide(rest, size, n_threads)
+        return [first, *chain.from_iterable(on_threads(work, self, groves, n_threads))]
 
     def _suits_groves(self) -> bool:
         """Whether the back end can draw the trees' rows itself, and one rule serves them all."""
         drawing = self.drawing
         has_chances = drawing.bootstrap is not None and drawing.bootstrap.weights is not None
-        is_alike = not (has_chances or drawing.balances_draws or self.max_leaves)
-        return is_alike and grows_groves(drawing.data) and uses_threads()
+        return not (has_chances or drawing.balances_draws or self.max_leaves) and uses_threads()
 
-    def _grow_in_groves(
-        self, seeds: Sequence[Seeds], n_threads: int, advance: Callable[[float], None]
+    @property
+    def _n_draws(self) -> int:
+        return self.drawing.bootstrap.n_draws if self.drawing.bootstrap else 0
+
+    def _as_grove(self, seeds: Sequence[Seeds]) -> Grove:
+        return Grove([own.splits for own in seeds], [own.rows for own in seeds], self._n_draws)
+
+    @cached_property
+    def _task(self) -> tuple[Sample, SplitRule]:
+        """What the trees of groves have in common."""
+        sample = self.drawing.data.sample(self.drawing.weights)
+        return sample, self.rule_for(sample.as_drawn(self._n_draws), 0)
+
+    def _grow_grove(
+        self,
+        grove: Grove,
+        n_threads: int,
+        advance: Callable[[float], None],
+        checks_room: bool = False,
     ) -> list[Tree]:
-        data, bootstrap = self.drawing.data, self.drawing.bootstrap
-        sample, n_draws = data.sample(self.drawing.weights), bootstrap.n_draws if bootstrap else 0
-        rule = self.rule_for(sample.as_drawn(n_draws), 0)
-        forest = Grove([own.splits for own in seeds], [own.rows for own in seeds], n_draws)
-        grown = zip(seeds, fit_trees(data, sample, rule, forest, n_threads), strict=True)
+        seeds = map(Seeds, grove.bootstrap_seeds, grove.seeds)
+        grown = zip(seeds, fit_trees(self.drawing.data, *self._task, grove, n_threads), strict=True)
         trees: list[Tree] = []
         while some := list(islice(grown, _TREES_PER_THREAD * n_threads)):
             trees += on_threads(Planting._finish_or_grow, self, some, n_threads, advance)
-            if len(trees) == len(some):
-                _require_room(trees[0], len(seeds))
+            if checks_room and len(trees) == len(some):
+                _require_room(trees[0], len(grove.seeds))
         return trees
 
     def _finish_or_grow(self, grown: tuple[Seeds, Tree | None], n_threads: int) -> Tree:

@@ -12,11 +12,15 @@ from jtree.growth.room import TreeRoom
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Grove, GroveTrainer, Sample, SplitRule
-from jtree_kernels.trees.groves import assemble_grove
+from jtree_kernels.trees.assembly import assemble
 
 
-def grows_groves(data: TrainingSet) -> bool:
-    return isinstance(data.rows.store.trainer, GroveTrainer)
+def divide(forest: Grove, most: int, multiple: int = 1) -> list[Grove]:
+    """Into groves of nearly equal size, whose number is a multiple of this if the trees suffice."""
+    n_trees = len(forest.seeds)
+    n_groves = min(-(-n_trees // (most * multiple)) * multiple, n_trees)
+    parts = [slice(n_trees * k // n_groves, n_trees * (k + 1) // n_groves) for k in range(n_groves)]
+    return [Grove(forest.seeds[own], forest.bootstrap_seeds[own], forest.n_draws) for own in parts]
 
 
 def fit_trees(
@@ -28,16 +32,11 @@ def fit_trees(
     assert isinstance(trainer, GroveTrainer)
     if rows is not None:  # in the view's order, by which bootstraps draw
         sample = replace(sample, rows=rows if sample.rows is None else rows.take(sample.rows))
-    n_trees, n_values = len(forest.seeds), sample.targets.shape[1] * (sample.n_classes or 1)
-    n_groves = -(-n_trees // trainer.grove_size(sample, rule, forest.n_draws, n_threads))
-    size = -(-n_trees // n_groves)
-    for first in range(0, n_trees, size):
-        own = slice(first, first + size)
-        grove = Grove(forest.seeds[own], forest.bootstrap_seeds[own], forest.n_draws)
+    for grove in divide(forest, trainer.grove_size(sample, rule, forest.n_draws, n_threads)):
         growth = trainer.start_grove(sample, rule, grove, n_threads)
         budget, room, is_even = LeafBudget(None, rule), TreeRoom(sample, rule), growth.is_even
         parts = grow_parts(growth, budget, room, lambda n_rows: None, len(grove.seeds))
         del growth  # its memory goes to the trees
-        for arrays, even in zip(assemble_grove(*parts, n_values, n_threads), is_even, strict=True):
+        for arrays, even in zip(assemble(parts, False, n_threads), is_even, strict=True):
             yield None if even else as_tree(arrays, data, rule)
         del parts

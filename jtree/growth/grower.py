@@ -21,7 +21,7 @@ from jtree_kernels.contract import (
     Trainer,
     TreeArrays,
 )
-from jtree_kernels.trees.assembly import assemble
+from jtree_kernels.trees.assembly import Parts, assemble
 
 
 def grow(
@@ -37,7 +37,7 @@ def grow(
     growth = trainer.start(sample, budget.limit_depth(rule), n_threads)
     parts = grow_parts(growth, budget, room, advance)
     del growth  # its memory goes to the tree
-    return budget.select(assemble(*parts, rule.multiway, n_threads))
+    return budget.select(next(assemble(parts, rule.multiway, n_threads)))
 
 
 def grow_parts(
@@ -46,8 +46,7 @@ def grow_parts(
     room: TreeRoom,
     advance: Callable[[float], None],
     n_roots: int = 1,
-) -> tuple[list[tuple[Array, TreeArrays]], list[Subtrees | HeldSubtrees], int]:
-    """The nodes that were split, with their provisional ids; the subtrees; and the count of ids."""
+) -> Parts:
     split_nodes: list[tuple[Array, TreeArrays]] = []
     subtrees: list[Subtrees | HeldSubtrees] = []
     n_numbered, waiting = n_roots, _Waiting(growth)
@@ -71,7 +70,7 @@ def grow_parts(
         advance(nodes["n_rows"] @ is_leaf)
         waiting.add(_numbered(splits.children, first_child))
     subtrees += map(room.admit, growth.finish_rest())
-    return split_nodes, subtrees, n_numbered
+    return Parts(split_nodes, subtrees, n_numbered, n_roots, room.n_values)
 
 
 def _n_entries(batch: Batch) -> int:

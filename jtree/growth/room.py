@@ -13,7 +13,8 @@ class TreeRoom:
 
     def __init__(self, sample: Sample, rule: SplitRule) -> None:
         self._n_rows, n_outputs = sample.targets.shape
-        self._node_bytes = NODE.itemsize + 8 * n_outputs * (sample.n_classes or 1)
+        self.n_values = n_outputs * (sample.n_classes or 1)
+        self._node_bytes = NODE.itemsize + 8 * self.n_values
         if rule.multiway:  # the assembly numbers each empty branch and copies its parent's values
             self._node_bytes *= 2
         self._n_nodes = self._n_in_subtrees = 0

@@ -106,7 +106,9 @@ class Sample:
 
     def as_drawn(self, n_draws: int) -> Sample:
         """Stands for any bootstrap of so many draws. Of its weights, only the sum is true."""
-        return replace(self, weights=np.full(1, float(n_draws))) if n_draws else self
+        return (
+            replace(self, weights=np.full(1, float(n_draws)), are_counts=True) if n_draws else self
+        )
 
 
 # ---- The tree ----
@@ -371,17 +373,17 @@ class Trainer(Protocol):
 class GroveGrowth(Growth, Protocol):
     """Its `root` has a node for each tree, with the tree's position as its `id`."""
 
-    is_even: (
-        Array  # per tree: it drew all its rows equally often, so alone it would have no weights
-    )
+    is_even: Array  # per tree: it drew its rows equally often, so alone it would have no weights
 
 
 @runtime_checkable
 class GroveTrainer(Protocol):
     """A Trainer that gains by growing many trees in the same batches."""
 
+    grove_per_thread: bool  # or else one grove at a time fills the device
+
     def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
-        """How many trees there is room for."""
+        """How many trees to grow together; 0 if each had better grow alone."""
 
     def start_grove(
         self, sample: Sample, rule: SplitRule, grove: Grove, n_threads: int

@@ -9,7 +9,7 @@ from sklearn import tree as sklearn_tree
 
 import jtree
 from jtree_kernels.cpu import growth, stages
-from jtree_kernels.cpu.rows import dense
+from jtree_kernels.cpu.rows import dense, roots
 from jtree_kernels.cpu.subtrees import chains, nodes
 from jtree_kernels.runtime import team
 from tests.support.tables import COLUMNS, assert_same_tree, random_target, random_weights
@@ -58,7 +58,8 @@ def test_one_tree_by_any_path_and_any_number_of_threads(name, seed):
     with (
         mock.patch.object(team, "usable_cores", return_value=5),
         mock.patch.multiple(growth, SMALL_NODE=300, _HISTOGRAM_BYTES=2**17),
-        mock.patch.multiple(dense, MAX_BATCH_ENTRIES=9000, _ROWS_PER_JOB=7000),
+        mock.patch.object(dense, "MAX_BATCH_ENTRIES", 9000),
+        mock.patch.object(roots, "_ROWS_PER_JOB", 7000),
         mock.patch.object(stages, "_GATHERED_PER_THREAD", 50),
         mock.patch.multiple(nodes, _OUTPUT_BYTES=0, _LEAST_BYTES_PER_THREAD=2**16),
     ):

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Sample, SplitRule, Splits, Subtrees, Table
+from jtree_kernels.contract import Array, Batch, Grove, Sample, SplitRule, Splits, Subtrees, Table
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
-from jtree_kernels.cpu.rows.dense import DenseStore, Tools
+from jtree_kernels.cpu.rows.dense import Tools
+from jtree_kernels.cpu.rows.roots import store_grove, store_sample
 from jtree_kernels.cpu.stages import Stages
 from jtree_kernels.cpu.storage.coding import MIN_BITS
 from jtree_kernels.cpu.storage.dense import UNBINNED
@@ -19,7 +20,7 @@ from jtree_kernels.cpu.subtrees.nodes import SmallNodes
 from jtree_kernels.cpu.subtrees.stack import has_screen
 from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
-from jtree_kernels.rule.problem import pose_problem, root_batch
+from jtree_kernels.rule.problem import grove_batch, pose_problem, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
@@ -28,14 +29,17 @@ from jtree_kernels.table.sparse import dense_table
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
-_SCREENED = 2  # SMALL_NODEs up to which the screen beats histograms
+_SCREENED = 16  # SMALL_NODEs up to which the screen beats histograms
 _ANY_TABLE = 1 / 64  # of SMALL_TABLE: cells from which the screen repays binning
 _FEW_CELLS = 64  # per thread, in SMALL_NODEs: a batch's fixed cost is worth as much
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
+_GROVE_ENTRIES = 2**20  # or fewer, with many values per node
 _HISTOGRAM_BYTES = 2**24  # of one batch
 
 
 class CpuTrainer:
+    grove_per_thread = True
+
     def __init__(self, table: Table) -> None:
         self.dense = DenseTable(dense_table(table, "for growth"))
         self.growths: set[int] = set()  # the ids of those under way
@@ -46,6 +50,17 @@ class CpuTrainer:
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:
         return CpuGrowth(self, sample, rule, Team(n_threads))
+
+    def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
+        """Trees that grow together share what Python spends on each batch."""
+        n_rows, n_outputs = sample.targets.shape
+        per_entry = 1 + n_outputs * (sample.n_classes or 1) // 8
+        return max(1, _GROVE_ENTRIES // (min(n_rows, n_draws or n_rows) * per_entry))
+
+    def start_grove(
+        self, sample: Sample, rule: SplitRule, grove: Grove, n_threads: int
+    ) -> CpuGrowth:
+        return CpuGrowth(self, sample, rule, Team(n_threads), grove)
 
     def histogram(
         self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
@@ -61,10 +76,18 @@ class CpuTrainer:
 
 
 class CpuGrowth:
-    def __init__(self, trainer: CpuTrainer, sample: Sample, rule: SplitRule, team: Team) -> None:
+    def __init__(
+        self,
+        trainer: CpuTrainer,
+        sample: Sample,
+        rule: SplitRule,
+        team: Team,
+        grove: Grove | None = None,
+    ) -> None:
         dense, self._trainer = trainer.dense, trainer
         trainer.growths.add(id(self))
-        table, n_entries = dense.table, len(sample.targets)
+        table, whole, n_trees = dense.table, sample, len(grove.seeds) if grove else 1
+        sample, n_entries = sample.as_drawn(grove.n_draws if grove else 0), len(sample.targets)
         shares_rows = rule.missing == "fractional" and dense.has_missing(team)
         self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
         self._sample, self._rule, self._table = sample, rule, table
@@ -72,9 +95,16 @@ class CpuGrowth:
         self._has_stages = n_cells > SMALL_TABLE and not needs_runs(problem.criterion)
         self._bins = self._has_stages or (self._has_screen and n_cells > SMALL_TABLE * _ANY_TABLE)
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
-        finishers = team if self._has_stages else Team(1)  # or else the root is small
-        self._small_nodes = SmallNodes(problem, n_entries, finishers, dense.workspace)
+        finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
+        self._small_nodes = SmallNodes(problem, n_entries, n_trees, finishers, dense.workspace)
         self._n_searched = rule.max_features or table.n_features
+        root = root_batch(problem.criterion, sample, rule, None)
+        if grove:
+            store, sizes, self.is_even = store_grove(self._tools, whole, grove)
+            root, n_entries = grove_batch(root, grove.seeds, sizes), int(sizes.sum())
+        else:
+            store = store_sample(self._tools, sample)
+        self._roots, self._n_entries = [root._replace(entries=Inheritance(store))], n_entries
 
     def __del__(self) -> None:
         self._trainer.growths.discard(id(self))
@@ -91,8 +121,7 @@ class CpuGrowth:
         return float(np.maximum(self._table.n_levels, 1 << MIN_BITS).mean())
 
     def root(self) -> Batch:
-        store = DenseStore.of_sample(self._tools, self._sample)
-        return root_batch(self._problem.criterion, self._sample, self._rule, Inheritance(store))
+        return self._roots.pop()  # so that its entries go when they have been moved
 
     @cached_property
     def _small_limits(self) -> list[tuple[int, int]]:
@@ -105,7 +134,7 @@ class CpuGrowth:
         # A few splits do not repay sorting.
         limits = [limit * part for part in (1, 1 / 4, 1 / 2, 3 / 4, 1)]
         if n_threads > 1:  # every thread needs subtrees to finish
-            per_thread = len(self._sample.targets) / n_threads
+            per_thread = self._n_entries / n_threads
             limits = [min(each, max(each, per_thread) / 4) for each in limits]
         most = min(MAX_CODED_RUN, max(128, _LISTED_CELLS // self._n_searched))
         return [(int(min(each, most)), most) for each in limits]
@@ -125,7 +154,7 @@ class CpuGrowth:
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         n_nodes, tools = len(batch.open), self._tools
-        sizes, n_rows = batch.open["n_entries"], len(self._sample.targets)
+        sizes, n_rows = batch.open["n_entries"], self._n_entries
         if small:
             most = self._small_nodes.most_held
             return n_nodes if n_rows <= most else max(1, int(sizes.cumsum().searchsorted(most)))

@@ -6,7 +6,8 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Sample
 from jtree_kernels.cpu.batch import Inheritance
-from jtree_kernels.cpu.rows.dense import DenseStore, Tools
+from jtree_kernels.cpu.rows.dense import Tools
+from jtree_kernels.cpu.rows.roots import store_sample
 from jtree_kernels.cpu.stages import Searcher, summarise
 from jtree_kernels.cpu.storage.table import DenseTable
 from jtree_kernels.rule.problem import pose_problem
@@ -21,7 +22,7 @@ def histogram(
     table, team = dense.table, Team(n_threads)
     problem = pose_problem(table, dense.columns, sample, rule_for(sample), False)
     tools = Tools(problem, len(node_ids), dense, team)
-    store, coding = DenseStore.of_sample(tools, sample), tools.binned.coding
+    store, coding = store_sample(tools, sample), tools.binned.coding
     if n_nodes > 1:  # NumPy sorts 16-bit integers by radix
         order = (node_ids.astype(np.uint16) if n_nodes <= 2**16 else node_ids).argsort(stable=True)
         entries = Entries(*(array.take(order) if len(array) else array for array in store.entries))

@@ -34,6 +34,8 @@ _TREES_AT_ONCE = 2
 
 
 class CudaTrainer:
+    grove_per_thread = False
+
     def __init__(self, table: DeviceTable) -> None:
         self.table, self.turns = table, threading.Semaphore(_TREES_AT_ONCE)
 

@@ -37,7 +37,7 @@ from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.subtrees import delivery, depth_first
 from jtree_kernels.cuda.subtrees.generations import grow_generations
 from jtree_kernels.cuda.subtrees.numbering import number_subtrees
-from jtree_kernels.rule.problem import root_batch
+from jtree_kernels.rule.problem import grove_batch, root_batch
 
 _BYTES_PER_HELD_ENTRY = 32  # about what an entry's part of a fully grown subtree takes
 
@@ -100,10 +100,8 @@ class CudaGrowth:
                 entries = root_entries(self._problem, sample, n_threads, n_trees)
                 sizes = np.full(n_trees, len(sample.targets))
         root = root_batch(self._problem.criterion, drawn, rule, _Inheritance(entries, n_trees))
-        self._roots = root.take(np.zeros(n_trees, np.intp))
-        nodes, ends = self._roots.open, sizes.cumsum()
-        nodes["id"], nodes["parent"], nodes["seed"] = range(n_trees), range(n_trees), grove.seeds
-        nodes["n_entries"], nodes["start"], nodes["end"] = sizes, ends - sizes, ends
+        self._roots = grove_batch(root, grove.seeds, sizes)
+        self._roots.open["parent"] = range(n_trees)
         self._waiting: weakref.WeakSet[_Inheritance] = weakref.WeakSet()
         self._held_back: list[Batch] = []
         self._n_held_back = 0  # entries

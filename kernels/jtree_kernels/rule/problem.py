@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -102,3 +103,12 @@ def root_batch(criterion: Criterion, sample: Sample, rule: SplitRule, entries: o
         weight = n_rows if sample.weights is None else sample.weights.sum()
         node["weight_scale"] = 2.0 ** min(1000, 60 - math.frexp(weight)[1])
     return Batch(root, np.zeros((1, n_outputs)), entries)
+
+
+def grove_batch(root: Batch, seeds: Sequence[int], sizes: Array) -> Batch:
+    """A copy of the root for each tree. Their entries lie one after the other."""
+    roots = root.take(np.zeros(len(seeds), np.intp))
+    nodes, ends = roots.open, np.cumsum(sizes)
+    nodes["id"], nodes["seed"] = np.arange(len(seeds)), seeds
+    nodes["n_entries"], nodes["start"], nodes["end"] = sizes, ends - sizes, ends
+    return roots

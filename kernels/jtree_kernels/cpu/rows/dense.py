@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Sample, TreeArrays
+from jtree_kernels.contract import Array, Batch, TreeArrays
 from jtree_kernels.cpu.batch import Gathered, Histograms, Local, Nodes, Requests, widths_of
 from jtree_kernels.cpu.rows.directory import N_CODES
 from jtree_kernels.cpu.rows.gathering import Gathering, Picking, gather_blocks, new_picking
@@ -43,7 +43,6 @@ from jtree_kernels.runtime.workspace import Kept
 
 MAX_BATCH_ENTRIES = 2**20  # of a batch that gets a new store
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 2**11, 2**15
-_ROWS_PER_JOB = 2**18  # of numbering them
 _APART = 8  # int64s between the blocks' partial results, which keeps them off each other's lines
 _NO_FAMILIES = np.empty((0, 2), np.int64)
 
@@ -92,33 +91,6 @@ class DenseStore(NamedTuple):
     entries: Entries
     families: Array = _NO_FAMILIES  # each parent's range of the entries
     halves: Entries | None = None  # where children go, if not to a new store
-
-    @classmethod
-    def of_sample(cls, tools: Tools, sample: Sample) -> DenseStore:
-        n = len(sample.targets)
-        rows = (
-            np.arange(min(n, _ROWS_PER_JOB), dtype=np.int32) if sample.rows is None else sample.rows
-        )
-        shares = np.ones(n if tools.problem.criterion.shares else 0)
-        weights = shares if sample.weights is None else sample.weights
-        if sample.are_counts and tools.problem.criterion.shares is None and len(weights):
-            weights = weights.astype(np.int32)
-        entries = Entries(rows, sample.targets.ravel(), weights, shares)
-        if len(rows) == n:
-            return cls(tools, entries)
-        halves = (
-            blank_entries(tools.problem.criterion, entries, 2 * n, tools.flat)
-            if tools.has_halves
-            else None
-        )
-        # The second half is free until the root's grandchildren come.
-        numbers = halves.rows[n:] if halves else tools.flat(n, np.int32)
-
-        def number_rows(start: int, end: int) -> None:
-            np.add(rows[: end - start], start, out=numbers[start:end])
-
-        tools.team.each_range(n, len(rows), number_rows)
-        return cls(tools, entries._replace(rows=numbers), halves=halves)
 
     def rows_of(self, criterion: Criterion, nodes: Nodes) -> DenseRows:
         return DenseRows(self, criterion, nodes)

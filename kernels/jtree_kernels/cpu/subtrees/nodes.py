@@ -49,10 +49,14 @@ _spare: deque[tuple[tuple, Scratch]] = deque(maxlen=1)
 
 
 class SmallNodes:
-    def __init__(self, problem: Problem, n_entries: int, team: Team, workspace: Workspace) -> None:
+    def __init__(
+        self, problem: Problem, n_entries: int, n_trees: int, team: Team, workspace: Workspace
+    ) -> None:
         self._problem, self._team = problem, team
         self._allocate = partial(workspace.per_thread, team)
-        self._most_nodes = min(2 * n_entries, 2 << min(int(problem.rule["max_depth"]), 40))
+        self._most_nodes = n_trees * min(
+            2 * n_entries, 2 << min(int(problem.rule["max_depth"]), 40)
+        )
         self._output: Output | None = None  # written to over many batches
         self._scratch: Scratch | None = None
         self._largest, self._room, self._n_held = 0, 1, 0
