@@ -14,7 +14,7 @@ from jtree.export.sql_tree import TreeWriter
 from jtree.export.wording import check_count, classes_by_output, column_names, link_of
 from jtree.table.labels import class_number
 
-_LONGEST_ENSEMBLE = 10_000_000  # characters; a database needs gigabytes to prepare many more
+_LONGEST_ENSEMBLE = 10_000_000  # characters; DuckDB takes seconds to prepare each million
 _TERMS_AT_ONCE = 500  # of a sum, each of which nests it one operator deeper
 
 

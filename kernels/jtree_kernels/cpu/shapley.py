@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import EVERY_CHILD, THRESHOLD, Array, Record, Table
+from jtree_kernels.contract import EVERY_CHILD, SUBSET, THRESHOLD, Array, Record, Table
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.memory import require_memory
@@ -31,6 +31,7 @@ class _Tile(NamedTuple):
     cells: Array  # per input and row
     totals: Array  # per column, score and row
     leans: Array  # per depth and row: its share in the first side, less the training weight's
+    by_level: Array  # the same for each level of one split, if they are few for the rows
     reaches: Array  # a block per depth: the probability of arriving there
     beliefs: Array  # a block per depth: that the parent's column is known, having arrived
     means: Array  # a block of zeros, then one per depth, side and value: the expected value below
@@ -51,21 +52,27 @@ def _find_leans(
 ) -> None:
     node, n = plan.tree.nodes[junction.node], shape.n_rows
     leans, first, second = at(tile.leans, junction.depth * n), 1 - junction.cover, -junction.cover
+    cells = at(tile.cells, junction.input * n)
+    of_gap = 0.0 if node.missing_child == EVERY_CHILD else second if node.missing_child else first
+    listed = plan.tree.levels[node.levels_start : node.levels_start + node.n_listed]
     if node.kind == THRESHOLD and not node.n_surrogates:
-        cells, threshold = at(tile.cells, junction.input * n), node.threshold
-        of_gap = (
-            0.0 if node.missing_child == EVERY_CHILD else second if node.missing_child else first
-        )
+        threshold = node.threshold
         for i in range(n):
-            leans[i] = select(
-                cells[i] <= threshold, first, select(cells[i] > threshold, second, of_gap)
-            )
-        return
-    for i in range(n):
-        child = next_child(plan.tree, node, columns, shape.first_row + i)
-        leans[i] = select(
-            child == EVERY_CHILD, 0.0, select(child < junction.boundary, first, second)
-        )
+            above = select(cells[i] > threshold, second, of_gap)
+            leans[i] = select(cells[i] <= threshold, first, above)
+    elif node.kind == SUBSET and not node.n_surrogates and listed[-1].level < 2 * n:
+        n_levels = listed[-1].level + 1  # one more entry stands for a gap and all later levels
+        for level in range(n_levels + 1):
+            tile.by_level[level] = of_gap
+        for entry in listed:
+            tile.by_level[entry.level] = select(entry.child == 0, first, second)
+        for i in range(n):
+            leans[i] = tile.by_level[int(select(cells[i] < n_levels, cells[i], float(n_levels)))]
+    else:
+        for i in range(n):
+            child = next_child(plan.tree, node, columns, shape.first_row + i)
+            lean = select(child < junction.boundary, first, second)
+            leans[i] = select(child == EVERY_CHILD, 0.0, lean)
 
 
 @subroutine
@@ -211,6 +218,7 @@ def add_walks(plan: ShapleyPlan, table: Table, total: Array, n_threads: int) -> 
         len(plan.inputs),
         len(plan.columns) * total.shape[2],
         n_depths,
+        3,  # twice as many levels as rows, and a gap
         *(n_blocks * n_points for n_blocks in (n_depths, n_depths, 1 + n_slots)),
     )
     n_rows = min(_MOST_ROWS, _TILE_NUMBERS // sum(per_row), -(-table.n_rows // n_threads))
