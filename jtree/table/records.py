@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jtree.table.column import shown
 from jtree.table.frames import Source
@@ -37,7 +38,7 @@ def as_records(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """A dict or a list of dicts as a list; None for any other table."""
     if isinstance(X, list | tuple):
         return X if X and isinstance(X[0], Mapping) else None
-    return [X] if isinstance(X, Mapping) else None
+    return [X] if isinstance(X, Mapping) and not sparse.issparse(X) else None  # DOK is a dict
 
 
 class RecordReader:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import jtree
 from jtree.table import conform_table, read_table
@@ -94,6 +95,11 @@ def test_a_heading_is_its_text():
         assert model.predict([{2020: 1, 2019.0: 0}, {"2019": 1, "2020": 0}]).tolist() == [7, 5]
         assert model.predict([{2020: 1, 2019: 0}] * 30).tolist() == [7] * 30
         assert pickle.dumps(model) == before
+
+
+def test_a_sparse_dictionary_of_keys_is_no_record():
+    model = jtree.DecisionTreeRegressor().fit([[0], [1]], [5, 7])
+    assert model.predict(sparse.dok_array(np.eye(2, 1))).tolist() == [7, 5]
 
 
 def test_a_model_without_names_refuses_dicts():
