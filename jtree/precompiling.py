@@ -44,11 +44,7 @@ def precompile(
     CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=CACHE_FOLDER).close()  # a fit would skip an unwritable cache quietly
     plain = [kind() for kind in _USUAL] if models is None else [_plain(model) for model in models]
-    cases = [
-        (model, has_categories, is_weighted)
-        for model, has_categories, is_weighted in itertools.product(plain, *[(False, True)] * 2)
-        if not (has_categories and model.get_params().get("criterion") == "absolute_error")
-    ]
+    cases = list(itertools.product(plain, (False, True), (False, True)))
     n_workers = max(1, min(count_threads(n_jobs), len(cases)))
     parallel = joblib.Parallel(n_workers, "loky", "generator_unordered", batch_size=1)
     with progress_bar(verbose, len(cases), "case") as advance:

@@ -63,11 +63,6 @@ class BaseCart(CostComplexityTree):
                 raise ValueError(
                     "Sum of y is not positive which is necessary for Poisson regression."
                 )
-        if self.criterion == "absolute_error" and data.n_levels.any():
-            raise ValueError(
-                "criterion='absolute_error' cannot split categories: no order of the levels is "
-                "sure to hold the best subset. Encode them, or use 'squared_error'."
-            )
 
     def _trends(self, data: TrainingSet) -> Array | None:
         if self.monotonic_cst is None:

@@ -27,7 +27,7 @@ EXPECTED_SINCE_1_10 = {
     "test_categorical_features_mixed_containers": "its private _n_categories",
     "test_invalid_categorical": "a ValueError in other words",
     "test_fit_categorical_with_monotonic_constraint": "a ValueError in other words",
-    "test_fit_categorical_with_absolute_error": "a ValueError in other words",
+    "test_fit_categorical_with_absolute_error": "jtree splits categories under any criterion",
     "test_no_sparse_with_categorical": "sparse input may hold categories",
     "test_predict_sparse_int64_indices_raises": "sparse input may have int64 indices",
     "test_decision_tree_best_splitter_rejects_categorical_limits": "any classes and outputs",

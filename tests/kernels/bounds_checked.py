@@ -27,7 +27,10 @@ def random_case(rng):
     criterion = rng.choice(sorted({case[0] for case in test_exactness.CASES}))
     missing = rng.choice(["learned", "surrogate", "fractional"])
     weighted, has_categories, n_outputs = rng.integers(0, 2, 3) + [0, 0, 1]  # noqa: RUF005
-    has_categories &= criterion not in ("absolute_error", "poisson")
+    has_categories &= criterion not in (
+        "absolute_error",
+        "poisson",
+    )  # whose subsets need not be the best
     return str(criterion), bool(weighted), str(missing), bool(has_categories), int(n_outputs)
 
 

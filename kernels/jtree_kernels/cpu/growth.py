@@ -92,8 +92,10 @@ class CpuGrowth:
         self._problem = problem = pose_problem(table, dense.columns, sample, rule, shares_rows)
         self._sample, self._rule, self._table = sample, rule, table
         n_cells, self._has_screen = table.n_rows * table.n_features, has_screen(problem)
-        self._has_stages = n_cells > SMALL_TABLE and not needs_runs(problem.criterion)
-        self._bins = self._has_stages or (self._has_screen and n_cells > SMALL_TABLE * _ANY_TABLE)
+        self._needs_runs = needs_runs(problem.criterion)  # then only more threads gain by stages
+        self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
+        least_binned = SMALL_TABLE * (_ANY_TABLE if self._has_screen else 1)
+        self._bins = n_cells > least_binned and not self._needs_runs
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
         finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
         self._small_nodes = SmallNodes(problem, n_entries, n_trees, finishers, dense.workspace)
@@ -144,6 +146,8 @@ class CpuGrowth:
             return np.ones(len(batch.open), np.bool_)
         depth_left = self._rule.max_depth - batch.open["depth"][0]
         sizes, n_threads = batch.open["n_entries"], self._tools.team.n_threads
+        if self._needs_runs:
+            return sizes <= max(SMALL_NODE, self._n_entries // (2 * n_threads))
         limit, most = self._small_limits[min(depth_left, 4)]
         if len(sizes) <= 16 * n_threads:
             # A few nodes do not repay the fixed cost of the stages, if the threads can divide them.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,16 @@ from jtree_kernels.contract import (
     Splits,
     TreeArrays,
 )
-from jtree_kernels.cpu.batch import PLAN, Histograms, Inheritance, Nodes, Requests, Rows, widths_of
+from jtree_kernels.cpu.batch import (
+    PLAN,
+    Histograms,
+    Inheritance,
+    Nodes,
+    Requests,
+    Rows,
+    Store,
+    widths_of,
+)
 from jtree_kernels.cpu.search.adoption import (
     COUNTS,
     Adopted,
@@ -45,8 +55,10 @@ from jtree_kernels.cpu.search.pairs import (
 from jtree_kernels.cpu.search.refinement import lay_out, new_refining, refine_requests
 from jtree_kernels.cpu.storage.coding import MAX_BITS, Coding
 from jtree_kernels.cpu.subtrees.chains import Chains
+from jtree_kernels.cpu.subtrees.large_lists import Listing, describe_by_lists, search_by_lists
+from jtree_kernels.cpu.subtrees.stack import new_scratch
 from jtree_kernels.rule.constants import BY_GAIN, COUNT, SURROGATES, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion
+from jtree_kernels.rule.criteria.hooks import Criterion, needs_runs
 from jtree_kernels.rule.criteria.sums import totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
 from jtree_kernels.runtime.forks import cached_property
@@ -69,6 +81,8 @@ class Searcher:
         self._widths, order = widths_of(problem.criterion), np.arange(len(coding.maps))
         self.planning = Planning(coding.maps, order, self._widths.cell_bytes)
         self._n_slots, self._at_random = int(problem.rule["n_drawn"]), problem.rule["random_cuts"]
+        needs_sums = problem.max_levels or not self._at_random  # random thresholds do without
+        self._needs_cells = needs_sums and not needs_runs(problem.criterion)
         # On fresh pages, since little of the room for candidates is ever touched.
         self._findings = Kept(partial(new_findings, each=each, allocate=np.empty))
         self._refining = Kept(partial(new_refining, problem.criterion, allocate=workspace.flat))
@@ -87,7 +101,7 @@ class Searcher:
         above = parents.plans if parents else _NO_PLANS
         n_bins, most = plan_histograms(self.planning, nodes.open, first_drawn, above, out)
         self._most_bins = min(most, 1 << MAX_BITS)  # more are a categorical feature's
-        if self.problem.max_levels or not self._at_random:  # whose thresholds need no cells
+        if self._needs_cells:
             cells = self._workspace.flat(n_bins * widths.cell, widths.cell_dtype)
             out = Histograms(cells, plans, features, offsets)
             rows.histogram(out, parents)
@@ -119,6 +133,33 @@ class Searcher:
         return search
 
 
+class ListSearcher(Searcher):
+    """For a criterion that needs runs. Its histograms only name the features, and have no cells."""
+
+    def __init__(
+        self, problem: Problem, coding: Coding, team: Team, workspace: Workspace, each: bool
+    ) -> None:
+        super().__init__(problem, coding, team, workspace, each)
+        self._listing: Listing
+
+    def describe(self, store: Store, nodes: Nodes, tree: TreeArrays) -> None:
+        problem, entries = self.problem, store.export().entries
+        rule, allocate = problem.rule.copy(), partial(self._workspace.per_thread, self._team)
+        rule["n_drawn"], rule["max_surrogates"] = 1, 0
+        n = int(nodes.open["n_entries"].max())
+        scratch = new_scratch(problem._replace(rule=rule), entries, n, 1, allocate)
+        values = allocate(problem.criterion.n_values, np.float64)
+        self._listing = Listing(entries, scratch, allocate(1, NODE), values)
+        describe_by_lists(self._team.board, problem, nodes, tree, self._listing)
+
+    def search(self, rows: Rows, nodes: Nodes, histograms: Histograms) -> Search:
+        sizes = len(nodes.open), histograms.features.size, int(histograms.offsets[-1, -1])
+        findings = self._findings.at_least(*sizes)
+        search = Search(self.problem, self._coding, nodes, histograms, findings)
+        search_by_lists(self._team.board, search, self._listing)
+        return search
+
+
 def summarise(criterion: Criterion, batch: Batch) -> tuple[Nodes, Rows]:
     """Give the nodes their scales and totals."""
     n, widths = len(batch.open), widths_of(criterion)
@@ -132,15 +173,20 @@ def summarise(criterion: Criterion, batch: Batch) -> tuple[Nodes, Rows]:
     return nodes, rows
 
 
+def _searcher_for(problem: Problem, **tools: Any) -> Searcher:
+    return (ListSearcher if needs_runs(problem.criterion) else Searcher)(problem, **tools)
+
+
 class Stages:
     def __init__(self, problem: Problem, coding: Coding, team: Team, workspace: Workspace) -> None:
         self._problem, self._workspace, rule = problem, workspace, problem.rule
-        self._new_searcher = partial(Searcher, coding=coding, team=team, workspace=workspace)
+        self._new_searcher = partial(_searcher_for, coding=coding, team=team, workspace=workspace)
         self._by_ratio = bool(rule["selection"] != BY_GAIN)
         self._searcher = self._new_searcher(problem, each=self._by_ratio)
         self._chains = Chains(problem, team, workspace)
         self._draws = range(0, len(problem.columns), rule["n_drawn"])
         self._bequeaths = len(self._draws) == 1 and not rule["random_cuts"]
+        self._bequeaths &= not needs_runs(problem.criterion)
         self._max_surrogates, self._missing = int(rule["max_surrogates"]), int(rule["missing"])
         if self._max_surrogates:
             self._imitator = self._new_searcher(agreement_problem(problem), each=True)
@@ -158,7 +204,10 @@ class Stages:
         n = len(nodes.open)
         records, values = np.empty(n, NODE), np.empty((n, self._problem.criterion.n_values))
         tree = TreeArrays(records, values, _NO_LEVELS, _NO_SURROGATES)
-        return nodes, rows, tree, describe_nodes(self._problem, nodes, records, values)
+        n_splittable = describe_nodes(self._problem, nodes, records, values)
+        if isinstance(self._searcher, ListSearcher):
+            self._searcher.describe(batch.entries.store, nodes, tree)
+        return nodes, rows, tree, n_splittable
 
     def cuts(self, batch: Batch) -> Array:
         nodes, rows, _, _ = self._describe(batch)

@@ -45,6 +45,15 @@ def count_known(run: Pointer, n: int) -> int:
 
 
 @inline
+def count_keys(run: Pointer, n: int) -> int:
+    """How many different values a run has."""
+    n_known, n_keys = count_known(run, n), 0
+    for i in range(n_known):
+        n_keys += i == 0 or keys_differ(run[i - 1], run[i])
+    return n_keys
+
+
+@inline
 def count_below(keys: Pointer, first: int, n: int) -> Lanes:
     """For the keys from `first` on, one to a lane: how many of `keys[:n]` are smaller."""
     own = load_lanes(keys, first)

@@ -40,8 +40,6 @@ def per_thread(team: Team, n: int, dtype: Any, empty: Callable[..., Array] = np.
     """`n` elements for each thread, with two cache lines between one's and the next one's."""
     size = _item_size(dtype)
     stride = (n + 2 * _LINE // size + _LINE) // _LINE * _LINE
-    if team.n_threads * stride * size < _SMALLEST:  # a small fit asks for dozens
-        empty = np.empty
     return tuple.__new__(PerThread, (empty((team.n_threads, stride), dtype), stride, n))
 
 
@@ -95,7 +93,8 @@ class Workspace:
         return self.empty((n,), dtype)
 
     def per_thread(self, team: Team, n: int, dtype: Any) -> PerThread:
-        return per_thread(team, n, dtype, self.empty)
+        is_small = team.n_threads * n * _item_size(dtype) < _SMALLEST  # a small fit asks for dozens
+        return per_thread(team, n, dtype, np.empty if is_small else self.empty)
 
     def release(self) -> None:
         """Free what is idle, and what comes back, until more is asked for."""

@@ -114,15 +114,20 @@ def _mind_limits(criterion: Criterion, judge: Judge, n: int, work: Work, cut: Re
             _try_subsets(criterion, judge, n, work, cut)
 
 
-@subroutine
-def _try_at_random(criterion: Criterion, judge: Judge, n: int, work: Work, cut: Record) -> None:
-    levels: Levels = work.levels
-    seed, n_right = draw(judge.node.seed, LEVELS, cut.feature), 0
+@inline
+def draw_sides(node: Record, feature: int, n: int, levels: Levels) -> None:
+    seed, n_right = draw(node.seed, LEVELS, feature), 0
     for level in range(n):
         levels.sides[level] = draw(seed, LEVELS, level) & 1
         n_right += levels.sides[level]
     if n_right == n or (n_right == 0 and n > 1):
         levels.sides[(seed & ID_MASK) % n] ^= 1
+
+
+@subroutine
+def _try_at_random(criterion: Criterion, judge: Judge, n: int, work: Work, cut: Record) -> None:
+    levels: Levels = work.levels
+    draw_sides(judge.node, cut.feature, n, levels)
     clear(work.left, sums_width(criterion))
     for level in range(n):
         combine(

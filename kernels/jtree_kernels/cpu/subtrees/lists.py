@@ -25,7 +25,7 @@ from jtree_kernels.table.columns import prefetch_cell, read_rows, value_at
 
 
 @inline
-def _sort_without_codes(column: Record, ids: Span, run: Pointer, lists: Lists, work: Work) -> bool:
+def sort_without_codes(column: Record, ids: Span, run: Pointer, lists: Lists, work: Work) -> bool:
     n_known, end = 0, ids[1] - ids[0]
     read_rows(column, at(lists.rows, ids[0]), end, at(work.values, ids[0]))
     for id in range(ids[0], ids[1]):
@@ -80,7 +80,7 @@ def make_list(
     binned: Binned, column: Record, feature: int, ids: Span, run: Pointer, lists: Lists, work: Work
 ) -> bool:
     if not binned.n_rows:
-        return _sort_without_codes(column, ids, run, lists, work)
+        return sort_without_codes(column, ids, run, lists, work)
     codes, n_features = at(binned.codes, feature), len(binned.maps)
     for id in range(ids[0], ids[1]):
         run[id - ids[0]] = codes[lists.rows[id] * n_features] << CODE_SHIFT | id

@@ -6,7 +6,6 @@ import math
 
 from jtree_kernels.contract import NO_CUT, Record
 from jtree_kernels.cpu.rows.random_cuts import draw_cut
-from jtree_kernels.cpu.search.categories import search_levels
 from jtree_kernels.cpu.search.cuts import (
     cut_between,
     cut_off_missing,
@@ -19,6 +18,7 @@ from jtree_kernels.cpu.search.cuts import (
 )
 from jtree_kernels.cpu.search.scan import count_cuts, scan
 from jtree_kernels.cpu.search.selection import best_by_gain, best_by_ratio
+from jtree_kernels.cpu.subtrees.level_runs import search_listed_levels
 from jtree_kernels.cpu.subtrees.stack import AtRandom, ByRatio, Lists, Slots, list_at
 from jtree_kernels.rule.constants import BY_C45, NO_PRECEDENCE, NONE_CHOSEN, TOP_GRADE
 from jtree_kernels.rule.criteria.hooks import bound_list, needs_runs
@@ -91,7 +91,7 @@ def examine_list(
     judge = Judge(summary.node, summary.centres, limits)
     if column.n_levels:
         n_levels = _sum_levels(work.levels, problem, cut.feature, run, n_known, rows, work.units)
-        search_levels(work.levels, problem, judge, n_levels, work, cut)
+        search_listed_levels(criterion, problem, judge, run, n_levels, work, cut)
         return n_levels
     n_cuts = n_known if limits.n_sides == 2 else n_known - 1
     if n_cuts < 1:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
+from jtree_kernels.rule.constants import INADMISSIBLE, MAX_ORDERS, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms
 from jtree_kernels.rule.criteria.means import Means
 from jtree_kernels.rule.criteria.sums import may_cut, quantise, rows_of, set_cost, weight_of
-from jtree_kernels.rule.records import Allocate, Entries, Judge, Summary, Work
-from jtree_kernels.rule.runs import ID_MASK, count_known, sort_by_value
+from jtree_kernels.rule.records import Allocate, Entries, Judge, Levels, Summary, Work
+from jtree_kernels.rule.runs import ID_MASK, count_known, keys_differ, sort_by_value
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, or_one, select
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.primitives import clear
@@ -38,6 +38,7 @@ class _Links(NamedTuple):
     costs: Array
     medians: Array
     predictions: Array  # both sides' medians, for each of `Work.bounds`
+    run: Array  # a list of levels in another order
 
 
 @subroutine
@@ -90,6 +91,60 @@ def _line_up(
     return step
 
 
+@inline
+def _median_of(criterion: Criterion, ids: Pointer, n: int, work: Work) -> float:
+    """Of `work.values`, whose order `ids` takes. Halfway, if the weight divides evenly."""
+    sort_by_value(ids, n, work.values, work.sorting)
+    weight, below, median = 0, 0, 0.0
+    for i in range(n):
+        weight += weight_of(criterion, work.units, ids[i] & ID_MASK)
+    for i in range(n):
+        id = ids[i] & ID_MASK
+        if 2 * below < weight:
+            median = work.values[id]
+        elif 2 * below == weight:
+            median = median / 2 + work.values[id] / 2
+        below += weight_of(criterion, work.units, id)
+    return median
+
+
+@subroutine
+def score_levels(
+    criterion: Criterion,
+    judge: Judge,
+    run: Pointer,
+    state: tuple[int, bool],
+    work: Work,
+    cut: Record,
+) -> bool:
+    """Propose an order of a list's levels, or return False. `state` counts those so far, and says
+    whether the last one improved `cut`.
+
+    No order is sure to hold the best subset. First come the medians of each output. Then, while it
+    helps, the levels go by what they would save at the cut's left median rather than its right.
+    """
+    links: _Links = work.private
+    levels: Levels = work.levels
+    (attempt, has_improved), n, n_outputs = state, judge.node.n_entries, or_one(criterion.outputs)
+    refines = attempt >= n_outputs
+    if attempt == MAX_ORDERS or (refines and not (has_improved and n_outputs == 1)):
+        return False
+    output, scale, centre = attempt % n_outputs, judge.node.target_scale, judge.centres[0]
+    on_left, on_right = (cut.left_value - centre) * scale, (cut.right_value - centre) * scale
+    n_known, start, level = count_known(run, n), 0, 0
+    while start < n_known:
+        size, lead = 0, 0.0
+        while start + size < n_known and not keys_differ(run[start], run[start + size]):
+            id = links.run[size] = run[start + size] & ID_MASK
+            target = links.scaled[output * n + links.ranks[id * n_outputs + output] - 1]
+            units = weight_of(criterion, work.units, id)
+            lead += (abs(target - on_left) - abs(target - on_right)) * units
+            work.values[id], size = target, size + 1
+        levels.scores[level] = lead if refines else _median_of(criterion, links.run, size, work)
+        start, level = start + size, level + 1
+    return True
+
+
 class AbsoluteError(Means):
     def new_scratch(self, n_listed: int, allocate: Allocate) -> _Links:
         n_ranked, with_ends = n_listed * (self.outputs or 1), n_listed + 2
@@ -105,6 +160,7 @@ class AbsoluteError(Means):
             costs=allocate(with_ends, np.float64),
             medians=allocate(with_ends, np.float64),
             predictions=allocate(4 * with_ends, np.float64),
+            run=allocate(n_listed, np.int64),
         )
 
     def needs_runs(self) -> bool:
@@ -131,18 +187,12 @@ class AbsoluteError(Means):
             for i in range(n):
                 order[i] = ids[i]
                 targets[ids[i]] = entries.targets[(node.start + i) * n_outputs + output]
-            sort_by_value(order, n, targets, work.sorting)
-            below, median = 0, 0.0
+            median = _median_of(self, order, n, work)
             for rank in range(n):
                 id = order[rank] & ID_MASK
                 order[rank] = id
                 links.ranks[id * n_outputs + output] = rank + 1
                 links.scaled[output * n + rank] = (targets[id] - centre) * node.target_scale
-                if 2 * below < weight:
-                    median = targets[id]
-                elif 2 * below == weight:
-                    median = median / 2 + targets[id] / 2
-                below += weight_of(self, units, id)
             for rank in range(n):
                 cost += weight_of(self, units, order[rank]) * abs(targets[order[rank]] - median)
             values[output] = lesser(greater(median, node.lowest), node.highest)
