@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
+from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
 from jtree_kernels.rule.boosting.bins import Bins
 from jtree_kernels.rule.boosting.interface import Part
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, nearest, own, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.primitives import copy
 from jtree_kernels.runtime.team import Board, Team, run_jobs
-from jtree_kernels.runtime.workspace import PerThread, Workspace, per_thread
+from jtree_kernels.runtime.workspace import Workspace, per_thread
 from jtree_kernels.table.columns import FLOAT32, TILE, locate_columns, read_range, read_rows
 
 STRIP = 8  # the most features that are summed in one pass: their cells fill the first-level cache
@@ -20,7 +22,7 @@ PANEL = 4  # strips that are stored together, so that a row's codes lie in one c
 
 
 class DenseCodes(NamedTuple):
-    by_row: Array  # (panels, rows, stride)
+    by_row: Array  # (panels, rows, stride), and then room for `copy_row` to read on
     by_column: Array  # (features, rows)
     n_rows: int
     strip_width: int  # in features
@@ -35,27 +37,22 @@ class _Source(NamedTuple):
 
 
 @inline
-def code_of(edges: Pointer, n_bins: int, value: float) -> int:
-    code, n = 0, n_bins
-    while n > 1:
-        half = n >> 1
-        code += select(edges[code + half - 1] < value, half, 0)
-        n -= half
-    return select(value != value, n_bins, code)
+def _step(middles: Pointer, half: int, code: int, value: float) -> int:
+    return select(middles[code] < value, code + half, code)
 
 
 @subroutine
 def _search_tile(edges: Pointer, n_bins: int, values: Pointer, n: int, codes: Pointer) -> None:
-    """`code_of` for many values, a step at a time, so that none waits for its last comparison."""
-    for i in range(n):
-        codes[i] = 0
-    n_left = n_bins
-    while n_left > 1:
-        half = n_left >> 1
-        middles = at(edges, half - 1)
-        for i in range(n):
-            codes[i] += select(middles[codes[i]] < values[i], half, 0)
-        n_left -= half
+    """Bisect for four values at a time, so that none waits for its last comparison."""
+    for first in range(0, n, 4):
+        four, n_left, a, b, c, d = at(values, first), n_bins, 0, 0, 0, 0
+        while n_left > 1:
+            half = n_left >> 1
+            middles, n_left = at(edges, half - 1), n_left - half
+            a, b = _step(middles, half, a, four[0]), _step(middles, half, b, four[1])
+            c, d = _step(middles, half, c, four[2]), _step(middles, half, d, four[3])
+        out = at(codes, first)
+        out[0], out[1], out[2], out[3] = a, b, c, d
     for i in range(n):
         codes[i] = select(values[i] != values[i], n_bins, codes[i] + 0)
 
@@ -93,24 +90,24 @@ def _code_tile(
 
 @inline
 def _code_block(
-    job: int, thread: int, source: _Source, bins: Bins, out: DenseCodes, size: int, tiles: PerThread
+    job: int, thread: int, source: _Source, bins: Bins, out: DenseCodes, size: int, tiles: tuple
 ) -> None:
     """One panel of `size` rows."""
-    panel, block = divmod(job, -(-source.n_rows // size))
+    (panel, block), (values, codes) = divmod(job, -(-source.n_rows // size)), own(tiles, thread)
     first, end_row = panel * PANEL * out.strip_width, lesser((block + 1) * size, source.n_rows)
     for start in range(block * size, end_row, TILE):
         n, row = lesser(TILE, end_row - start), source.first_row + start
         by_row = at(out.by_row, (panel * out.n_rows + row) * out.stride)
         for index in range(first, lesser(first + PANEL * out.strip_width, len(source.columns))):
-            codes = at(out.by_column, index * out.n_rows + row)
-            _code_tile(source, index, start, n, bins, own(tiles, thread), codes)
+            _code_tile(source, index, start, n, bins, values, codes)
+            copy(at(out.by_column, index * out.n_rows + row), codes, n)
             for i in range(n):
                 by_row[i * out.stride + index - first] = codes[i]
 
 
 @kernel
 def _code_part(
-    board: Board, source: _Source, bins: Bins, out: DenseCodes, size: int, tiles: PerThread
+    board: Board, source: _Source, bins: Bins, out: DenseCodes, size: int, tiles: tuple
 ) -> None:
     n_panels = -(-len(source.columns) // (PANEL * out.strip_width))
     n_jobs = n_panels * -(-source.n_rows // size)
@@ -122,13 +119,14 @@ def code_dense(parts: list[Part], bins: Bins, team: Team, workspace: Workspace) 
     n_strips = -(-n_features // STRIP)
     strip_width, n_panels = -(-n_features // n_strips), -(-n_strips // PANEL)
     stride = 1 << (min(n_features, PANEL * strip_width) - 1).bit_length()
-    by_row = workspace.flat(n_panels * n_rows * stride, np.uint8)
+    by_row = workspace.flat(n_panels * n_rows * stride + ROW_BYTES, np.uint8)
     by_column = workspace.flat(n_features * n_rows, np.uint8)
     out, first_row = DenseCodes(by_row, by_column, n_rows, strip_width, stride), 0
+    tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, np.uint8)
     for part in parts:
         rows = np.empty(0, np.int32) if part.rows is None else part.rows
         source = _Source(locate_columns(part.table), rows, part.n_rows, first_row)
         size = TILE * team.job_size(-(-part.n_rows // TILE) * n_panels, 64 // stride, 512)
-        _code_part(team.board, source, bins, out, size, per_thread(team, TILE, np.float64))
+        _code_part(team.board, source, bins, out, size, tiles)
         first_row += part.n_rows
     return out

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.boosting.histograms import ROW_TILE, Summands, Tiles
+from jtree_kernels.cpu.boosting.histograms import ROW_TILE, Summands, Tile
 from jtree_kernels.cpu.boosting.judging import JOBS_PER_THREAD, NOBODY, Judging, count_pieces, judge
 from jtree_kernels.cpu.boosting.lists import Division, Lists, divide, list_root, new_lists
 from jtree_kernels.cpu.boosting.search import Scratch
+from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
 from jtree_kernels.rule.boosting import nodes as opening
 from jtree_kernels.rule.boosting.bins import Bins
 from jtree_kernels.rule.boosting.gains import choose_units, rows_in
@@ -46,7 +47,7 @@ class Grower(NamedTuple):
     pool: Array  # for drawing features
     sides: Array
     found: Array
-    tiles: Tiles
+    tiles: Tile
     scratch: Scratch
 
 
@@ -62,8 +63,9 @@ def new_grower(
     def each(n: int, dtype: Any = np.int64) -> Any:
         return workspace.per_thread(team, n, dtype)
 
-    tiles = Tiles(each(2 * ROW_TILE, np.uint32), each(CELL * ROW_TILE))
-    tiles.rows.rows[:] = 0
+    tiles = Tile(
+        each(ROW_TILE, np.uint32), each(CELL * ROW_TILE), each(ROW_BYTES * (ROW_TILE + 1), np.uint8)
+    )
     return Grower(
         plan,
         codes,

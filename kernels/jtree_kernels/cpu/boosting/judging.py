@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.codes import PANEL
-from jtree_kernels.cpu.boosting.histograms import Piece, Summands, Tiles, add_piece
+from jtree_kernels.cpu.boosting.histograms import Piece, Summands, Tile, add_piece
 from jtree_kernels.cpu.boosting.search import Scratch, search_subsets, search_thresholds
 from jtree_kernels.cpu.boosting.vectors import run_sums
 from jtree_kernels.rule.boosting.gains import Whole
@@ -36,7 +36,7 @@ class Judging(NamedTuple):
     pieces: Array  # histograms for the pieces after the first
     allowed: Array  # (2, features): whether the node, and its sibling, may use each
     found: Array  # (jobs, 2) BEST_CUT
-    tiles: Tiles
+    tiles: Tile
     scratch: Scratch
 
 

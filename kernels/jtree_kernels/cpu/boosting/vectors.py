@@ -1,7 +1,8 @@
-"""A cell as one vector of two int64s, which LLVM does not find by itself."""
+"""Loads and stores of several numbers at once, which LLVM does not find by itself."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -10,13 +11,38 @@ from numba.core import cgutils
 
 from jtree_kernels.runtime.intrinsics import operation
 
-_PAIR, _LANE = ir.VectorType(ir.IntType(64), 2), ir.IntType(32)
+ROW_BYTES = 32  # the codes of one row in a panel, at most
+_LANE, _WORD = ir.IntType(32), ir.IntType(64)
+_PAIR, _ROW = ir.VectorType(_WORD, 2), ir.VectorType(_WORD, ROW_BYTES // 8)
 
 
-def _as_pairs(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def _pointer_to(wide: Any, context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):  # under bounds checking
         value = context.make_array(kind)(context, builder, value).data
-    return builder.bitcast(value, _PAIR.as_pointer())
+    return builder.bitcast(value, wide.as_pointer())
+
+
+@operation
+def copy_row(typing: Any, target: Any, source: Any) -> Any:
+    """ROW_BYTES bytes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        both = zip(signature.args, arguments, strict=True)
+        to, origin = (_pointer_to(_ROW, context, builder, *each) for each in both)
+        builder.store(builder.load(origin, align=1), to, align=1)
+
+    return types.none(target, source), generate
+
+
+@operation
+def eight_codes(typing: Any, codes: Any) -> Any:
+    """Eight bytes as an int64, with the first lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = builder.load(_pointer_to(_WORD, context, builder, codes, arguments[0]), align=1)
+        return word if sys.byteorder == "little" else builder.bswap(word)
+
+    return types.int64(codes), generate
 
 
 @operation
@@ -24,7 +50,10 @@ def add_pair(typing: Any, cell: Any, first: Any, second: Any) -> Any:
     """`cell[0] += first` and `cell[1] += second`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, pair = _as_pairs(context, builder, cell, arguments[0]), ir.Constant(_PAIR, None)
+        address, pair = (
+            _pointer_to(_PAIR, context, builder, cell, arguments[0]),
+            ir.Constant(_PAIR, None),
+        )
         for lane, number in enumerate(arguments[1:]):
             pair = builder.insert_element(pair, number, _LANE(lane))
         builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
@@ -37,7 +66,7 @@ def run_sums(typing: Any, cells: Any, n: Any) -> Any:
     """Add to each of `n` cells all those before it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        first = _as_pairs(context, builder, cells, arguments[0])
+        first = _pointer_to(_PAIR, context, builder, cells, arguments[0])
         total = cgutils.alloca_once_value(builder, ir.Constant(_PAIR, None))
         with cgutils.for_range(builder, arguments[1]) as loop:
             address = builder.gep(first, [loop.index])
