@@ -12,6 +12,7 @@ from jtree.estimators.forest import (
     RandomForestRegressor,
 )
 from jtree.estimators.inspection import histogram, split_scores
+from jtree.estimators.leaf_values import with_leaf_values
 from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.pruned import *  # noqa: F403
 from jtree.export import *  # noqa: F403
@@ -38,6 +39,7 @@ __all__ = [
     "prepare",
     "save",
     "split_scores",
+    "with_leaf_values",
 ]
 __all__ += pruned.__all__
 __all__ += export.__all__

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jtree.boosting.exact import ExactBooster
 from jtree.boosting.examples import Rows, earlier_scores
 from jtree.boosting.losses import Loss
 from jtree.boosting.quantiles import hold_to_trends, leaf_quantiles
@@ -55,6 +56,8 @@ def _examples(task: Task, earlier: Ensemble) -> Examples:
 
 
 def _start_booster(task: Task, rule: BoostingRule, examples: Examples) -> Booster:
+    if rule.max_bins is None:
+        return ExactBooster(task.data, examples, rule, task.n_threads)
     return task.data.rows.store.backend.booster(examples, rule, task.n_threads)
 
 

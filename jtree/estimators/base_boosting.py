@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from jtree.devices import on_host
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import TableEstimator
+from jtree.estimators.cart import DecisionTreeRegressor
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import check_sizes
 from jtree.prepared import prediction_rows
@@ -235,6 +237,14 @@ class BaseBoosting(TableEstimator):
             )
             raw, start = added if raw is None else raw + added, np.zeros(n_scores)
             yield raw.copy()
+
+    def get_tree(self, index: int) -> DecisionTreeRegressor:
+        """One tree as a model of its own, for viewers. It predicts what it adds to its score."""
+        self._check_fitted()
+        model = DecisionTreeRegressor(regularize_levels=self.regularize_levels)
+        shared = ("schema_", "n_features_in_", "n_outputs_", "device_", "feature_names_in_")
+        vars(model).update({name: vars(self)[name] for name in shared if name in vars(self)})
+        return model._with_tree(self.ensemble_.trees[operator.index(index)])
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree, round by round."""

@@ -191,7 +191,9 @@ class Visits(NamedTuple):
 
 # ---- The split rule ----
 
-CriterionName = Literal["gini", "entropy", "error", "squared_error", "poisson", "absolute_error"]
+CriterionName = Literal[
+    "gini", "entropy", "error", "squared_error", "poisson", "absolute_error", "damped_error"
+]
 Missing = Literal["learned", "surrogate", "fractional"]
 Selection = Literal["gain", "gain_ratio", "c45"]
 
@@ -215,6 +217,7 @@ class SplitRule:
     random_cuts: bool = False  # one random cut per feature, not its best
     seed: int = 0
     trends: Array | None = None  # int8 per feature: 1 or -1 if predictions must rise or fall
+    l2: float = 0.0  # of "damped_error": the weight that pulls each prediction towards 0
 
 
 # ---- Growth ----

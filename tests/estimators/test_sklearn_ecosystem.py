@@ -17,6 +17,8 @@ ESTIMATORS = [
     jtree.ID3Classifier(),
     jtree.C45Classifier(),
     jtree.ExtraTreeRegressor(),
+    jtree.HistGradientBoostingClassifier(max_iter=20, min_samples_leaf=5),
+    jtree.HistGradientBoostingRegressor(max_iter=20, min_samples_leaf=5),
     jtree.RandomForestClassifier(5),
     jtree.RandomForestRegressor(5),
     jtree.ExtraTreesClassifier(5),

@@ -19,6 +19,12 @@ class CpuBackend:
     def trainer(self, table: Table) -> Trainer:
         return CpuTrainer(table)
 
+    def derivatives(self, examples: Any, objective: Any, n_threads: int) -> Any:
+        """A booster that grows no trees."""
+        from jtree_kernels.cpu.boosting.derivatives import Derivatives
+
+        return Derivatives(examples, objective, n_threads)
+
     def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
         from jtree_kernels.cpu.boosting.booster import CpuBooster
 

@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from jtree_kernels.contract import NO_CHILD, TreeArrays
+from jtree_kernels.contract import NO_CHILD, SparseCells, TreeArrays
 from jtree_kernels.cpu.boosting.codes import code_dense
 from jtree_kernels.cpu.boosting.derivatives import Derivatives
 from jtree_kernels.cpu.boosting.growth import Grower, grow, new_grower
-from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves
-from jtree_kernels.rule.boosting.bins import choose_bins, sampled_rows
+from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves, weigh_leaves
+from jtree_kernels.cpu.boosting.sparse import code_sparse
+from jtree_kernels.rule.boosting.bins import Bins, choose_bins, sampled_rows
 from jtree_kernels.rule.boosting.interface import BoostingRule, Examples, Part, Refit
 from jtree_kernels.rule.boosting.records import encode_groups, encode_plan, set_units
+from jtree_kernels.rule.boosting.sparse_bins import choose_sparse_bins
 from jtree_kernels.rule.boosting.trees import TreeWriter
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
+from jtree_kernels.table.sparse import dense_table
 
+SMALL_TABLE = 2**18  # cells up to which a sparse table is made dense; tests lower it
+SPARSE_ENOUGH = 5  # cells for each stored one, from which skipping zeros is quicker
 _MOST_APART = 2**26  # bytes of scratch for trees that grow side by side, each on one thread
+
+
+def _code_table(parts: list[Part], rule: BoostingRule, team: Team) -> tuple[Bins, Any]:
+    trained, rows = parts[0], sampled_rows(parts[0])
+    if isinstance(cells := trained.table.cells, SparseCells):
+        n_cells = cells.shape[0] * cells.shape[1]
+        if n_cells > max(SMALL_TABLE, SPARSE_ENOUGH * len(cells.values)):
+            bins = choose_sparse_bins(cells[rows], len(rows) == trained.n_rows, rule)
+            return bins, code_sparse(parts, bins)
+        dense = dense_table(trained.table, "for boosting")
+        parts = [Part(dense, each.rows) if each.table is trained.table else each for each in parts]
+    bins = choose_bins(Part(parts[0].table, rows), rule, team)
+    return bins, code_dense(parts, bins, team, Workspace())
 
 
 class CpuBooster(Derivatives):
     def __init__(self, examples: Examples, rule: BoostingRule, n_threads: int) -> None:
-        team, workspace, trained = Team(n_threads), Workspace(), examples.parts[0]
-        bins = choose_bins(Part(trained.table, sampled_rows(trained)), rule, team)
-        codes = code_dense(examples.parts, bins, team, workspace)
-        super().__init__(examples, rule.objective, team, workspace)
-        self._plan = plan = encode_plan(rule, self.n_trained)
+        super().__init__(examples, rule.objective, n_threads)
+        team = self.team
+        bins, codes = _code_table(examples.parts, rule, team)
+        self._plan = plan = encode_plan(rule, examples)
         self._writer, groups = TreeWriter(plan, bins), encode_groups(rule.groups)
         # Threads that have a tree each never wait for one another.
         n_scores, n_threads = len(self.scores), team.n_threads
@@ -57,6 +76,8 @@ class CpuBooster(Derivatives):
         score = key[-1]
         totals = self.totals[score]
         nodes = grower.nodes[: grow(team.board, grower, self.derivatives[score], totals, key)]
+        if len(self.weights):
+            weigh_leaves(team.board, grower.lists, nodes, self.weights, self._plan["weight_scale"])
         tree, origins = self._writer.write(totals, nodes, grower.cuts)
         if refit:
             leaves = np.full(self.n_trained, NO_CHILD, np.int32)

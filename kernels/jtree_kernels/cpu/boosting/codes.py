@@ -26,7 +26,9 @@ class DenseCodes(NamedTuple):
     by_column: Array  # (features, rows)
     n_rows: int
     strip_width: int  # in features
+    panel_width: int
     stride: int
+    is_sparse: bool = False
 
 
 class _Source(NamedTuple):
@@ -94,11 +96,11 @@ def _code_block(
 ) -> None:
     """One panel of `size` rows."""
     (panel, block), (values, codes) = divmod(job, -(-source.n_rows // size)), own(tiles, thread)
-    first, end_row = panel * PANEL * out.strip_width, lesser((block + 1) * size, source.n_rows)
+    first, end_row = panel * out.panel_width, lesser((block + 1) * size, source.n_rows)
     for start in range(block * size, end_row, TILE):
         n, row = lesser(TILE, end_row - start), source.first_row + start
         by_row = at(out.by_row, (panel * out.n_rows + row) * out.stride)
-        for index in range(first, lesser(first + PANEL * out.strip_width, len(source.columns))):
+        for index in range(first, lesser(first + out.panel_width, len(source.columns))):
             _code_tile(source, index, start, n, bins, values, codes)
             copy(at(out.by_column, index * out.n_rows + row), codes, n)
             for i in range(n):
@@ -109,7 +111,7 @@ def _code_block(
 def _code_part(
     board: Board, source: _Source, bins: Bins, out: DenseCodes, size: int, tiles: tuple
 ) -> None:
-    n_panels = -(-len(source.columns) // (PANEL * out.strip_width))
+    n_panels = -(-len(source.columns) // out.panel_width)
     n_jobs = n_panels * -(-source.n_rows // size)
     run_jobs(board, n_jobs, _code_block, (source, bins, out, size, tiles))
 
@@ -121,7 +123,10 @@ def code_dense(parts: list[Part], bins: Bins, team: Team, workspace: Workspace) 
     stride = 1 << (min(n_features, PANEL * strip_width) - 1).bit_length()
     by_row = workspace.flat(n_panels * n_rows * stride + ROW_BYTES, np.uint8)
     by_column = workspace.flat(n_features * n_rows, np.uint8)
-    out, first_row = DenseCodes(by_row, by_column, n_rows, strip_width, stride), 0
+    out, first_row = (
+        DenseCodes(by_row, by_column, n_rows, strip_width, PANEL * strip_width, stride),
+        0,
+    )
     tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, np.uint8)
     for part in parts:
         rows = np.empty(0, np.int32) if part.rows is None else part.rows

@@ -197,12 +197,11 @@ def _evaluate(
 class Derivatives:
     """The part of a booster that does not depend on how trees are grown."""
 
-    def __init__(
-        self, examples: Examples, objective: Objective, team: Team, workspace: Workspace
-    ) -> None:
+    def __init__(self, examples: Examples, objective: Objective, n_threads: int) -> None:
+        team, workspace = Team(n_threads), Workspace()
         self.scores, self.objective, self.team = examples.scores, objective, team
         (n_scores, n_rows), self.n_trained = self.scores.shape, examples.n_trained
-        weights = np.empty(0) if examples.weights is None else examples.weights
+        self.weights = weights = np.empty(0) if examples.weights is None else examples.weights
         self._arrays = examples.targets, weights, self.scores
         self.derivatives = workspace.empty((n_scores, self.n_trained, 2), np.float32)
         n_totals, n_tiles = 2 * n_scores + 1, -(-n_rows // SUM_TILE)

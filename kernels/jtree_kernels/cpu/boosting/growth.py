@@ -8,7 +8,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.histograms import ROW_TILE, Summands, Tile
-from jtree_kernels.cpu.boosting.judging import JOBS_PER_THREAD, NOBODY, Judging, count_pieces, judge
+from jtree_kernels.cpu.boosting.judging import JOBS_PER_THREAD, NOBODY, Judging, judge, plan_pieces
 from jtree_kernels.cpu.boosting.lists import Division, Lists, divide, list_root, new_lists
 from jtree_kernels.cpu.boosting.search import Scratch
 from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
@@ -43,6 +43,7 @@ class Grower(NamedTuple):
     free_slots: Array  # their number, then the slots
     histograms: Array
     pieces: Array
+    least_piece: int
     allowed: Array
     pool: Array  # for drawing features
     sides: Array
@@ -55,10 +56,10 @@ def new_grower(
     plan: Record, codes: Any, bins: Bins, groups: Groups, n_trained: int, team: Team
 ) -> Grower:
     workspace, n_features, max_leaves = Workspace(), len(bins.features), int(plan["max_leaves"])
-    n_nodes, length = 2 * max_leaves - 1, CELL * -(-bins.n_cells // 4) * 4
+    n_nodes, length = 2 * max_leaves - 1, CELL * (bins.n_cells // 4 + 1) * 4
     # A leaf waits only while there are splits left for it.
     n_slots = min(max_leaves // 2 + 3, max(HISTOGRAM_BYTES // (8 * length), _FEWEST_SLOTS))
-    n_pieces = count_pieces(-(-n_features // codes.strip_width), team.n_threads)
+    n_pieces, least_piece = plan_pieces(codes, n_features, team.n_threads)
 
     def each(n: int, dtype: Any = np.int64) -> Any:
         return workspace.per_thread(team, n, dtype)
@@ -68,7 +69,7 @@ def new_grower(
     )
     return Grower(
         plan,
-        codes,
+        codes._replace(column=codes.column.copy()) if codes.is_sparse else codes,
         bins.features,
         groups,
         new_lists(codes.n_rows, n_trained, n_nodes, team, workspace),
@@ -78,6 +79,7 @@ def new_grower(
         np.empty(n_slots + 1, np.int64),
         workspace.empty((n_slots, length), np.int64),
         workspace.empty((n_pieces - 1, length), np.int64),
+        least_piece,
         np.empty((2, n_features), np.uint8),
         np.empty(n_features, np.int32),
         np.empty(_N_CODES, np.uint8),
@@ -202,7 +204,7 @@ def grow(board: Board, grower: Grower, derivatives: Array, totals: Array, key: t
     plan, nodes, cuts, lists = grower.plan, grower.nodes, grower.cuts, grower.lists
     units = choose_units(plan, totals[0], totals[1])
     summands = Summands(grower.codes, grower.features, lists, derivatives, units)
-    arrays = grower.histograms, grower.pieces, grower.allowed, grower.found
+    arrays = grower.histograms, grower.pieces, grower.least_piece, grower.allowed, grower.found
     judging = Judging(summands, nodes, *arrays, grower.tiles, grower.scratch)
     _judge_root(board, grower, judging, opening.round_seed(key[0], key[1]), key[2])
     n_nodes, n_splits_left = 1, plan.max_leaves - 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.boosting.codes import PANEL, STRIP, DenseCodes
+from jtree_kernels.cpu.boosting.codes import STRIP, DenseCodes
 from jtree_kernels.cpu.boosting.lists import BAGGED, END, START, Lists, half_of
 from jtree_kernels.cpu.boosting.vectors import ROW_BYTES, add_pair, copy_row, eight_codes
 from jtree_kernels.rule.boosting.gains import Units, row_sums
@@ -112,7 +112,7 @@ def add_piece(
 ) -> None:
     """Add to the cells of a span of features, which are whole strips of one panel."""
     (first, end), place = span, (0, piece.start)
-    panel, offset = divmod(first, PANEL * codes.strip_width)
+    panel, offset = divmod(first, codes.panel_width)
     by_row = at(codes.by_row, panel * codes.n_rows * codes.stride)
     for start in range(piece.start, piece.end, ROW_TILE):
         n = lesser(piece.end - start, ROW_TILE)
@@ -122,3 +122,8 @@ def add_piece(
             strip = _cells_from(summands.features, feature, cells)
             width = lesser(codes.strip_width, end - feature)
             _add_any_strip(strip, width, at(tile.codes, offset + feature - first), tile.steps, n)
+
+
+@by_type
+def complete_sums(codes: DenseCodes, index: int, cells: Pointer, n: int, total: tuple) -> None:
+    """Add to a feature's `n` running sums the rows that `add_piece` left out."""

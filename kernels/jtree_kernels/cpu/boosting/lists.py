@@ -19,6 +19,7 @@ import numpy as np
 
 from jtree_kernels.contract import NO_CHILD, Array
 from jtree_kernels.cpu.boosting.codes import DenseCodes
+from jtree_kernels.rule.boosting.gains import weight_units
 from jtree_kernels.rule.boosting.nodes import is_in_bag
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, select
 from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine
@@ -100,18 +101,22 @@ class Division(NamedTuple):
 
 
 @by_type
-def row_code(codes: Any, feature: int, row: int) -> int:
-    return at(codes.by_column, feature * codes.n_rows)[row]
+def open_column(codes: DenseCodes, division: Division) -> Pointer:
+    """What to look up in `division.sides`, by row."""
+    return at(codes.by_column, division.feature * codes.n_rows)
+
+
+@by_type
+def close_column(codes: DenseCodes, feature: int) -> None:
+    pass
 
 
 @subroutine
-def _divide(
-    codes: DenseCodes, division: Division, source: Pointer, target: Pointer, start: int, end: int
-) -> int:
-    left, right, sides = start, end - 1, at(division.sides, 0)
-    for i in range(start, end):
+def _divide(column: Pointer, sides: Pointer, source: Pointer, target: Pointer, n: int) -> int:
+    left, right = 0, n - 1
+    for i in range(n):
         row = source[i]
-        side = np.int64(sides[row_code(codes, division.feature, np.int64(row))])
+        side = np.int64(sides[column[row]])
         target[select(side != 0, right, left)] = row
         left, right = left + 1 - side, right - side
     return left
@@ -119,26 +124,42 @@ def _divide(
 
 @inline
 def _divide_shards(
-    job: int, thread: int, codes: DenseCodes, lists: Lists, division: Division, n_jobs: int
+    job: int, thread: int, column: Pointer, lists: Lists, division: Division, n_jobs: int
 ) -> None:
     source, target = half_of(lists, division.depth), half_of(lists, division.depth + 1)
     (first, last), width = _shards_of(lists, job, n_jobs), 4 * lists.spans.shape[1]
-    parent, left = (
-        at(lists.spans, division.node * width),
-        at(lists.spans, division.first_child * width),
-    )
+    parent, sides = at(lists.spans, division.node * width), at(division.sides, 0)
+    left = at(lists.spans, division.first_child * width)
     right = at(left, width)
     for span in range(4 * first, 4 * last, 2):
         start, end = np.int64(parent[span + START]), np.int64(parent[span + END])
-        middle = _divide(codes, division, source, target, start, end)
+        middle = start + _divide(column, sides, at(source, start), at(target, start), end - start)
         left[span + START], left[span + END] = start, middle
         right[span + START], right[span + END] = middle, end
 
 
 @inline
-def divide(board: Board, codes: DenseCodes, lists: Lists, division: Division, n_rows: int) -> None:
-    n_jobs = _count_jobs(board, lists, n_rows)
-    run_jobs(board, n_jobs, _divide_shards, (codes, lists, division, n_jobs))
+def divide(board: Board, codes: Any, lists: Lists, division: Division, n_rows: int) -> None:
+    n_jobs, column = _count_jobs(board, lists, n_rows), open_column(codes, division)
+    run_jobs(board, n_jobs, _divide_shards, (column, lists, division, n_jobs))
+    close_column(codes, division.feature)
+
+
+@inline
+def _weigh_leaf(
+    job: int, thread: int, lists: Lists, nodes: Array, weights: Array, scale: float
+) -> None:
+    node, total = nodes[job], 0
+    for shard in range(lists.spans.shape[1] if node.first_child == NO_CHILD else 0):
+        rows, span = half_of(lists, node.depth), lists.spans[job, shard, BAGGED]
+        for i in range(span[START], span[END]):
+            total += weight_units(weights[rows[i]], scale)
+    node.weight = total
+
+
+@kernel
+def weigh_leaves(board: Board, lists: Lists, nodes: Array, weights: Array, scale: float) -> None:
+    run_jobs(board, len(nodes), _weigh_leaf, (lists, nodes, weights, scale))
 
 
 @inline

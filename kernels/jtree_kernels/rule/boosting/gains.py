@@ -7,7 +7,15 @@ from typing import NamedTuple
 from jtree_kernels.contract import Record
 from jtree_kernels.rule.arithmetic import power_above
 from jtree_kernels.rule.boosting.losses import ROUNDER, ROUNDER_BITS
-from jtree_kernels.runtime.intrinsics import bits_of, float_of, greater, lesser, select, shift_right
+from jtree_kernels.runtime.intrinsics import (
+    bits_of,
+    float_of,
+    greater,
+    lesser,
+    nearest,
+    select,
+    shift_right,
+)
 from jtree_kernels.runtime.jit import inline
 
 SUM_BITS = 50  # sums stay below twice this power of two, so that `as_float` is exact
@@ -79,6 +87,11 @@ def row_sums(units: Units, gradient: float, hessian: float) -> tuple[int, int]:
     """What a row adds to a cell."""
     mass = (_rounded(hessian * units.hessian_scale) << (units.row_bits & 63)) + 1
     return _rounded(gradient * units.gradient_scale), mass
+
+
+@inline
+def weight_units(weight: float, scale: float) -> int:
+    return greater(nearest(weight * scale), 1)
 
 
 @inline

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from jtree_kernels.contract import NO_CHILD, Array, Record
 from jtree_kernels.rule.boosting.gains import Units, Whole, rows_in, step_of
 from jtree_kernels.rule.boosting.records import Groups
 from jtree_kernels.rule.constants import CHILDREN
 from jtree_kernels.rule.draws import draw, draw_fraction, shuffle
 from jtree_kernels.runtime.intrinsics import Pointer, greater, shift_right
-from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.primitives import clear
 
 ROUNDS, SCORES, BAG, BAGGED_ANYWAY = range(4)  # streams of the fit's seed, and of a round's
@@ -34,6 +36,23 @@ def is_in_bag(of_round: int, row: int, n_rows: int, share: float) -> bool:
     return (draw_fraction(of_round, BAG, row) < share) | (row == certain)
 
 
+@kernel
+def seed_of_tree(seed: int, round: int, score: int) -> int:
+    return tree_seed(round_seed(seed, round), score)
+
+
+@kernel
+def _mark_bag(seed: int, round: int, share: float, marks: Array) -> None:
+    for row in range(len(marks)):
+        marks[row] = is_in_bag(round_seed(seed, round), row, len(marks), share)
+
+
+def draw_bag(seed: int, round: int, share: float, n_rows: int) -> Array:
+    marks = np.empty(n_rows, np.bool_)
+    _mark_bag(seed, round, share, marks)
+    return np.flatnonzero(marks).astype(np.int32)
+
+
 @inline
 def whole_of(node: Record) -> Whole:
     return Whole(node.gradient, node.mass, node.lowest, node.highest)
@@ -43,6 +62,7 @@ def whole_of(node: Record) -> Whole:
 def open_root(root: Record, seed: int) -> None:
     root.parent, root.first_child, root.depth, root.seed = NO_CHILD, NO_CHILD, 0, seed
     root.lowest, root.highest, root.slot = -math.inf, math.inf, NO_SLOT
+    root.weight = 0
 
 
 @inline
@@ -61,7 +81,7 @@ def open_children(units: Units, nodes: Array, index: int, cut: Record, trend: in
         child = nodes[parent.first_child + side]
         child.parent, child.first_child, child.slot = index, NO_CHILD, NO_SLOT
         child.depth, child.seed = parent.depth + 1, draw(parent.seed, CHILDREN, side)
-        child.lowest, child.highest = parent.lowest, parent.highest
+        child.lowest, child.highest, child.weight = parent.lowest, parent.highest, 0
     middle = (step_of(units, whole_of(left)) + step_of(units, whole_of(right))) / 2
     if trend > 0:
         left.highest = right.lowest = middle

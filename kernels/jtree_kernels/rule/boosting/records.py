@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.rule.boosting.interface import BoostingRule, Objective
+from jtree_kernels.rule.boosting.interface import BoostingRule, Examples, Objective
 
 PLAN = np.dtype(
     [
@@ -23,6 +24,7 @@ PLAN = np.dtype(
         ("row_share", "f8"),
         ("gradient_unit", "f8"),
         ("hessian_unit", "f8"),
+        ("weight_scale", "f8"),  # units per unit of the rows' weights; 0 if there are none
         ("is_monotonic", "i8"),  # some feature has a trend
         ("is_best_first", "i8"),  # or else every split that gains is made, in any order
     ]
@@ -62,6 +64,7 @@ GROWN = np.dtype(
     [
         ("gradient", "i8"),
         ("mass", "i8"),
+        ("weight", "i8"),  # of a leaf's rows, if they have weights
         ("parent", "i8"),
         ("first_child", "i8"),
         ("depth", "i8"),
@@ -86,7 +89,10 @@ def encode_groups(groups: list[list[int]]) -> Groups:
     return Groups(starts, np.fromiter(itertools.chain(*groups), np.int64))
 
 
-def encode_plan(rule: BoostingRule, n_rows: int) -> Record:
+def encode_plan(rule: BoostingRule, examples: Examples) -> Record:
+    n_rows, weight_scale = examples.n_trained, 0.0
+    if examples.weights is not None:
+        weight_scale = 2.0 ** min(1000, 61 - math.frexp(examples.weights[:n_rows].sum())[1])
     most_leaves = min(max(n_rows // rule.min_rows_leaf, 1), 2 ** min(rule.max_depth, 30))
     max_leaves = min(rule.max_leaves or most_leaves, most_leaves)
     fields = (
@@ -101,6 +107,7 @@ def encode_plan(rule: BoostingRule, n_rows: int) -> Record:
         rule.row_share,
         rule.objective.gradient_unit,
         rule.objective.hessian_unit,
+        weight_scale,
         rule.trends.any(),
         max_leaves < most_leaves,
     )

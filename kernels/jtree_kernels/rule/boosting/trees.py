@@ -64,28 +64,42 @@ def _write_tree(
     n_listed = 0
     for index in range(n_numbered):
         node, origin = out.nodes[index], grown[origins[index]]
-        node.weight = node.n_rows = rows_in(units, origin.mass)
+        node.n_rows = rows_in(units, origin.mass)
+        node.weight = origin.weight / plan.weight_scale if plan.weight_scale else node.n_rows
         out.values[index, 0] = origin.value
         if node.first_child != NO_CHILD:
             cut = cuts[origins[index]]
             _write_split(cut, bins, node, out.levels, n_listed)
             node.impurity = cut.gain * units.per_step * units.per_gradient
             n_listed += node.n_listed
-    spread_gains(out.nodes)
+    _sum_upwards(out.nodes)
     return n_listed
 
 
 @inline
-def spread_gains(nodes: Array) -> None:
-    """Turn the gains that `impurity` holds into impurities whose falls they are.
+def _sum_upwards(nodes: Array) -> None:
+    """From the leaves' weights and the splits' gains, which `impurity` holds, complete both.
 
-    A node's impurity is then what the splits below it gain, per row.
+    A node's impurity is what the splits below it gain, per unit of weight. So it falls by the gain.
     """
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
-        for child in range(node.first_child, node.first_child + node.n_children):
-            node.impurity += nodes[child].impurity * nodes[child].weight
-        node.impurity /= node.weight
+        if node.n_children:
+            left, right = nodes[node.first_child], nodes[node.first_child + 1]
+            node.weight = left.weight + right.weight
+            below = left.impurity * left.weight + right.impurity * right.weight
+            node.impurity = (node.impurity + below) / node.weight
+
+
+@kernel
+def _reweigh(nodes: Array) -> None:
+    _sum_upwards(nodes)
+
+
+def reweigh(nodes: Array, weights: Array, gains: Array) -> None:
+    """Make another grower's nodes like these. Both arrays have an element per node."""
+    nodes["weight"], nodes["impurity"] = weights, gains
+    _reweigh(nodes)
 
 
 class TreeWriter:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jtree_kernels.contract import Sample, SplitRule
 from jtree_kernels.rule.criteria.agreement import Agreement
+from jtree_kernels.rule.criteria.damped import DampedError
 from jtree_kernels.rule.criteria.error import Error
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.means import SquaredError
@@ -17,6 +18,7 @@ CRITERIA: dict[str, type[Criterion]] = {
     "error": Error,
     "squared_error": SquaredError,
     "poisson": Poisson,
+    "damped_error": DampedError,
     "absolute_error": AbsoluteError,
 }
 
@@ -28,6 +30,7 @@ def criterion_for(sample: Sample, rule: SplitRule, shares_rows: bool) -> Criteri
         n_outputs if n_outputs > 1 else None,
         sample.weights is not None or shares_rows or None,
         shares_rows or None,
+        rule.l2 / sample.common_weight or None,
     )
 
 

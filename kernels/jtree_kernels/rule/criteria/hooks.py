@@ -28,6 +28,7 @@ class _Case(NamedTuple):
     outputs: int | None  # None for one
     weighted: bool | None
     shares: bool | None  # rows are shared between children; implies `weighted`
+    l2: float | None = None  # as in SplitRule
 
 
 class Criterion(_Case):
