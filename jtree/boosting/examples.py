@@ -68,11 +68,13 @@ def spread_sample(labels: Array | None, n_rows: int, n_drawn: int, seed: int) ->
     return mask
 
 
-def hold_out(data: TrainingSet, present: Array, fraction: float, seed: int) -> tuple[Array, Array]:
+def hold_out(
+    strata: Array | None, present: Array, fraction: float, seed: int
+) -> tuple[Array, Array]:
     """Divide the listed rows into those to train on and those to validate on."""
     n_rows = len(present)
     n_held = int(fraction) if isinstance(fraction, Integral) else math.ceil(fraction * n_rows)
-    labels = None if data.classes is None else data.targets[present, 0]
+    labels = None if strata is None else strata[present]
     is_held = spread_sample(labels, n_rows, n_held, seed)
     if n_held >= n_rows or not is_held.any():
         raise ValueError(

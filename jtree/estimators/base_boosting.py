@@ -51,11 +51,11 @@ class BaseBoosting(TableEstimator):
         **TableEstimator._parameter_constraints,
         "learning_rate": [Interval(Real, 0, None, closed="neither"), _AUTO],
         "max_iter": [_COUNT, _AUTO],
-        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None, _AUTO],
         "max_depth": [_COUNT, None],
-        "min_samples_leaf": [_COUNT],
-        "l2_regularization": [Interval(Real, 0, None, closed="left")],
-        "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
+        "min_samples_leaf": [_COUNT, _AUTO],
+        "l2_regularization": [Interval(Real, 0, None, closed="left"), _AUTO],
+        "max_features": [Interval(RealNotInt, 0, 1, closed="right"), _AUTO],
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "max_bins": [Interval(Integral, 2, 255, closed="both"), None],
         "regularize_levels": ["boolean"],
@@ -132,16 +132,19 @@ class BaseBoosting(TableEstimator):
         check_sizes(None, weights)
         return Validation(table, targets[:, 0], weights)
 
-    def _stops_early(self, data: TrainingSet, has_validation: bool) -> bool:
-        has_scores = not (callable(self.loss) and self.scoring == "loss")
-        if self.early_stopping == "auto" and not has_validation:
-            return has_scores and data.n_present > _STOPS_EARLY_ABOVE
-        if self.early_stopping and not has_scores:
+    def _is_validated(self, has_rows: bool) -> bool:
+        """Whether the user asks for early stopping."""
+        is_asked = has_rows or (self.early_stopping != "auto" and bool(self.early_stopping))
+        if is_asked and not self._has_scores:
             raise ValueError(
                 "A loss function gives only derivatives, so early stopping needs `scoring`: the "
                 "name of a scorer, or a scorer."
             )
-        return bool(self.early_stopping)
+        return is_asked
+
+    @property
+    def _has_scores(self) -> bool:
+        return not (callable(self.loss) and self.scoring == "loss")
 
     def _earlier_ensemble(self, data: TrainingSet, loss: Loss, n_rounds: int) -> Ensemble:
         if n_rounds < self.n_iter_:
@@ -168,32 +171,34 @@ class BaseBoosting(TableEstimator):
         sample_weight_val: Any = None,
     ) -> Self:
         """Boost, and stop early on `X_val` if it is given. If this fails, an earlier fit stays."""
-        from jtree.boosting import fitting
-        from jtree.boosting.defaults import choose_schedule
+        from jtree.boosting import defaults, fitting
 
         data = self._read_training_set(X, y, sample_weight)
         _require_one_output(data, y)
+        data.check_sizes(data.weights)
         loss, is_warm = self._loss_for(data), self.warm_start and self.__sklearn_is_fitted__()
         given = self._read_validation(data, X_val, y_val, sample_weight_val)
-        stops_early = self._stops_early(data, given is not None)
+        stops_early = self._is_validated(given is not None)
         seed = (
             self._seed if is_warm else int(check_random_state(self.random_state).randint(2**31 - 1))
         )
+        settings = defaults.choose_settings(self.get_params(False), data, loss, stops_early, seed)
+        if settings.early_stopping == "auto" and self._has_scores:
+            stops_early |= data.n_present > _STOPS_EARLY_ABOVE
         validation = (given or self.validation_fraction) if stops_early else None
-        task = fitting.set_task(self, data, loss, validation, seed)
-        schedule = choose_schedule(vars(self), data.n_present)
-        earlier = self._earlier_ensemble(task.data, loss, schedule.max_iter) if is_warm else None
-        rounds = fitting.start_rounds(self, schedule, task, earlier)
+        task = fitting.set_task(settings, data, loss, validation, seed)
+        earlier = self._earlier_ensemble(task.data, loss, settings.max_iter) if is_warm else None
+        rounds = fitting.start_rounds(settings, task, earlier)
         past = (
             [self.train_score_.tolist(), self.validation_score_.tolist()] if is_warm else [[], []]
         )
         history = past[: len(task.parts)] if stops_early else []
         score = self._scoring(rounds) if stops_early and self.scoring != "loss" else None
-        fitting.boost(self, rounds, schedule.max_iter, history, score)
+        fitting.boost(settings, rounds, history, score)
         self._adopt(
             task.data,
             ensemble_=rounds.ensemble(),
-            learning_rate_=float(schedule.learning_rate),
+            schedule_={name: getattr(settings, name) for name in defaults.Schedule._fields},
             do_early_stopping_=stops_early,
             train_score_=np.array(past[0], np.float64),
             validation_score_=np.array(past[1], np.float64),

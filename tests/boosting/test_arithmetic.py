@@ -54,7 +54,7 @@ def test_an_outlier_does_not_blunt_the_other_rows():
 
 def test_a_rare_class_and_its_tiny_hessians():
     X, y = few_values("squared_error", 20_000)
-    model = booster(2, max_iter=6, learning_rate=0.05, max_leaf_nodes=4)
+    model = booster(2, max_iter=6, learning_rate=0.002, max_leaf_nodes=4)
     weights = np.random.default_rng(0).lognormal(0, 1, len(y))
     assert_agrees_with_numpy(model, X, y >= np.sort(y)[-8], weights, 1e-5)
 

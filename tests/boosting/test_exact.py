@@ -70,7 +70,12 @@ def test_leaves_go_to_the_splits_that_gain_most(loss, l2):
 def test_on_few_values_it_is_boosting_on_bins(loss):
     X, y = few_values(loss, 900)
     weights = np.random.default_rng(0).lognormal(size=900)
-    options = dict(max_leaf_nodes=4, subsample=0.7, early_stopping=True, l2_regularization=1.0)
+    options = {
+        "max_leaf_nodes": 4,
+        "subsample": 0.7,
+        "early_stopping": True,
+        "l2_regularization": 1,
+    }
     exact, binned = (booster(loss, max_bins=n, **options).fit(X, y, weights) for n in (None, 255))
     np.testing.assert_allclose(exact.validation_score_, binned.validation_score_, rtol=1e-6)
     for ours, theirs in zip(exact.ensemble_.trees, binned.ensemble_.trees, strict=True):

@@ -6,11 +6,13 @@ from jtree import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from tests.support.tables import random_table, random_weights
 
 LOSSES = ["squared_error", "poisson", "gamma", "absolute_error", "quantile", 2, 3]
+DEFAULTS = {"max_iter": 4, "learning_rate": 0.3, "l2_regularization": 0.0, "random_state": 0}
+DEFAULTS |= {"max_leaf_nodes": 31, "min_samples_leaf": 20}
 
 
 def booster(loss="squared_error", **options):
     """A number stands for log loss with so many classes."""
-    options = dict(max_iter=4, learning_rate=0.3, l2_regularization=0.0, random_state=0) | options
+    options = DEFAULTS | options
     if isinstance(loss, int):
         return HistGradientBoostingClassifier(**options)
     return HistGradientBoostingRegressor(loss, quantile=0.8, **options)

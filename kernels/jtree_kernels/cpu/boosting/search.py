@@ -12,7 +12,6 @@ from jtree_kernels.rule.boosting.gains import (
     Whole,
     bounded_gain,
     free_gain,
-    has_support,
     level_key,
     rows_in,
 )
@@ -109,11 +108,11 @@ def search_thresholds(
 
 @inline
 def _order_levels(units: Units, whole: Whole, cells: Pointer, n_codes: int, out: Scratch) -> int:
-    """Fill `order` and `ordered` with the codes that have support; return how many."""
+    """Fill `order` and `ordered` with the codes that the node has; return how many."""
     keys, n = out.keys, 0
     for code in range(n_codes):
         gradient, mass = _sums_of(cells, code)
-        if has_support(units, mass):
+        if mass:
             keys[n], out.codes[n] = level_key(units, whole, gradient, mass), code
             n += 1
     for i in range(n):  # counting has no branches to mispredict
@@ -133,23 +132,12 @@ def _order_levels(units: Units, whole: Whole, cells: Pointer, n_codes: int, out:
 def search_subsets(
     units: Units, whole: Whole, feature: Record, cells: Pointer, scratch: Scratch, best: Record
 ) -> bool:
-    """Gaps count as a level. Levels without support go right together, then left."""
-    n_bins, position, rest_side = np.int64(feature.n_bins), _NO_BETTER, 1
+    """Gaps count as a level."""
+    n_bins, sides = np.int64(feature.n_bins), scratch.codes
     n = _order_levels(units, whole, cells, n_bins + 1, scratch)
-    if n == 0:
-        return False
-    last = at(scratch.ordered, CELL * (n - 1))
-    rest_gradient, rest_mass = whole.gradient - last[GRADIENT], whole.mass - last[MASS]
-    for side in range(2 if rest_mass else 1):
-        scan = _Scan(scratch.ordered, n, side * rest_gradient, side * rest_mass, 0)
-        found = _improve(units, whole, scan, scratch.gains, best)
-        if found != _NO_BETTER:
-            position, rest_side = found, 1 - side
+    position = _improve(units, whole, _Scan(scratch.ordered, n, 0, 0, 0), scratch.gains, best)
     if position == _NO_BETTER:
         return False
-    sides = scratch.codes
-    for code in range(n_bins + 1):
-        sides[code] = rest_side
     for i in range(n):
         sides[scratch.order[i]] = i > position
     for word in range(SET_WORDS):

@@ -21,6 +21,7 @@ from jtree_kernels.runtime.jit import inline
 SUM_BITS = 50  # sums stay below twice this power of two, so that `as_float` is exact
 LEAST_TOTAL = 2.0**-50  # keeps scales so low that a float32 near underflow always rounds to 0
 MOST_L2 = 2.0**200  # in units
+LEVEL_PRIOR = 10  # rows, by which a level's step is shrunk before the levels are ordered
 
 
 class Units(NamedTuple):
@@ -166,18 +167,8 @@ def bounded_gain(units: Units, whole: Whole, gradient: int, mass: int, trend: in
     return select(is_large & (on_left != on_right) & ((on_right - on_left) * trend >= 0), gain, 0.0)
 
 
-# ---- Subsets of levels ----
-
-LEVEL_SUPPORT = 10  # rows; a level with fewer is not ordered, and the others are shrunk by so many
-
-
-@inline
-def has_support(units: Units, mass: int) -> bool:
-    return rows_in(units, mass) >= lesser(units.min_rows, LEVEL_SUPPORT)
-
-
 @inline
 def level_key(units: Units, whole: Whole, gradient: int, mass: int) -> float:
     """Levels are ordered by this, then by their codes."""
-    prior = LEVEL_SUPPORT * (hessian_in(units, whole.mass) + 1.0) / rows_in(units, whole.mass)
+    prior = LEVEL_PRIOR * (hessian_in(units, whole.mass) + 1.0) / rows_in(units, whole.mass)
     return as_float(gradient) / (hessian_in(units, mass) + prior)
