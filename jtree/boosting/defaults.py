@@ -107,7 +107,7 @@ def choose_settings(
         return settings_of(parameters, Schedule())
     n_rows, work = data.n_present, _n_cells(data) * loss.n_scores
     present = slice(None) if data.weights is None else data.weights > 0
-    l2 = _L2 * loss.typical_hessian(data.targets[present])
+    l2 = _L2 * (parameters["max_bins"] is not None) * loss.typical_hessian(data.targets[present])
     l2 *= 1.0 if data.weights is None else float(data.weights[present].mean())
     base = Schedule(0.05, _MOST_ROUNDS, 31, min(n_rows // 30 + 1, 10), l2, _FEATURE_SHARE)
     if work > _MOST_TRIED:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,9 @@ class ExactBooster:
         self._examples, self._rule, self._n_threads = examples, rule, n_threads
         self._state = CPU.derivatives(examples, rule.objective, n_threads)
         self.scores = self._state.scores
+
+    def arrays(self) -> Any:
+        return self._state.arrays()
 
     def differentiate(self, measures: bool) -> Array | None:
         return self._state.differentiate(measures)

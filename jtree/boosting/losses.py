@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.boosting.quantiles import quantile_of
+from jtree.devices import on_host
 from jtree.ensembles.links import Link
 from jtree_kernels.contract import Array
 from jtree_kernels.rule.boosting import interface as kinds
@@ -95,25 +96,27 @@ class Loss:
     def typical_hessian(self, targets: Array) -> float:
         return float(targets.mean()) if self.kind == kinds.POISSON else 1.0
 
-    def call(self, targets: Array, scores: Array, heaviest: float) -> Given:
+    def call(self, library: Any, targets: Array, scores: Array, heaviest: float) -> Given:
         """The user's function, on arrays of either device. It gets copies, which it may change."""
         assert self.function is not None
         raw = scores[0].copy() if self.n_scores == 1 else scores.T.copy()
         result = self.function(targets.copy(), raw)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("The loss function must return a pair: gradients and Hessians.")
-        gradients, hessians = np.empty_like(scores, order="C"), np.empty_like(scores, order="C")
+        gradients, hessians = (library.empty(scores.shape, np.float64) for _ in range(2))
         for name, given, out in zip(
             ("gradients", "Hessians"), result, (gradients, hessians), strict=True
         ):
-            if np.shape(given) != raw.shape and (name == "gradients" or np.shape(given) != ()):
+            shape = given.shape if hasattr(given, "shape") else np.shape(given)
+            if shape != raw.shape and (name == "gradients" or shape != ()):
                 raise ValueError(
-                    f"The loss function returned {name} of shape {np.shape(given)} for raw scores "
+                    f"The loss function returned {name} of shape {shape} for raw scores "
                     f"of shape {raw.shape}."
                 )
             (out[0] if self.n_scores == 1 else out.T)[...] = given
-        sizes = float(abs(gradients).max()), float(hessians.max())
-        if not (math.isfinite(sum(sizes)) and float(hessians.min()) >= 0):
+        extremes = np.abs(gradients).max(), hessians.max(), hessians.min()
+        *sizes, least = (float(on_host(each)) for each in extremes)
+        if not (math.isfinite(sum(sizes)) and least >= 0):
             raise ValueError(
                 "The loss function must return finite gradients, and finite Hessians that are not "
                 "negative. Where a loss is not convex, return a positive bound in their place."

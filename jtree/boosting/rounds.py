@@ -86,11 +86,8 @@ class Rounds:
         weights, heaviest = [rows.total_weight for rows in task.parts], task.heaviest
         n_columns, n_classes = len(task.data.schema.features), np.ones(1, np.intp)
         refit = self._refit if loss.kind == PINBALL else None
-        if loss.function:
-            targets = np.empty_like(
-                booster.scores[0], task.trained.targets.dtype, shape=self._n_trained
-            )
-            targets[:] = np.asarray(task.trained.targets, like=targets)
+        with booster.arrays() as library:
+            targets = library.asarray(task.trained.targets) if loss.function else None
         for round in range(self.n_done, n_rounds + 1):
             sums = None
             if not loss.function and (measures or round < n_rounds):
@@ -99,9 +96,9 @@ class Rounds:
             if round == n_rounds:
                 return
             if loss.function:
-                booster.take_derivatives(
-                    *loss.call(targets, booster.scores[:, : len(targets)], heaviest)
-                )
+                with booster.arrays() as library:
+                    scores = booster.scores[:, : self._n_trained]
+                    booster.take_derivatives(*loss.call(library, targets, scores, heaviest))
             for arrays in booster.grow(task.seed, round, refit):
                 self.trees.append(Tree(arrays, n_columns, n_classes, task.data.orders))
 

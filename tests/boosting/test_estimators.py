@@ -33,7 +33,7 @@ def shop():
 
 def test_text_dates_and_gaps_need_no_encoding(shop):
     X, y = shop
-    model = booster(max_iter=30).fit(X[:4500], y[:4500])
+    model = booster(max_iter=30, max_leaf_nodes=8).fit(X[:4500], y[:4500])
     assert model.score(X[4500:], y[4500:]) > 0.9
     importances = dict(zip(X, model.feature_importances_, strict=True))
     assert importances["name"] == 0 and max(importances, key=importances.get) == "seller"

@@ -101,7 +101,8 @@ def test_loops_over_cells_do_no_float_arithmetic(criterion):
 
 
 def test_every_criterion_with_sums_has_its_twin():
-    on_cpu = {kind.__name__ for name, kind in CRITERIA.items() if name != "absolute_error"}
+    on_cpu = {kind.__name__ for name, kind in CRITERIA.items()}
+    on_cpu -= {"AbsoluteError", "DampedError"}  # a GPU refuses both
     assert sources.criteria().keys() == on_cpu | {"Agreement"}
 
 

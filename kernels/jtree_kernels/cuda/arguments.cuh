@@ -190,3 +190,45 @@ struct Sample {
   const double* weights;
   i64 n_rows;
 };
+
+// ---- Boosting ----
+
+// The trained rows, then the held-out ones.
+struct ByteCodes {
+  u32* by_row;  // four codes to a word, the first lowest
+  u8* by_column;
+  const BoostFeature* features;
+  i64 n_rows;
+  i64 n_features;
+  i64 row_words;
+  i64 n_cells;  // of a histogram
+};
+
+struct Scored {
+  Objective loss;
+  const double* targets;
+  const double* weights;
+  const double* scores;  // (scores, rows)
+  u64* derivatives;      // (scores, trained rows): two float32s, with the gradient lowest
+  i64 n_scores;
+  i64 n_rows;
+  i64 n_trained;
+};
+
+// One tree in the making.
+struct Growing {
+  BoostPlan plan;
+  ByteCodes codes;
+  const u64* derivatives;
+  const double* totals;  // of |gradient| and of the Hessian
+  int* halves;
+  Grown* nodes;
+  BestCut* cuts;
+  Place* places;
+  Wave* wave;
+  Job* jobs;
+  i64* job_ends;  // (2, most_jobs): running counts of the jobs' chunks to divide, and of their pieces to sum
+  i64* histograms;
+  i64 most_jobs;
+  i64 n_trained;
+};

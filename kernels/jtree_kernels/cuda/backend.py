@@ -79,7 +79,9 @@ class CudaBackend:
         return CudaTrainer(DeviceTable(self._gpu, table))
 
     def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
-        raise ValueError("Boosting runs on the CPU only. Pass device='cpu'.")
+        from jtree_kernels.cuda.boosting.booster import CudaBooster
+
+        return CudaBooster(self._gpu, examples, rule, n_threads)
 
     def shapley_totals(self, shape: tuple[int, ...]) -> Array:
         return walks.new_totals(self._gpu, shape)

@@ -10,6 +10,8 @@ import numpy as np
 
 from jtree_kernels import contract
 from jtree_kernels.rule import constants
+from jtree_kernels.rule.boosting import gains, interface, losses, nodes
+from jtree_kernels.rule.boosting import records as boosted
 from jtree_kernels.rule.problem import RULE
 from jtree_kernels.table import columns
 from jtree_kernels.trees import junctions
@@ -73,6 +75,13 @@ SPOT = _record(root="i4", number="i4", first_child="i4")  # the last two count f
 BAG = _record(n_entries="i8", most_drawn="i8")  # of one bootstrap
 FORK = _record(share="f8", node="i4", n_taken="i4")
 
+# Boosting. `filled` counts the rows that a node's children have got: the right one's above bit 32.
+PLACE = _record(start="i8", filled="i8", rank="i8", priority="f8")
+JOB = _record(node="i8", sibling="i8", n_summed="i8", n_divided="i8")  # `node` is the smaller child
+WAVE = _record(n_nodes="i8", n_jobs="i8", n_waves="i8", n_bagged="i8")
+OBJECTIVE = _record(kind="i8", quantile="f8", gradient_unit="f8", hessian_unit="f8")
+DIVIDED_CHUNK = 16 * WARP  # rows that a warp divides at once
+
 NUMBERS = {
     "bool": np.dtype("?"),
     "i8": np.dtype("i1"),
@@ -86,6 +95,14 @@ NUMBERS = {
     "double": np.dtype("f8"),
 }
 RECORDS = {
+    "BoostPlan": boosted.PLAN,
+    "BoostFeature": boosted.FEATURE,
+    "BestCut": boosted.BEST_CUT,
+    "Grown": boosted.GROWN,
+    "Place": PLACE,
+    "Job": JOB,
+    "Wave": WAVE,
+    "Objective": OBJECTIVE,
     "Node": contract.NODE,
     "Listed": contract.LEVEL,
     "Surrogate": contract.SURROGATE,
@@ -111,6 +128,27 @@ RECORDS = {
     "Subtree": contract.SUBTREE,
 }
 CONSTANTS = {
+    "MAX_BINS": interface.MAX_BINS,
+    "SUM_TILE": losses.SUM_TILE,
+    "ROUNDER": losses.ROUNDER,
+    "MAX_EXPONENT": losses.MAX_EXPONENT,
+    "MAX_DERIVATIVE": losses.MAX_DERIVATIVE,
+    "SUM_BITS": gains.SUM_BITS,
+    "LEAST_TOTAL": gains.LEAST_TOTAL,
+    "MOST_L2": gains.MOST_L2,
+    "LEVEL_PRIOR": gains.LEVEL_PRIOR,
+    "SCORES": nodes.SCORES,
+    "BAG": nodes.BAG,
+    "BAGGED_ANYWAY": nodes.BAGGED_ANYWAY,
+    "LEARNED_GAPS": boosted.LEARNED_GAPS,
+    "LEAST_FLOAT32": boosted.LEAST_FLOAT32,
+    "SQUARED_LOSS": interface.SQUARED,
+    "PINBALL_LOSS": interface.PINBALL,
+    "POISSON_LOSS": interface.POISSON,
+    "GAMMA_LOSS": interface.GAMMA,
+    "LOGISTIC_LOSS": interface.LOGISTIC,
+    "SOFTMAX_LOSS": interface.SOFTMAX,
+    "DIVIDED_CHUNK": DIVIDED_CHUNK,
     "LEAF": contract.LEAF,
     "THRESHOLD": contract.THRESHOLD,
     "SUBSET": contract.SUBSET,
@@ -201,7 +239,10 @@ def _declare_constant(name: str, value: float) -> str:
 def _declare_record(name: str, dtype: np.dtype) -> str:
     """C lays members out as NumPy does with `align`. A packed dtype must need no padding."""
     c_names = {number: c_name for c_name, number in NUMBERS.items()}
-    members = "".join(f"{c_names[dtype[field]]} {field}; " for field in dtype.names or ())
+    members = "".join(
+        f"{c_names[dtype[field].base]} {field}{list(dtype[field].shape) or ''}; "
+        for field in dtype.names or ()
+    )
     check = f'static_assert(sizeof({name}) == {dtype.itemsize}, "padding");'
     return f"struct {name} {{ {members}}};\n{check}\n"
 

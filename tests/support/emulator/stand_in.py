@@ -207,7 +207,7 @@ class ndarray:
         property(operator.attrgetter(f"_cells.{name}"))
         for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
     )
-    argmax, min, take = map(_on_device, (np.argmax, np.min, np.take))
+    argmax, max, min, take = map(_on_device, (np.argmax, np.max, np.min, np.take))
     astype, copy = map(_on_device, (np.ndarray.astype, np.ndarray.copy))
     __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
 

@@ -10,6 +10,7 @@ from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
 from jtree_kernels.rule.boosting.bins import Bins
 from jtree_kernels.rule.boosting.interface import Part
+from jtree_kernels.rule.boosting.records import LEAST_FLOAT32
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, nearest, own, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.primitives import copy
@@ -62,7 +63,8 @@ def _search_tile(edges: Pointer, n_bins: int, values: Pointer, n: int, codes: Po
 @inline
 def note_crossing(bins: Bins, feature: Record, value: float, code: int) -> None:
     """Mark the edges that the value would cross as a float32. Threads only ever write True."""
-    rounded, edge = np.float32(value), feature.first_edge + code
+    rounded = select(abs(value) < LEAST_FLOAT32, np.float32(0), np.float32(value))
+    edge = feature.first_edge + code
     if rounded == value or value != value:
         return
     while rounded > bins.edges[edge]:

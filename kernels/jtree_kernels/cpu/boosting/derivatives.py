@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -210,7 +211,11 @@ class Derivatives:
         lengths = [SUM_TILE] * 5 + [SUM_TILE * n_scores]
         self._tiles = _Tile(*(workspace.per_thread(team, n, np.float64) for n in lengths))
         self._tiles.ones.rows[:] = 1
-        self._size = team.job_size(n_tiles, 4 // n_scores, 2**11 // n_scores)
+        # A job for each thread, as in `lists`, so that most rows stay in one core's cache.
+        self._size = min(max(-(-n_tiles // team.n_threads), 4 // n_scores), 2**13 // n_scores + 1)
+
+    def arrays(self) -> nullcontext[Any]:
+        return nullcontext(np)
 
     def _evaluate(self, *wanted: int, given: tuple[Array, Array] = (_NOT_GIVEN,) * 2) -> float:
         rows = _Rows(*wanted, *self._arrays, *given)

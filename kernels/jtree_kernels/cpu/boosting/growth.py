@@ -16,7 +16,7 @@ from jtree_kernels.rule.boosting import nodes as opening
 from jtree_kernels.rule.boosting.bins import Bins
 from jtree_kernels.rule.boosting.gains import choose_units, rows_in
 from jtree_kernels.rule.boosting.interface import MAX_BINS
-from jtree_kernels.rule.boosting.nodes import NO_SLOT
+from jtree_kernels.rule.boosting.nodes import NO_SLOT, splits_sooner
 from jtree_kernels.rule.boosting.records import BEST_CUT, CELL, GRADIENT, GROWN, MASS, Groups
 from jtree_kernels.rule.boosting.trees import has_code
 from jtree_kernels.runtime.intrinsics import at
@@ -116,7 +116,6 @@ def _release(free_slots: Array, node: Record) -> None:
 
 @subroutine
 def _enqueue(grower: Grower, index: int, n_splits_left: int) -> None:
-    """Among equal gains the older leaf goes first."""
     waiting, cuts, free_slots = grower.waiting, grower.cuts, grower.free_slots
     if cuts[index].gain <= 0 or free_slots[0] < 2:
         _release(free_slots, grower.nodes[index])
@@ -125,9 +124,10 @@ def _enqueue(grower: Grower, index: int, n_splits_left: int) -> None:
     _push(waiting, index)
     place = waiting[0]
     while grower.plan.is_best_first and place > 1:
-        if cuts[waiting[place - 1]].gain < cuts[index].gain:
+        other, nodes = waiting[place - 1], grower.nodes
+        if splits_sooner(cuts[index].gain, nodes[index].seed, cuts[other].gain, nodes[other].seed):
             break
-        waiting[place], waiting[place - 1], place = waiting[place - 1], index, place - 1
+        waiting[place], waiting[place - 1], place = other, index, place - 1
     while waiting[0] > n_splits_left:
         _release(free_slots, grower.nodes[waiting[1]])
         waiting[0] -= 1

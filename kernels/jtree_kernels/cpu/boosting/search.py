@@ -13,10 +13,11 @@ from jtree_kernels.rule.boosting.gains import (
     bounded_gain,
     free_gain,
     level_key,
+    may_gain_more,
     rows_in,
 )
 from jtree_kernels.rule.boosting.records import CELL, GRADIENT, LEARNED_GAPS, MASS, SET_WORDS
-from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater
+from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, select
 from jtree_kernels.runtime.jit import inline, subroutine
 
 _NO_BETTER = -1
@@ -42,30 +43,51 @@ class _Scan(NamedTuple):
     trend: int
 
 
+@inline
+def _large_enough(units: Units, whole: Whole, scan: _Scan) -> tuple[int, int]:
+    """The start and end of the cuts that leave enough rows on both sides. Two bisections."""
+    least = units.min_rows - rows_in(units, scan.extra_mass)
+    most = least + rows_in(units, whole.mass) - 2 * units.min_rows
+    masses, start, end, n = at(scan.cells, MASS), 0, 0, scan.n + 1
+    while n > 1:
+        half = n >> 1
+        start = select(rows_in(units, masses[CELL * (start + half - 1)]) < least, start + half, start)
+        end = select(rows_in(units, masses[CELL * (end + half - 1)]) <= most, end + half, end)
+        n -= half
+    return start, end
+
+
+@inline
+def _left_of(scan: _Scan, position: int) -> tuple[int, int]:
+    cell = at(scan.cells, CELL * position)
+    return cell[GRADIENT] + scan.extra_gradient, cell[MASS] + scan.extra_mass
+
+
 @subroutine
 def _improve(units: Units, whole: Whole, scan: _Scan, gains: Pointer, best: Record) -> int:
     """If one of the cuts gains more than `best`, note the first such and return its position."""
-    cells, top = scan.cells, 0
+    (start, end), top, to_beat = _large_enough(units, whole, scan), 0, best.gain
     if units.is_monotonic:
-        for i in range(scan.n):
-            gradient = cells[CELL * i + GRADIENT] + scan.extra_gradient
-            mass = cells[CELL * i + MASS] + scan.extra_mass
+        for i in range(start, end):
+            gradient, mass = _left_of(scan, i)
             gains[i] = gain = bits_of(bounded_gain(units, whole, gradient, mass, scan.trend))
             top = greater(top, gain)
     else:
-        for i in range(scan.n):
-            gradient = cells[CELL * i + GRADIENT] + scan.extra_gradient
-            mass = cells[CELL * i + MASS] + scan.extra_mass
+        n_promising = 0
+        for i in range(start, end):
+            gradient, mass = _left_of(scan, i)
+            n_promising += may_gain_more(units, whole, gradient, mass, to_beat)
+        for i in range(start, end if n_promising else start):
+            gradient, mass = _left_of(scan, i)
             gains[i] = gain = bits_of(free_gain(units, whole, gradient, mass))
             top = greater(top, gain)
-    if float_of(top) <= best.gain:
+    if float_of(top) <= to_beat:
         return _NO_BETTER
-    position = 0
+    position = start
     while gains[position] != top:
         position += 1
     best.gain = float_of(top)
-    best.left_gradient = cells[CELL * position + GRADIENT] + scan.extra_gradient
-    best.left_mass = cells[CELL * position + MASS] + scan.extra_mass
+    best.left_gradient, best.left_mass = _left_of(scan, position)
     return position
 
 
@@ -91,9 +113,8 @@ def search_thresholds(
     n_bins, is_better = np.int64(feature.n_bins), False
     gap_gradient, gap_mass = _sums_of(cells, n_bins)
     for side in range(2 if gap_mass else 1):
-        # All of them, as a loop over 256 has no remainder. The last gains nothing.
         scan = _Scan(
-            cells, n_bins + 1 - side, side * gap_gradient, side * gap_mass, feature.trend + 0
+            cells, n_bins, side * gap_gradient, side * gap_mass, feature.trend + 0
         )
         position = _improve(units, whole, scan, scratch.gains, best)
         if position != _NO_BETTER:

@@ -67,7 +67,7 @@ def _code_rows(
         for i in range(starts[row], starts[row + 1]):
             index, feature = features[i], bins.features[features[i]]
             code = _code_of(bins, feature, values[i])
-            if row < n_trained:
+            if row < n_trained and values.itemsize > 4:
                 note_crossing(bins, feature, values[i], code)
             out.cells[n_kept], features[n_kept] = feature.first_cell + code, index
             is_kept = code != out.zero_codes[index]

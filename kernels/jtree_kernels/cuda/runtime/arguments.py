@@ -42,6 +42,8 @@ class Group:
             if name not in members:
                 raise TypeError(f"{c_type} has no member {name}.")
             values[name] = _checked(c_type, name, members[name], value)
+            if isinstance(value, Group):
+                values[name] = values[name][0]
         # CuPy passes an array of one by value.
         self.packed: Array = np.array([tuple(values.values())], dtype)
 

@@ -109,6 +109,9 @@ def groups() -> dict[str, tuple[dict[str, Parameter], np.dtype]]:
     found = {}
     for name, body in _GROUP.findall(re.sub("//.*", "", _read("arguments.cuh"))):
         members = _parameters(body.split(";")[:-1])
-        fields = [(key, np.uint64 if own.is_pointer else own.dtype) for key, own in members.items()]
+        fields = [
+            (key, np.uint64 if own.is_pointer else found.get(own.c_type, own[1:])[1])
+            for key, own in members.items()
+        ]
         found[name] = members, np.dtype(fields, align=True)
     return found

@@ -137,17 +137,30 @@ def _sides(units: Units, whole: Whole, gradient: int, mass: int) -> tuple[float,
 
 
 @inline
+def _pricing(units: Units, whole: Whole) -> tuple[float, float]:
+    """A gain is the first times a cut's spread² / (its sides' damped Hessians), less the second."""
+    total, damped = as_float(whole.gradient), hessian_in(units, whole.mass) + units.l2
+    per_both = 1.0 / (damped + units.l2)
+    return per_both, total * total * per_both * (units.l2 / damped)
+
+
+@inline
 def free_gain(units: Units, whole: Whole, gradient: int, mass: int) -> float:
     """The rise in Σ G²/(H + λ) from a cut with these sums on its left; not positive if barred.
 
     It is arranged so that nothing cancels where λ is 0: equal steps on both sides gain exactly 0.
     """
     left, left_damped, right, right_damped, is_large = _sides(units, whole, gradient, mass)
-    total, damped = as_float(whole.gradient), hessian_in(units, whole.mass) + units.l2
-    per_both = 1.0 / (damped + units.l2)
-    price = total * total * per_both * (units.l2 / damped)  # of one more leaf
-    spread = left * right_damped - right * left_damped
+    (per_both, price), spread = _pricing(units, whole), left * right_damped - right * left_damped
     return select(is_large, spread * spread / (left_damped * right_damped) * per_both - price, 0.0)
+
+
+@inline
+def may_gain_more(units: Units, whole: Whole, gradient: int, mass: int, gain: float) -> bool:
+    """True if `free_gain` is higher, and seldom otherwise. It has no division for each cut."""
+    left, left_damped, right, right_damped, _ = _sides(units, whole, gradient, mass)
+    (per_both, price), spread = _pricing(units, whole), left * right_damped - right * left_damped
+    return spread * spread > (gain + price) / per_both * (1 - 2.0**-40) * (left_damped * right_damped)
 
 
 @inline

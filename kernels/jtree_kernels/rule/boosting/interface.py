@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jtree_kernels.contract import Array, Table, TreeArrays
 
@@ -74,6 +75,9 @@ class Booster(Protocol):
     """The raw scores of some examples, and the trees that improve them, on one device."""
 
     scores: Array  # (scores, rows), on the device
+
+    def arrays(self) -> AbstractContextManager[Any]:
+        """Gives NumPy or CuPy, whichever computes on `scores`, and makes their device current."""
 
     def differentiate(self, measures: bool) -> Array | None:
         """Take the loss's derivatives at the scores.

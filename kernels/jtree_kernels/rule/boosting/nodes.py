@@ -37,6 +37,11 @@ def is_in_bag(of_round: int, row: int, n_rows: int, share: float) -> bool:
 
 
 @kernel
+def seed_of_round(seed: int, round: int) -> int:
+    return round_seed(seed, round)
+
+
+@kernel
 def seed_of_tree(seed: int, round: int, score: int) -> int:
     return tree_seed(round_seed(seed, round), score)
 
@@ -92,6 +97,12 @@ def open_children(units: Units, nodes: Array, index: int, cut: Record, trend: in
 @inline
 def may_split(plan: Record, units: Units, node: Record) -> bool:
     return node.depth < plan.max_depth and rows_in(units, node.mass) >= 2 * plan.min_rows
+
+
+@inline
+def splits_sooner(gain: float, seed: int, other_gain: float, other_seed: int) -> bool:
+    """Of two leaves. Seeds break ties, so it does not matter which leaf was made first."""
+    return gain > other_gain or (gain == other_gain and seed > other_seed)
 
 
 @subroutine

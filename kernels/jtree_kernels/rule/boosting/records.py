@@ -42,6 +42,7 @@ FEATURE = np.dtype(
     ]
 )
 LEARNED_GAPS = -1
+LEAST_FLOAT32 = 2.0**-126  # a GPU rounds smaller numbers to 0, so `needs_float64` assumes that
 
 # Sums over rows are two int64s: the gradients' units, and the *mass*, which is the Hessians' units
 # shifted left by `row_bits`, plus the count. So one vector addition serves all three.

@@ -48,8 +48,8 @@ def _write_split(cut: Record, bins: Bins, node: Record, levels: Array, n_listed:
 @kernel
 def _write_tree(
     plan: Record, totals: Array, grown: Array, cuts: Array, bins: Bins, out: TreeArrays, ids: Array
-) -> int:
-    """Fill `out`, and `ids[0]` with each node's number in `grown`; return how many levels."""
+) -> tuple[int, int]:
+    """Fill `out`, and `ids[0]` with each node's number in `grown`; count the nodes and levels."""
     units, origins, waiting = choose_units(plan, totals[0], totals[1]), ids[0], ids[1]
     origins[0], waiting[0], n_numbered, n_waiting = 0, 0, 1, 1
     while n_waiting:
@@ -73,7 +73,7 @@ def _write_tree(
             node.impurity = cut.gain * units.per_step * units.per_gradient
             n_listed += node.n_listed
     _sum_upwards(out.nodes)
-    return n_listed
+    return n_numbered, n_listed
 
 
 @inline
@@ -109,11 +109,11 @@ class TreeWriter:
         self._most_levels = int((features["n_bins"] * features["is_categorical"]).max())
 
     def write(self, totals: Array, grown: Array, cuts: Array) -> tuple[TreeArrays, Array]:
-        """The tree of these GROWN nodes, and for each of its nodes the number among them."""
+        """The tree of the GROWN nodes in reach, and for each of its nodes the number among them."""
         n = len(grown)
         levels = np.empty(n // 2 * self._most_levels, LEVEL) if self._most_levels else _NO_LEVELS
         out = TreeArrays(np.zeros(n, NODE), np.empty((n, 1)), levels, _NO_SURROGATES)
         ids = np.empty((2, n), np.int64)
-        n_listed = _write_tree(self._plan, totals, grown, cuts, self._bins, out, ids)
-        # Arrays of its own, as a Tree makes them read-only.
-        return TreeArrays(*out[:2], levels[:n_listed].copy(), _NO_SURROGATES.copy()), ids[0]
+        n, n_listed = _write_tree(self._plan, totals, grown, cuts, self._bins, out, ids)
+        parts = out.nodes[:n], out.values[:n], levels[:n_listed], _NO_SURROGATES
+        return TreeArrays(*(part.copy() for part in parts)), ids[0, :n]
