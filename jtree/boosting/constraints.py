@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from numbers import Integral
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,8 @@ def read_trends(monotonic_cst: Any, data: TrainingSet) -> Array:
         return trends
     if data.n_classes[0] > 2:
         raise ValueError("monotonic constraints are not supported for multiclass classification.")
-    columns = SimpleNamespace(n_features_in_=len(features))
+    name = "HistGradientBoosting" + ("Regressor" if data.classes is None else "Classifier")
+    columns = type(name, (), {"n_features_in_": len(features)})()  # as the fitted model will be
     if data.schema.names is not None:
         columns.feature_names_in_ = np.array(data.schema.names, object)
     trends[: len(features)] = _check_monotonic_cst(columns, monotonic_cst)

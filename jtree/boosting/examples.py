@@ -55,28 +55,30 @@ def table_of(part: Part) -> Table:
     return part.table if part.rows is None else take_rows(part.table, part.rows)
 
 
-def spread_sample(labels: Array | None, n_rows: int, n_drawn: int, seed: int) -> Array:
-    """A mask of random rows, with each class in proportion but never the whole of one."""
-    order = np.random.default_rng(seed).permutation(n_rows)
-    if labels is not None:
-        order = order[labels.take(order).astype(np.uint16).argsort(kind="stable")]
-        order = order[1:][np.diff(labels.take(order)) == 0]
-    n_drawn, mask = min(n_drawn, len(order)), np.zeros(n_rows, np.bool_)
-    mask[order[((np.arange(n_drawn) + 0.5) * (len(order) / max(n_drawn, 1))).astype(np.intp)]] = (
-        True
-    )
+def draw_apart(strata: Array | None, n_rows: int, n_drawn: int, seed: int) -> Array:
+    """A mask of the rows that scikit-learn holds out, unless it would find a stratum too small."""
+    from sklearn.model_selection import train_test_split
+
+    sizes = np.empty(0) if strata is None else np.bincount(strata)
+    if (sizes == 1).any() or np.count_nonzero(sizes) > min(n_drawn, n_rows - n_drawn):
+        strata = None
+    mask, options = np.zeros(n_rows, np.bool_), {"stratify": strata, "random_state": seed}
+    mask[train_test_split(np.arange(n_rows), test_size=n_drawn, **options)[1]] = True
     return mask
 
 
-def hold_out(
-    strata: Array | None, present: Array, fraction: float, seed: int
-) -> tuple[Array, Array]:
+def hold_out(data: TrainingSet, present: Array, fraction: float, seed: int) -> tuple[Array, Array]:
     """Divide the listed rows into those to train on and those to validate on."""
-    n_rows = len(present)
+    n_rows, y = len(present), data.targets[present, 0]
     n_held = int(fraction) if isinstance(fraction, Integral) else math.ceil(fraction * n_rows)
-    labels = None if strata is None else strata[present]
-    is_held = spread_sample(labels, n_rows, n_held, seed)
-    if n_held >= n_rows or not is_held.any():
+    is_held = np.zeros(n_rows, np.bool_)
+    if n_held < n_rows:
+        is_held = draw_apart(None if data.classes is None else y, n_rows, n_held, seed)
+    # Training needs a row of each class, and a count above 0.
+    kinds = (y > 0).view(np.int8) if data.classes is None else y
+    for kind in np.flatnonzero(np.bincount(kinds, ~is_held) == 0):
+        is_held[np.flatnonzero(kinds == kind)[:1]] = False
+    if not is_held.any():
         raise ValueError(
             f"validation_fraction={fraction} leaves nothing to train or to validate on, with "
             f"n_samples={n_rows}. Change it, or set early_stopping=False."

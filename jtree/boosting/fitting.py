@@ -17,7 +17,7 @@ from jtree.growth.regularizing import regularize
 from jtree.growth.training import TrainingSet
 from jtree.resources import count_threads, progress_bar
 from jtree_kernels.contract import MAX_ROWS, Array, Table
-from jtree_kernels.rule.boosting.interface import MAX_BINS, POISSON, BoostingRule
+from jtree_kernels.rule.boosting.interface import MAX_BINS, BoostingRule
 
 _MIN_HESSIAN = 1e-3  # of a leaf, as in scikit-learn
 
@@ -39,13 +39,6 @@ def _refuse_wide_subsets(data: TrainingSet) -> None:
         )
 
 
-def _strata(data: TrainingSet, loss: Loss) -> Array | None:
-    """Kinds of rows that training must not be left without."""
-    if loss.kind == POISSON:
-        return (data.targets[:, 0] > 0).view(np.int8)
-    return None if data.classes is None else data.targets[:, 0]
-
-
 def set_task(
     settings: Any, data: TrainingSet, loss: Loss, validation: Validation | float | None, seed: int
 ) -> Task:
@@ -57,7 +50,7 @@ def set_task(
     shown = weights
     if validation is not None and not isinstance(validation, Validation):
         present = np.arange(data.n_rows, dtype=np.int32) if trained is None else trained
-        trained, held_out = hold_out(_strata(data, loss), present, validation, seed)
+        trained, held_out = hold_out(data, present, validation, seed)
         shown = np.ones(data.n_rows) if weights is None else weights.copy()
         shown[held_out] = 0  # so that no order of levels knows their targets
     if weights is not None and (weights == 1).all():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,11 +23,32 @@ _REGRESSIONS: dict[str, tuple[int, Link]] = {
     "poisson": (kinds.POISSON, "log"),
     "gamma": (kinds.GAMMA, "log"),
 }
+_OF_SKLEARN = {  # its loss objects, which it takes in place of names
+    "HalfSquaredError": "squared_error",
+    "AbsoluteError": "absolute_error",
+    "PinballLoss": "quantile",
+    "HalfPoissonLoss": "poisson",
+    "HalfGammaLoss": "gamma",
+    "HalfBinomialLoss": "log_loss",
+    "HalfMultinomialLoss": "log_loss",
+}
 _LEAST_SHARE = 2.0**-52  # of a class that no trained row has
 
 
 def _unit_for(size: float) -> float:
     return math.ldexp(1.0, -min(max(math.frexp(size)[1], -1000), 1000))
+
+
+def _named(loss: Any, known: Container[str]) -> Any:
+    """The name of one of scikit-learn's loss objects; any other loss as it is."""
+    if not hasattr(loss, "gradient_hessian"):
+        return loss
+    if (name := _OF_SKLEARN.get(type(loss).__name__, "")) not in known:
+        raise ValueError(
+            f"This model has no {type(loss).__name__}. Pass loss as a function from targets and "
+            "raw scores to gradients and Hessians."
+        )
+    return name
 
 
 class Given(NamedTuple):
@@ -47,15 +68,15 @@ class Loss:
 
     @classmethod
     def of_classes(cls, loss: Any, n_classes: int) -> Loss:
-        kind, link = (kinds.SOFTMAX, "softmax") if n_classes > 2 else (kinds.LOGISTIC, "logit")
-        n_scores = n_classes if n_classes > 2 else 1
-        if callable(loss):
-            return cls(kinds.GIVEN, link, n_scores, function=loss)  # type: ignore[arg-type]
-        return cls(kind, link, n_scores)  # type: ignore[arg-type]
+        link: Link = "softmax" if n_classes > 2 else "logit"
+        if callable(_named(loss, ["log_loss"])):
+            return cls(kinds.GIVEN, link, n_classes if n_classes > 2 else 1, function=loss)
+        return cls(kinds.SOFTMAX, link, n_classes) if n_classes > 2 else cls(kinds.LOGISTIC, link)
 
     @classmethod
     def of_values(cls, loss: Any, quantile: float | None) -> Loss:
-        if callable(loss):
+        quantile = getattr(getattr(loss, "closs", None), "quantile", quantile)
+        if callable(loss := _named(loss, _REGRESSIONS)):
             return cls(kinds.GIVEN, "identity", function=loss)
         if loss != "quantile":
             return cls(*_REGRESSIONS[loss], factor=2.0 if loss == "absolute_error" else 1.0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jtree.boosting.examples import spread_sample
+from jtree.boosting.examples import draw_apart
 from jtree.boosting.rounds import Task
 from jtree_kernels.contract import Array
 
@@ -25,7 +25,7 @@ def scored_samples(task: Task) -> list[tuple[Any, Array, dict[str, Array]]]:
         chosen: Any = slice(None)
         if rows is task.trained and len(rows.targets) > _MOST_SCORED:
             labels = None if classes is None else rows.targets
-            chosen = spread_sample(labels, len(rows.targets), _MOST_SCORED, task.seed)
+            chosen = draw_apart(labels, len(rows.targets), _MOST_SCORED, task.seed)
         y = rows.targets[chosen] if classes is None else classes[0].take(rows.targets[chosen])
         options = {} if rows.weights is None else {"sample_weight": rows.weights[chosen]}
         samples.append((chosen, y, options))

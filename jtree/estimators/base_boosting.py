@@ -72,7 +72,7 @@ class BaseBoosting(TableEstimator):
     ensemble_: Ensemble
     train_score_: Array
     validation_score_: Array
-    _seed: int  # a warm start holds out the same rows, and goes on with the same draws
+    _random_seed: int  # a warm start holds out the same rows, and goes on with the same draws
 
     @property
     def _ensemble(self) -> Ensemble:
@@ -132,19 +132,15 @@ class BaseBoosting(TableEstimator):
         check_sizes(None, weights)
         return Validation(table, targets[:, 0], weights)
 
-    def _is_validated(self, has_rows: bool) -> bool:
+    def _is_validated(self, has_rows: bool, has_scores: bool) -> bool:
         """Whether the user asks for early stopping."""
         is_asked = has_rows or (self.early_stopping != "auto" and bool(self.early_stopping))
-        if is_asked and not self._has_scores:
+        if is_asked and not has_scores:
             raise ValueError(
                 "A loss function gives only derivatives, so early stopping needs `scoring`: the "
                 "name of a scorer, or a scorer."
             )
         return is_asked
-
-    @property
-    def _has_scores(self) -> bool:
-        return not (callable(self.loss) and self.scoring == "loss")
 
     def _earlier_ensemble(self, data: TrainingSet, loss: Loss, n_rounds: int) -> Ensemble:
         if n_rounds < self.n_iter_:
@@ -178,12 +174,15 @@ class BaseBoosting(TableEstimator):
         data.check_sizes(data.weights)
         loss, is_warm = self._loss_for(data), self.warm_start and self.__sklearn_is_fitted__()
         given = self._read_validation(data, X_val, y_val, sample_weight_val)
-        stops_early = self._is_validated(given is not None)
+        has_scores = not (loss.function and self.scoring == "loss")
+        stops_early = self._is_validated(given is not None, has_scores)
         seed = (
-            self._seed if is_warm else int(check_random_state(self.random_state).randint(2**31 - 1))
+            self._random_seed
+            if is_warm
+            else int(check_random_state(self.random_state).randint(2**32 - 1, dtype="u8"))
         )
         settings = defaults.choose_settings(self.get_params(False), data, loss, stops_early, seed)
-        if settings.early_stopping == "auto" and self._has_scores:
+        if settings.early_stopping == "auto" and has_scores:
             stops_early |= data.n_present > _STOPS_EARLY_ABOVE
         validation = (given or self.validation_fraction) if stops_early else None
         task = fitting.set_task(settings, data, loss, validation, seed)
@@ -202,7 +201,7 @@ class BaseBoosting(TableEstimator):
             do_early_stopping_=stops_early,
             train_score_=np.array(past[0], np.float64),
             validation_score_=np.array(past[1], np.float64),
-            _seed=seed,
+            _random_seed=seed,
         )
         return self
 
@@ -227,7 +226,7 @@ class BaseBoosting(TableEstimator):
 
     # ---- Predicting ----
 
-    def _raw(self, X: Any) -> Array:
+    def _raw_predict(self, X: Any) -> Array:
         if type(X) is ScoredRows:
             return X.raw.copy()
         table = self._read_table(X)

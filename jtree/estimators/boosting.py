@@ -90,11 +90,11 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
-        return self._likeliest(self._raw(X))
+        return self._likeliest(self._raw_predict(X))
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes) probabilities."""
-        return self._probabilities(self._raw(X))
+        return self._probabilities(self._raw_predict(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
@@ -102,7 +102,7 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
 
     def decision_function(self, X: Any) -> Array:
         """The raw scores: (rows, classes), or for two classes the second one's log odds."""
-        return _flat(self._raw(X))
+        return _flat(self._raw_predict(X))
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
@@ -177,7 +177,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         return apply_link(self.ensemble_.link, raw)[:, 0]
 
     def predict(self, X: Any) -> Array:
-        return self._expected(self._raw(X))
+        return self._expected(self._raw_predict(X))
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""

@@ -54,7 +54,7 @@ def test_an_outlier_does_not_blunt_the_other_rows():
 
 def test_a_rare_class_and_its_tiny_hessians():
     X, y = few_values("squared_error", 20_000)
-    model = booster(2, max_iter=6, learning_rate=0.002, max_leaf_nodes=4)
+    model = booster(2, max_iter=6, learning_rate=0.002, early_stopping=False, max_leaf_nodes=4)
     weights = np.random.default_rng(0).lognormal(0, 1, len(y))
     assert_agrees_with_numpy(model, X, y >= np.sort(y)[-8], weights, 1e-5)
 
@@ -94,12 +94,13 @@ def test_a_fit_that_diverges_stays_finite():
 def test_it_predicts_as_scikit_learn_does(loss):
     X, y = few_values(loss, 3000, missing=0.1)
     model = booster(loss, max_leaf_nodes=9, l2_regularization=2.0, interaction_cst=[[0, 1], [1, 2]])
-    model.set_params(early_stopping=True, validation_fraction=None).fit(X, y)
+    model.set_params(early_stopping=True).fit(X, y)
     theirs = getattr(ensemble, type(model).__name__)()
     shared = set(theirs.get_params()) - {"verbose", "max_features"}
     theirs.set_params(**{name: getattr(model, name) for name in shared}).fit(X, y)
     method = "predict_proba" if is_classifier(model) else "predict"
     np.testing.assert_allclose(*(getattr(each, method)(X) for each in (model, theirs)), atol=1e-6)
+    np.testing.assert_allclose(model.validation_score_, theirs.validation_score_, rtol=1e-7)
     np.testing.assert_allclose(model.train_score_, theirs.train_score_, rtol=1e-7)
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from jtree_kernels.cuda.boosting import growth
+from jtree_kernels.rule.boosting.records import BEST_CUT, GROWN
 from tests.support.boosting import LOSSES, assert_same_model, booster, few_values, random_case
 from tests.support.emulator import emulated_gpus
 from tests.support.emulator.fixtures import cupy, emulated  # noqa: F401
@@ -110,4 +111,4 @@ def test_a_round_stays_on_the_device():
         counts.append(machine.counts)
     per_round = {name: (counts[1][name] - counts[0][name]) / 2 for name in counts[1]}
     assert per_round["waits"] == 2 and per_round["bytes up"] == 0
-    assert per_round["bytes down"] < 3000  # 15 nodes
+    assert per_round["bytes down"] < 15 * (GROWN.itemsize + BEST_CUT.itemsize) + 100

@@ -61,7 +61,7 @@ def random_case(seed, n_rows, most_features=40):
 
 
 def raw_scores(model, X):
-    return model._raw(X)
+    return model._raw_predict(X)
 
 
 def assert_same_model(first, second):
