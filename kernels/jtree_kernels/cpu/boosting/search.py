@@ -51,7 +51,9 @@ def _large_enough(units: Units, whole: Whole, scan: _Scan) -> tuple[int, int]:
     masses, start, end, n = at(scan.cells, MASS), 0, 0, scan.n + 1
     while n > 1:
         half = n >> 1
-        start = select(rows_in(units, masses[CELL * (start + half - 1)]) < least, start + half, start)
+        start = select(
+            rows_in(units, masses[CELL * (start + half - 1)]) < least, start + half, start
+        )
         end = select(rows_in(units, masses[CELL * (end + half - 1)]) <= most, end + half, end)
         n -= half
     return start, end
@@ -113,9 +115,7 @@ def search_thresholds(
     n_bins, is_better = np.int64(feature.n_bins), False
     gap_gradient, gap_mass = _sums_of(cells, n_bins)
     for side in range(2 if gap_mass else 1):
-        scan = _Scan(
-            cells, n_bins, side * gap_gradient, side * gap_mass, feature.trend + 0
-        )
+        scan = _Scan(cells, n_bins, side * gap_gradient, side * gap_mass, feature.trend + 0)
         position = _improve(units, whole, scan, scratch.gains, best)
         if position != _NO_BETTER:
             is_better, best.last_left, best.missing_child = True, position, 1 - side

@@ -160,7 +160,9 @@ def may_gain_more(units: Units, whole: Whole, gradient: int, mass: int, gain: fl
     """True if `free_gain` is higher, and seldom otherwise. It has no division for each cut."""
     left, left_damped, right, right_damped, _ = _sides(units, whole, gradient, mass)
     (per_both, price), spread = _pricing(units, whole), left * right_damped - right * left_damped
-    return spread * spread > (gain + price) / per_both * (1 - 2.0**-40) * (left_damped * right_damped)
+    return spread * spread > (gain + price) / per_both * (1 - 2.0**-40) * (
+        left_damped * right_damped
+    )
 
 
 @inline
