@@ -109,7 +109,8 @@ class Loss:
         return np.array([mean if self.link == "identity" else math.log(mean)])
 
     def objective(self, targets: Array, heaviest: float) -> Objective:
-        size = {kinds.SQUARED: np.ptp, kinds.POISSON: np.max}.get(self.kind, lambda _: 1.0)(targets)
+        size = float(np.ptp(targets)) if self.kind == kinds.SQUARED else 1.0
+        size = float(targets.max()) if self.kind == kinds.POISSON else size
         gradient_unit = _unit_for(size * heaviest)
         hessian_unit = gradient_unit if self.kind == kinds.POISSON else _unit_for(heaviest)
         return Objective(self.kind, self.quantile, gradient_unit, hessian_unit)

@@ -217,7 +217,7 @@ class Derivatives:
     def arrays(self) -> nullcontext[Any]:
         return nullcontext(np)
 
-    def _evaluate(self, *wanted: int, given: tuple[Array, Array] = (_NOT_GIVEN,) * 2) -> float:
+    def _evaluate(self, *wanted: Any, given: tuple[Array, Array] = (_NOT_GIVEN,) * 2) -> float:
         rows = _Rows(*wanted, *self._arrays, *given)
         _evaluate(self.team.board, self.objective, rows, self._out, self._size, self._tiles)
         return self._out.totals[-1]

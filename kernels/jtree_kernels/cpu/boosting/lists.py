@@ -132,7 +132,7 @@ def _divide_shards(
     left = at(lists.spans, division.first_child * width)
     right = at(left, width)
     for span in range(4 * first, 4 * last, 2):
-        start, end = np.int64(parent[span + START]), np.int64(parent[span + END])
+        start, end = parent[span + START] + 0, parent[span + END] + 0
         middle = start + _divide(column, sides, at(source, start), at(target, start), end - start)
         left[span + START], left[span + END] = start, middle
         right[span + START], right[span + END] = middle, end

@@ -112,7 +112,7 @@ def search_thresholds(
     units: Units, whole: Whole, feature: Record, cells: Pointer, scratch: Scratch, best: Record
 ) -> bool:
     """Gaps go right, then left. After the last bin, only they are on the right."""
-    n_bins, is_better = np.int64(feature.n_bins), False
+    n_bins, is_better = feature.n_bins + 0, False
     gap_gradient, gap_mass = _sums_of(cells, n_bins)
     for side in range(2 if gap_mass else 1):
         scan = _Scan(cells, n_bins, side * gap_gradient, side * gap_mass, feature.trend + 0)
@@ -154,7 +154,7 @@ def search_subsets(
     units: Units, whole: Whole, feature: Record, cells: Pointer, scratch: Scratch, best: Record
 ) -> bool:
     """Gaps count as a level."""
-    n_bins, sides = np.int64(feature.n_bins), scratch.codes
+    n_bins, sides = feature.n_bins + 0, scratch.codes
     n = _order_levels(units, whole, cells, n_bins + 1, scratch)
     position = _improve(units, whole, _Scan(scratch.ordered, n, 0, 0, 0), scratch.gains, best)
     if position == _NO_BETTER:

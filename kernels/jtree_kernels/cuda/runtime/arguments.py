@@ -41,9 +41,8 @@ class Group:
         for name, value in given.items():
             if name not in members:
                 raise TypeError(f"{c_type} has no member {name}.")
-            values[name] = _checked(c_type, name, members[name], value)
-            if isinstance(value, Group):
-                values[name] = values[name][0]
+            checked = _checked(c_type, name, members[name], value)
+            values[name] = checked[0] if isinstance(value, Group) else checked
         # CuPy passes an array of one by value.
         self.packed: Array = np.array([tuple(values.values())], dtype)
 

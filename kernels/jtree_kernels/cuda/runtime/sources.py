@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,11 +106,12 @@ def kernels() -> dict[str, Kernel]:
 @cache
 def groups() -> dict[str, tuple[dict[str, Parameter], np.dtype]]:
     """The members and the layout of each struct of arguments.cuh."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, body in _GROUP.findall(re.sub("//.*", "", _read("arguments.cuh"))):
         members = _parameters(body.split(";")[:-1])
+        inner = {c_type: dtype for c_type, (_, dtype) in found.items()}  # a member may be a group
         fields = [
-            (key, np.uint64 if own.is_pointer else found.get(own.c_type, own[1:])[1])
+            (key, np.uint64 if own.is_pointer else inner.get(own.c_type, own.dtype))
             for key, own in members.items()
         ]
         found[name] = members, np.dtype(fields, align=True)

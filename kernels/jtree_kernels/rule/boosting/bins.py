@@ -128,7 +128,8 @@ def describe_bins(edges: Array, n_edges: Array, n_levels: Array, rule: BoostingR
     """A categorical feature's bins are its levels, whatever its edges."""
     features = np.zeros(len(n_edges), FEATURE)
     features["is_categorical"], features["trend"] = n_levels > 0, rule.trends
-    features["n_bins"] = n_bins = np.where(n_levels > 0, n_levels, n_edges)
+    n_bins: Array = np.where(n_levels > 0, n_levels, n_edges)
+    features["n_bins"] = n_bins
     features["first_edge"], features["gap_code"] = n_edges.cumsum() - n_edges, LEARNED_GAPS
     # Padded, lest the commonest cells of all features compete for one set of the cache.
     n_cells = n_bins + 1 + 4 * (n_bins > 250)

@@ -119,7 +119,9 @@ def step_of(units: Units, whole: Whole) -> float:
 
 
 @inline
-def _sides(units: Units, whole: Whole, gradient: int, mass: int) -> tuple[float, ...]:
+def _sides(
+    units: Units, whole: Whole, gradient: int, mass: int
+) -> tuple[float, float, float, float, bool]:
     """Each side's gradient and damped Hessian, and whether both sides may be children."""
     left_gradient, left_hessian = as_float(gradient), hessian_in(units, mass)
     right_gradient = as_float(whole.gradient) - left_gradient
