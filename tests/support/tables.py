@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 
 from jtree_kernels.cpu import growth
+from jtree_kernels.cpu.sparse import storage
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -53,10 +54,21 @@ def random_weights(rng, n_rows):
 @contextmanager
 def histograms_above(n_rows):
     """Bin even a tiny table, and send nodes of more than `n_rows` through the histogram path."""
-    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=n_rows):
+    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=n_rows), sparse_growth(False):
         yield
 
 
 def assert_same_tree(first, second):
     for ours, theirs in zip(first.tree_.arrays, second.tree_.arrays, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@contextmanager
+def sparse_growth(is_used=True):
+    """Grow on the lists of unusual cells, however small or full the table is; or never."""
+    most = 1e9 if is_used else -1.0
+    with (
+        mock.patch.multiple(storage, MOST_UNUSUAL=most, _MOST_UNUSUAL_IF_SHALLOW=most),
+        mock.patch.object(growth, "SMALL_TABLE", 0 if is_used else growth.SMALL_TABLE),
+    ):
+        yield

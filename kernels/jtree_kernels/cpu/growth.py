@@ -12,6 +12,8 @@ from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import Tools
 from jtree_kernels.cpu.rows.roots import store_grove, store_sample
+from jtree_kernels.cpu.sparse.growth import SparseGrowth
+from jtree_kernels.cpu.sparse.storage import Storage
 from jtree_kernels.cpu.stages import Stages
 from jtree_kernels.cpu.storage.coding import MIN_BITS
 from jtree_kernels.cpu.storage.dense import UNBINNED
@@ -24,7 +26,6 @@ from jtree_kernels.rule.problem import grove_batch, pose_problem, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.table.sparse import dense_table
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
@@ -41,18 +42,26 @@ class CpuTrainer:
     grove_per_thread = True
 
     def __init__(self, table: Table) -> None:
-        self.dense = DenseTable(dense_table(table, "for growth"))
+        self._storage = Storage(table, table.n_rows * table.n_features > SMALL_TABLE)
         self.growths: set[int] = set()  # the ids of those under way
 
+    @property
+    def dense(self) -> DenseTable:
+        return self._storage.dense()
+
     def prepare(self, n_threads: int) -> None:
-        if self.dense.table.n_rows * self.dense.table.n_features > SMALL_TABLE:
+        if self._storage.is_large and not self._storage.sparse(SplitRule("gini"), n_threads):
             self.dense.binned(Team(n_threads))
 
-    def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth:
+    def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CpuGrowth | SparseGrowth:
+        if sparse := self._storage.sparse(rule, n_threads):
+            return SparseGrowth(sparse, sample, rule, n_threads)
         return CpuGrowth(self, sample, rule, Team(n_threads))
 
     def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
         """Trees that grow together share what Python spends on each batch."""
+        if self._storage.sparse(rule, n_threads):  # whose trees have few batches
+            return 0
         n_rows, n_outputs = sample.targets.shape
         per_entry = 1 + n_outputs * (sample.n_classes or 1) // 8
         return max(1, _GROVE_ENTRIES // (min(n_rows, n_draws or n_rows) * per_entry))

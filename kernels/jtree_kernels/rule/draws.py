@@ -24,9 +24,15 @@ def draw_fraction(seed: int, stream: int, index: int) -> float:
 
 
 @inline
-def _swap(seed: int, features: Pointer, n_features: int, position: int) -> None:
+def drawn_position(seed: int, n_features: int, position: int) -> int:
+    """The one that a shuffle swaps with this."""
     bits = shift_right(draw(seed, FEATURES, position), 32)
-    other = position + (bits * (n_features - position) >> 32)
+    return position + (bits * (n_features - position) >> 32)
+
+
+@inline
+def _swap(seed: int, features: Pointer, n_features: int, position: int) -> None:
+    other = drawn_position(seed, n_features, position)
     features[position], features[other] = features[other], features[position]
 
 

@@ -35,7 +35,7 @@ def _extremes(values: Pointer, n: int, largest: float) -> tuple[float, float]:
 
 
 @inline
-def _draw_threshold(node: Record, values: Pointer, n: int, cut: Record) -> bool:
+def draw_threshold(node: Record, values: Pointer, n: int, cut: Record) -> bool:
     """Uniform between the finite extremes. Return whether any value is missing."""
     low, high = finite_low, finite_high = _extremes(values, n, math.inf)
     if not high - low < math.inf:
@@ -61,7 +61,7 @@ def draw_cut(
     """
     criterion, n, values = problem.criterion, node.n_entries, work.values
     read_rows(problem.columns[cut.feature], rows, n, at(values, first_id))
-    has_missing = _draw_threshold(node, at(values, first_id), n, cut)
+    has_missing = draw_threshold(node, at(values, first_id), n, cut)
     clear(work.missing, sums_width(criterion))
     for id in range(first_id, first_id + n if has_missing else 0):
         if values[id] != values[id]:

@@ -34,7 +34,7 @@ from jtree_kernels.rule.criteria.hooks import Criterion, in_own_terms
 from jtree_kernels.rule.draws import draw
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Summary
-from jtree_kernels.runtime.intrinsics import Pointer, given, nearest
+from jtree_kernels.runtime.intrinsics import Pointer, given, lesser, nearest
 from jtree_kernels.runtime.jit import inline, subroutine
 
 CHANGED = "X, y or sample_weight changed during the fit. If another thread writes, pass a copy."
@@ -74,7 +74,7 @@ def _charged_gain(rule: Record, node: Record, weight: float, cut: Record) -> flo
 @subroutine
 def best_by_ratio(problem: Problem, summary: Summary, cuts: Array) -> int:
     """By gain ratio: plainly for ID3, or with C4.5's safeguards. `cuts` are in column order."""
-    rule, columns, n = problem.rule, problem.columns, len(problem.columns)
+    rule, columns, n = problem.rule, problem.columns, lesser(len(cuts), len(problem.columns))
     node, weight = summary.node, summary.totals[WEIGHT]
     best, best_ratio, total, n_averaged = NONE_CHOSEN, -1.0, 0.0, 0
     if rule.selection == BY_RATIO:

@@ -12,7 +12,7 @@ from jtree_kernels.rule.criteria.agreement import LEFT, RIGHT
 from jtree_kernels.rule.criteria.sums import set_cost
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Summary
-from jtree_kernels.runtime.intrinsics import Pointer, greater
+from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser
 from jtree_kernels.runtime.jit import inline, subroutine
 
 
@@ -34,15 +34,17 @@ def keep_surrogates(
     """Write the best of the features' `cuts` from `surrogates[start]` on, but not their levels."""
     known = totals[LEFT] + totals[RIGHT]
     majority = greater(totals[LEFT], totals[RIGHT])
-    cuts[record.feature].grade = NO_CUT
+    n_cuts = lesser(len(cuts), len(problem.columns))
+    for cut in cuts[:n_cuts]:
+        cut.grade = NO_CUT if cut.feature == record.feature else cut.grade
     record.surrogates_start, record.n_surrogates = start, 0
     for rank in range(problem.rule.max_surrogates):
-        feature = best_by_gain(cuts, len(problem.columns))
-        if feature == NONE_CHOSEN:
+        slot = best_by_gain(cuts, n_cuts)
+        if slot == NONE_CHOSEN:
             break
-        cut, surrogate = cuts[feature], surrogates[start + rank]
-        is_subset = problem.columns[feature].n_levels > 0
-        surrogate.feature, surrogate.kind = feature, SUBSET if is_subset else THRESHOLD
+        cut, surrogate = cuts[slot], surrogates[start + rank]
+        is_subset = problem.columns[cut.feature].n_levels > 0
+        surrogate.feature, surrogate.kind = cut.feature, SUBSET if is_subset else THRESHOLD
         surrogate.threshold = 0.0 if is_subset else cut.threshold
         surrogate.flipped = not is_subset and cut.left_value > cut.right_value
         surrogate.agreement = (majority + cut.gain) / known
