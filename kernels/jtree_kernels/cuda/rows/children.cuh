@@ -1,16 +1,16 @@
 // What passes from a node to its children.
 #include "rule/draws.cuh"
 
-// With the range of `n_entries` from `start` on.
-INLINE Open child_of_node(const Problem& p, const Open& node, const Cut& cut, int number, i64 start, i64 n_entries) {
+// Between the predictions on the two sides of a Cut or a Best: there monotonic constraints part.
+template <class AnyCut> INLINE double middle_of(const AnyCut& cut) { return cut.left_value / 2 + cut.right_value / 2; }
+
+// With the range of `n_entries` from `start` on. `trend` is that of the split's feature.
+INLINE Open child_of_node(const Open& node, int trend, double middle, int number, i64 start, i64 n_entries) {
   Open child = node;
   child.depth += 1, child.seed = (i64)draw(node.seed, CHILDREN, number);
   child.n_entries = n_entries, child.start = start, child.end = start + n_entries;
-  if (int trend = p.trends[cut.feature]) {
-    double middle = cut.left_value / 2 + cut.right_value / 2;
-    if ((number == 0) == (trend > 0)) child.highest = middle;
-    else child.lowest = middle;
-  }
+  if (trend && (number == 0) == (trend > 0)) child.highest = middle;
+  else if (trend) child.lowest = middle;
   return child;
 }
 

@@ -102,7 +102,7 @@ KERNEL open_children(Problem p, Nodes nodes, Tree tree, Division division, Nodes
   i64 first = atomic_add(&counts->n_children, record.n_children), end = node.start, known_weight = 0, largest = 0;
   record.first_child = (int)first;
   for (int number = 0; number < record.n_children; ++number) {
-    Open child = child_of_node(p, node, cut, number, end, count_at(tally, number));
+    Open child = child_of_node(node, p.trends[cut.feature], middle_of(cut), number, end, count_at(tally, number));
     child.id = number, child.parent = index;
     cursors[number] = (int)end, end = child.end;
     children.open[first + number] = child;

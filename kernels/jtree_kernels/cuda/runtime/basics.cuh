@@ -4,7 +4,7 @@
 #define INLINE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 // For blocks that hold so much shared memory that few fit a multiprocessor.
-#define WIDE_KERNEL extern "C" __global__ void __launch_bounds__(MAX_WIDE_THREADS)
+#define WIDE_KERNEL extern "C" __global__ void __launch_bounds__(MAX_WIDE_THREADS, 1)
 #define UNROLLED _Pragma("unroll")
 
 constexpr i64 HIGHEST = 0x7FFFFFFFFFFFFFFFll, LOWEST = -HIGHEST - 1;

@@ -8,8 +8,9 @@ INLINE int own_warp() { return threadIdx.x / WARP; }
 INLINE int warps_in_block() { return blockDim.x / WARP; }
 
 // How many of a ballot's votes come from the lanes before this one, and from those and this one.
-INLINE int votes_before(u32 ballot) { return __popc(ballot & ((1u << own_lane()) - 1)); }
-INLINE int votes_through(u32 ballot) { return __popc(ballot & ((2u << own_lane()) - 1)); }
+// Shifts, since a mask would be one more value to keep in a register.
+INLINE int votes_before(u32 ballot) { return __popc((u32)((u64)ballot << 32 >> own_lane())); }
+INLINE int votes_through(u32 ballot) { return __popc(ballot << (WARP - 1 - own_lane())); }
 
 template <class T, class Combine> INLINE T warp_reduce(T value, Combine combine) {
   for (int distance = WARP / 2; distance; distance >>= 1)

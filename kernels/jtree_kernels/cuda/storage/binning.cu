@@ -102,25 +102,27 @@ WIDE_KERNEL code_cells(const Column* columns, i64 n_features, Codes codes, i64 b
   i64 end = lesser(start + block_rows, codes.n_rows);
   int n = (int)lesser(n_features - first, (i64)QUAD);
   const Column* own = columns + first;
+  u32 numeric = 0;  // a bit for each
   for (int j = 0; j < n; ++j)
-    if (!own[j].n_levels) EdgeTree(codes, first + j).load(codes);
+    if (!own[j].n_levels) numeric |= 1 << j, EdgeTree(codes, first + j).load(codes);
+  Column leading = *own;
   bool is_vector = are_one_vector(own, n);
   __syncthreads();
   for (i64 row = start + threadIdx.x; row < end; row += blockDim.x) {
-    uint4 vector = is_vector ? __ldg((const uint4*)(own->address + row * own->stride)) : uint4{};
+    uint4 vector = is_vector ? __ldg((const uint4*)(leading.address + row * leading.stride)) : uint4{};
     u32 cells[QUAD] = {vector.x, vector.y, vector.z, vector.w};
     u64 quad = 0;
     UNROLLED for (int j = 0; j < QUAD; ++j) {
       if (j >= n) continue;
       i64 key = is_vector ? key_of_float32(cells[j]) : key_at(own[j], row);
-      int code = key == MISSING_KEY ? MISSING_CODE : own[j].n_levels ? level_of(key) : EdgeTree(codes, first + j).code_of(key);
+      int code = key == MISSING_KEY ? MISSING_CODE : numeric >> j & 1 ? EdgeTree(codes, first + j).code_of(key) : level_of(key);
       quad |= (u64)code << 16 * j;
     }
     *(u64*)(codes.of_cells + row * codes.row_size + first) = quad;
   }
   __syncthreads();
   for (int j = 0, n_words = seen_words(codes); j < n; ++j)
-    for (int word = threadIdx.x; word < (own[j].n_levels ? 0 : n_words); word += blockDim.x)
+    for (int word = threadIdx.x; word < (numeric >> j & 1) * n_words; word += blockDim.x)
       atomicOr(seen + (first + j) * n_words + word, EdgeTree(codes, first + j).seen[word]);
 }
 

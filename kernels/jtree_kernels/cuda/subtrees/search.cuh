@@ -1,5 +1,6 @@
 // The best cut of the bench's node, from its lists. Every thread of the block must make each call
 // that does not name its LANES.
+#include "rows/children.cuh"
 #include "rows/random_cuts.cuh"
 #include "search/precedence.cuh"
 #include "search/scan.cuh"
@@ -7,11 +8,9 @@
 
 // The best of the cuts that one thread has been offered, of any feature.
 struct Choice {
-  Best best;
-  int feature = 0;
-  i64 boundary = 0;  // of a random cut
-
-  INLINE i64 rank() const { return precedence(best.grade, feature); }
+  i64 rank = NO_PRECEDENCE, boundary = 0;  // the latter of a random cut
+  double gain = 0, middle = 0;
+  int position = 0, missing_child = NO_CHILD;
 };
 
 // Offers the cuts of a list for which `may_cut(position)` holds. Each of LANES threads, one or a warp,
@@ -36,13 +35,14 @@ INLINE void offer_list(const Workshop& shop, int feature, i64 boundary, MayCut m
     left[k * stride] = through - own, missing[k * stride] = n_known < list.n ? shop.totals()[k] - known : 0;
   }
   Judge judge = open_feature(p, shop.nodes(), 0, feature, missing, stride);
-  Choice own = {Best{}, feature, boundary};
+  Best best;
   for (int i = start; i < lesser(end, list.n - 1); ++i) {
     add(i);
     if (may_cut(i) && values_differ(list.items[i], list.items[i + 1]))
-      offer(p, judge, [&](i64 k) { return left[(int)k * stride]; }, i, own.best);
+      offer(p, judge, [&](i64 k) { return left[(int)k * stride]; }, i, best);
   }
-  if (own.rank() > choice.rank()) choice = own;
+  if (i64 rank = precedence(best.grade, feature); rank > choice.rank)
+    choice = Choice{rank, boundary, best.gain, middle_of(best), (int)best.position, best.missing_child};
 }
 
 // Draws a list's `boundary`, and returns the position of the last item up to it.
@@ -118,18 +118,17 @@ INLINE bool search_slots(const Workshop& shop, int n_slots) {
   for (;;) {
     Choice choice = is_tiny ? offer_slots<1>(shop, n_slots, 0.0f)
                             : offer_slots<WARP>(shop, n_slots, is_screened ? least_score(bench.gauge, least_gain) : 0.0f);
-    i64 rank = team_max(choice.rank());
+    i64 rank = team_max(choice.rank);
     double to_match = rank == NO_PRECEDENCE ? -infinity() : (double)((rank >> FEATURE_BITS) - 1) * bench.node.grid;
     if (to_match < least_gain) {
       least_gain = to_match;
       continue;
     }
     if (rank == NO_PRECEDENCE) return false;
-    const Best& best = choice.best;
-    if (team_min(choice.rank() == rank ? best.position : HIGHEST) == best.position && choice.rank() == rank) {
+    if (team_min(choice.rank == rank ? choice.position : HIGHEST) == choice.position && choice.rank == rank) {
       Cut& cut = bench.cut;
-      cut.feature = choice.feature, cut.boundary = choice.boundary, cut.gain = best.gain, cut.missing_child = best.missing_child;
-      cut.left_value = best.left_value, cut.right_value = best.right_value, bench.position = (int)best.position;
+      cut.feature = MAX_FEATURES - (int)(rank & MAX_FEATURES), cut.boundary = choice.boundary, cut.gain = choice.gain;
+      cut.missing_child = choice.missing_child, bench.middle = choice.middle, bench.position = choice.position;
     }
     __syncthreads();
     return true;

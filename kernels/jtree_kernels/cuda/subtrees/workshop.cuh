@@ -5,12 +5,15 @@
 // Nodes of up to so many entries are too small for a warp: a thread takes a whole list.
 constexpr int TINY_LIST = 8;
 
-// The node that is being worked on, in shared memory. Its `id` is its number in the subtree.
+// The node that is being worked on, and how far its subtree has come. It lies in shared memory, which
+// leaves the registers to the loops over lists.
 struct Bench {
-  Open node;
+  i64 first_place;  // of the subtree
+  int root_start, n_nodes, n_waiting;
+  Open node;  // its `id` is its number in the subtree
   Cut cut;  // its best
   Gauge gauge;
-  double centre;
+  double centre, middle;
   int position;  // of the last item left of the cut
   int n_present;  // classes
 };
@@ -22,22 +25,25 @@ struct Workshop {
   const Units& units;
   const Store& store;
   const Shelves& shelves;
-  i64 root_start;
+  const Tree& out;
 
   INLINE Bench& bench() const { return *shelf<Bench>(shelves.bench); }
   INLINE int size() const { return (int)bench().node.n_entries; }
   INLINE i64* totals() const { return shelf<i64>(shelves.totals); }
 
+  INLINE i64 place() const { return bench().first_place + bench().node.id; }  // in `out`
+
   // A batch of that one node.
   INLINE Nodes nodes() const { return Nodes{&bench().node, &bench().centre, shelf<i64>(shelves.extent), totals()}; }
 
   // As with entries, the parity of a node's depth names the half that holds its lists.
-  INLINE u32* items(int feature, i64 depth, i64 start) const {
+  INLINE u32* items(int feature, i64 depth, int offset) const {
     u32* own = store.lists + blockIdx.x * 2 * p.n_features * store.capacity;
-    return own + ((2 * feature + ((int)depth & 1)) * (int)store.capacity + (int)(start - root_start));
+    return own + ((2 * feature + ((int)depth & 1)) * (int)store.capacity + offset);
   }
 
-  INLINE List list(int feature) const { return List{items(feature, bench().node.depth, bench().node.start), size()}; }
+  INLINE int offset() const { return (int)bench().node.start - bench().root_start; }
+  INLINE List list(int feature) const { return List{items(feature, bench().node.depth, offset()), size()}; }
 
   INLINE i64 key_of_item(int feature, u32 item) const {
     return key_at(p.columns[feature], rows_in_half(entries, bench().node)[bench().node.start + id_of(item)]);
