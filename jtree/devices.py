@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from jtree.table import Schema, conform_table, read_table
-from jtree.table.names import select_columns
 from jtree_kernels.contract import Array, Backend, SparseCells, Table
 from jtree_kernels.cpu.backend import CPU
 
 _GPU_NAME = re.compile(r"cuda(?::([0-9]+))?")
 _DLPACK_GPUS = (2, 13)  # DLPack's numbers for CUDA memory and for managed memory
+_ON_HOST = nullcontext()
 
 
-def _is_on_gpu(data: Any) -> bool:
+def is_on_gpu(data: Any) -> bool:
     if type(data) is np.ndarray or not hasattr(type(data), "__dlpack_device__"):
         return False
     try:
@@ -30,6 +31,12 @@ def _is_on_gpu(data: Any) -> bool:
         return False
 
 
+def is_cudf(data: Any) -> bool:
+    """Whether this is one of cuDF's frames or series."""
+    cudf = sys.modules.get("cudf")
+    return cudf is not None and isinstance(data, (cudf.DataFrame, cudf.Series))
+
+
 def _first_block(table: Table) -> Array:
     return table.cells[0] if isinstance(table.cells, tuple) else table.cells
 
@@ -37,6 +44,10 @@ def _first_block(table: Table) -> Array:
 def _gpu_of(table: Table) -> int | None:
     block = _first_block(table)
     return None if isinstance(block, (np.ndarray, SparseCells)) else block.device.id
+
+
+def is_device_table(table: Table) -> bool:
+    return _gpu_of(table) is not None
 
 
 def _cuda_backend(index: int | None) -> Backend:
@@ -65,72 +76,32 @@ def prediction_backend(table: Table) -> Backend:
     return CPU if index is None else _cuda_backend(index)
 
 
-def _stand_in(cells: Array, dtype: np.dtype, copied: Collection[int]) -> Array:
-    """A host array for the table readers to check, which takes memory only for `copied` columns."""
-    if not copied:
-        return np.broadcast_to(np.zeros((), dtype), cells.shape)
-    stand_in = np.zeros(cells.shape, dtype, order="F")
-    for feature in copied:
-        stand_in[:, feature] = cells[:, feature].get()
-    return stand_in
-
-
-def _with_device_cells(table: Table, cells: Array, encoded: Collection[int]) -> Table:
-    """The table that was read from a stand-in, on the device: only encoded columns are new."""
-    from jtree_kernels.cuda.storage.arrays import upload_beside
-
-    if not encoded:
-        return Table.of_numbers(cells)
-    columns = [cells[:, feature] for feature in range(table.n_features)]
-    nullable = np.zeros(table.n_features, np.bool_)
-    for feature in encoded:
-        columns[feature] = upload_beside(cells, table.cells[feature])
-        nullable[feature] = table.nullable[feature]
-    return Table(tuple(columns), table.n_levels, nullable)
-
-
-def _device_cells(X: Any) -> tuple[Array, np.dtype]:
-    """X as kernels read it, and the dtype that its stand-in should have."""
-    from jtree_kernels.cuda.storage.arrays import adopt, readable
-
-    array = adopt(X)
-    cells = readable(array)
-    return cells, array.dtype if array.dtype == np.bool_ else cells.dtype
-
-
-def training_table(X: Any, categorical_features: Any, device: str) -> tuple[Table, Schema]:
-    if device == "cpu" or not _is_on_gpu(X):
-        return read_table(on_host(X), categorical_features)
-    cells, dtype = _device_cells(X)
-    listed = select_columns(categorical_features, cells.shape[1], None) if cells.ndim == 2 else ()
-    table, schema = read_table(_stand_in(cells, dtype, listed), categorical_features)
-    return _with_device_cells(table, cells, listed), schema
-
-
-def prediction_table(X: Any, schema: Schema, model_name: str) -> Table:
-    if not _is_on_gpu(X):
-        return conform_table(X, schema, model_name)
-    cells, dtype = _device_cells(X)
-    encoded = []
-    if cells.shape[1:] == (len(schema.features),) and not schema.is_numeric:
-        kinds = [feature.kind for feature in schema.features]
-        encoded = [index for index, kind in enumerate(kinds) if kind not in ("number", "boolean")]
-    table = conform_table(_stand_in(cells, dtype, encoded), schema, model_name)
-    return _with_device_cells(table, cells, encoded)
-
-
 def on_host(data: Any) -> Any:
     """An array where the table readers can check it."""
-    if not _is_on_gpu(data):
-        return data
+    if not is_on_gpu(data):
+        return data.to_pandas() if is_cudf(data) else data
     from jtree_kernels.cuda.storage.arrays import adopt, to_host
 
     return to_host(adopt(data))
 
 
-def on_device_of(table: Table) -> Any:
-    """A context in which arrays that lie with the table can be computed on."""
-    return nullcontext() if _gpu_of(table) is None else _first_block(table).device
+def on_device_of(data: Table | Array) -> AbstractContextManager[None]:
+    """A context for NumPy's functions on the data. What they compute is complete when it ends."""
+    block = _first_block(data) if type(data) is Table else data
+    if isinstance(block, (np.ndarray, SparseCells)):
+        return _ON_HOST
+    from jtree_kernels.cuda.storage.arrays import computing_beside
+
+    return computing_beside(block)
+
+
+def alongside(neighbour: Array, array: Array | None) -> Any:
+    """An array where another lies, on the host or on a GPU."""
+    if isinstance(neighbour, np.ndarray):
+        return on_host(array)
+    from jtree_kernels.cuda.storage.arrays import upload_beside
+
+    return upload_beside(neighbour, array) if isinstance(array, np.ndarray) else array
 
 
 def map_cells(table: Table, convert: Callable[[Array], Array]) -> Table:
@@ -148,29 +119,28 @@ def host_table(table: Table) -> Table:
 
 def beside(table: Table, array: Array) -> Array:
     """A host array where the table lies."""
+    return array if _gpu_of(table) is None else alongside(_first_block(table), array)
+
+
+def rows_beside(table: Table, row: Array) -> Array:
+    """A copy of a short host array for each of the table's rows, made where the table lies."""
+    with on_device_of(table):
+        return beside(table, row[None]).repeat(table.n_rows, axis=0)
+
+
+def zeros_beside(table: Table, n_columns: int) -> Array:
     if _gpu_of(table) is None:
-        return array
-    from jtree_kernels.cuda.storage.arrays import upload_beside
-
-    return upload_beside(_first_block(table), array)
-
-
-def complete(array: Array) -> Array:
-    """A new array that any stream may read."""
-    if isinstance(array, np.ndarray | SparseCells):
-        return array
-    from jtree_kernels.cuda.storage.arrays import adopt
-
-    return adopt(array)
+        return np.zeros((table.n_rows, n_columns))
+    return rows_beside(table, np.zeros(n_columns))
 
 
 def copy_table(table: Table) -> Table:
-    return map_cells(table, lambda block: complete(block.copy("K")))
+    return map_cells(table, lambda block: block.copy("K"))
 
 
 def take_rows(table: Table, rows: Array) -> Table:
     rows = beside(table, rows)
-    return map_cells(table, lambda block: complete(block.take(rows, axis=0)))
+    return map_cells(table, lambda block: block.take(rows, axis=0))
 
 
 def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:
@@ -187,8 +157,24 @@ def take_labels(classes: Array, votes: Array) -> Array:
     if isinstance(votes, np.ndarray):
         return classes.take(votes)
     if classes.dtype.kind not in "biuf":
-        return classes.take(votes.get())
-    from jtree_kernels.cuda.storage.arrays import upload_beside
+        return classes.take(on_host(votes))
+    with on_device_of(votes):
+        return alongside(votes, classes).take(votes)
 
-    with votes.device:
-        return upload_beside(votes, classes).take(votes)
+
+def checksum(array: Array, start: int) -> int:
+    """`zlib.crc32` of an array in C order, computed where it lies."""
+    if isinstance(array, np.ndarray):
+        return zlib.crc32(array.data, start)
+    from jtree_kernels.cuda.storage.inspection import crc32
+
+    return crc32(array, start)
+
+
+def gaps_on_gpu(table: Table) -> Array | None:
+    """Whether each feature has missing values; None for a table on the host."""
+    if (index := _gpu_of(table)) is None:
+        return None
+    from jtree_kernels.cuda.storage.inspection import find_gaps
+
+    return find_gaps(index, table)

@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jtree.devices import take_rows
+from jtree.devices import gaps_on_gpu, take_rows
 from jtree.stored_rows import Store, StoredRows
 from jtree_kernels.contract import Array, SparseCells, Table
 from jtree_kernels.runtime.team import Team
 
-_LONG_ROW = 2048  # cells; NumPy and CuPy are slow to reduce many short rows
+_LONG_ROW = 2048  # cells; NumPy is slow to reduce many short rows
 _CELLS_PER_JOB = 2**20
 
 _of_store: WeakKeyDictionary[Store, Array] = WeakKeyDictionary()  # for fits of a prepared table
@@ -38,6 +38,8 @@ def columns_with_gaps(rows: StoredRows, n_threads: int) -> tuple[int, ...]:
 
 def _has_gaps(table: Table, n_threads: int) -> Array:
     """A gap is NaN or its dtype's least integer, so a column's minimum is a gap if any cell is."""
+    if (on_gpu := gaps_on_gpu(table)) is not None:
+        return on_gpu
     found = np.zeros(table.n_features, np.bool_)
     if not isinstance(table.cells, tuple):
         grid: Array = table.cells
@@ -51,11 +53,8 @@ def _has_gaps(table: Table, n_threads: int) -> Array:
 
 
 def _minima(cells: Array, n_columns: int = 1) -> Array:
-    """Of each column, on the host. Each row of `cells` may hold several rows of the table."""
-    if isinstance(cells, np.ndarray):
-        return np.minimum.reduce(np.minimum.reduce(cells).reshape(-1, n_columns))
-    with cells.device:
-        return cells.min(axis=0).reshape(-1, n_columns).min(axis=0).get()
+    """Of each column. Each row of `cells` may hold several rows of the table."""
+    return np.minimum.reduce(np.minimum.reduce(cells).reshape(-1, n_columns))
 
 
 def _has_nans(grid: Array, n_threads: int) -> Array:
@@ -69,6 +68,6 @@ def _has_nans(grid: Array, n_threads: int) -> Array:
     def reduce_range(start: int, end: int) -> None:
         minima.append(_minima(folded[start:end], n_columns))
 
-    size = _CELLS_PER_JOB // folded.shape[1] + 64 if isinstance(grid, np.ndarray) else len(folded)
+    size = _CELLS_PER_JOB // folded.shape[1] + 64
     Team(n_threads).each_range(len(folded), size, reduce_range)
     return np.isnan(minima).any(axis=0)

@@ -7,14 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from jtree.device_tables import prediction_table, training_table
 from jtree.devices import (
     beside,
     copy_table,
     host_table,
     map_cells,
     on_host,
-    prediction_table,
-    training_table,
 )
 from jtree.resources import count_threads
 from jtree.stored_rows import StoredRows

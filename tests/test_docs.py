@@ -12,7 +12,7 @@ import jtree
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [path for path in sorted((ROOT / "examples").glob("*.py")) if "gpu" not in path.name]
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 matplotlib.use("agg")
 
 

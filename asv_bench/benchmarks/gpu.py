@@ -67,8 +67,22 @@ class Predict(_OnGpu):
 class Forest:
     def setup(self):
         cupy, case = _cupy(), HEADLINE["binary"]()
-        self.X, self.y = cupy.asarray(case.X), case.y
-        jtree.RandomForestClassifier(1).fit(self.X, self.y)  # compiles
+        self.X, self.y = cupy.asarray(case.X), cupy.asarray(case.y)
+        self.model = jtree.RandomForestClassifier(100, random_state=0).fit(self.X, self.y)
+        self.model.predict(self.X)  # uploads the trees
 
     def time_fit(self):
-        jtree.RandomForestClassifier(20, random_state=0).fit(self.X, self.y)
+        self.model.fit(self.X, self.y)
+
+    def time_predict(self):
+        self.model.predict(self.X)
+
+
+class Prepared:
+    def setup(self):
+        cupy, case = _cupy(), HEADLINE["binary"](100_000)
+        self.X, self.y = jtree.prepare(cupy.asarray(case.X)), cupy.asarray(case.y)
+        self.model = jtree.DecisionTreeClassifier(max_depth=8).fit(self.X, self.y)  # compiles
+
+    def time_fit(self):
+        self.model.fit(self.X, self.y)

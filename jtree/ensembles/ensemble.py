@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jtree.devices import beside, host_table, prediction_backend
+from jtree.devices import host_table, on_device_of, prediction_backend, rows_beside, zeros_beside
 from jtree.ensembles.links import Link, apply_link
 from jtree.level_orders import LevelOrders
 from jtree.prediction import find_values, inputs_for, router_for
@@ -85,14 +85,14 @@ class Ensemble:
         if tree := self._lone_tree:
             return find_values(tree, inputs_for(tree.orders, table), n_threads)
         if self.baseline is None:
-            total = np.zeros((table.n_rows, self.kept_trees[0].n_values))
+            total = zeros_beside(table, self.kept_trees[0].n_values)
         else:
-            total = self.baseline[None].repeat(table.n_rows, axis=0)
-        total = beside(table, total)
+            total = rows_beside(table, self.baseline)
         for forest, inputs in self._with_inputs(table, n_threads):
             forest.add_values(inputs, total, n_threads)
         if self.baseline is None:
-            total /= len(self.kept_trees)
+            with on_device_of(total):
+                total /= len(self.kept_trees)
         return total
 
     def leaves(self, table: Table, n_threads: int) -> Array:
@@ -102,7 +102,8 @@ class Ensemble:
             return router_for(tree, inputs, n_threads).leaves(inputs, n_threads)[:, None]
         groups = self._with_inputs(table, n_threads)
         parts = [forest.leaves(inputs, n_threads) for forest, inputs in groups]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        with on_device_of(table):
+            return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def paths(self, table: Table, n_threads: int) -> list[sparse.csr_matrix]:
         """Per tree, the share of each row that reaches each node."""

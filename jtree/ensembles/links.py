@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from jtree.devices import on_device_of
 from jtree_kernels.contract import Array
 
 Link = Literal["identity", "log", "logit", "softmax"]
@@ -15,9 +16,10 @@ def apply_link(link: Link, raw: Array) -> Array:
     """(rows, scores) in, which may be overwritten. "logit" gives both classes' probabilities."""
     if link == "identity":
         return raw
-    if link == "log":
-        return np.exp(raw)
-    if link == "logit":
-        raw = np.concatenate([np.zeros_like(raw), raw], axis=1)
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    with on_device_of(raw):
+        if link == "log":
+            return np.exp(raw)
+        if link == "logit":
+            raw = np.concatenate([np.zeros_like(raw), raw], axis=1)
+        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from jtree.devices import complete, on_device_of, prediction_backend
+from jtree.devices import on_device_of, prediction_backend
 from jtree.ensembles.ensemble import Ensemble
 from jtree.prediction import inputs_for
 from jtree.tree import Tree
@@ -61,4 +61,4 @@ def shapley_values(
         with on_device_of(table):
             total /= len(ensemble.trees)
         expected /= len(ensemble.trees)
-    return complete(total), expected
+    return total, expected

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, metadata_routing
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
-from jtree.devices import on_host, take_labels
+from jtree.devices import is_device_table, on_device_of, on_host, take_labels
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.state import StatefulEstimator, default_parameters
 from jtree.gaps import columns_with_gaps
@@ -90,6 +90,10 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
         mask = np.array([each.kind in ("category", "ordinal") for each in self.schema_.features])
         return mask if mask.any() else None
 
+    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
+        """Whether nothing in `fit` needs y and the weights on the host."""
+        return False
+
     def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         self._validate_params()
         if y is None:
@@ -103,6 +107,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             labelled=is_classifier(self),
             categorical_features=self.categorical_features,
             device=self.device,
+            stays_on_device=self._trains_on_device_targets(sample_weight),
         )
         with_gaps = columns_with_gaps(data.rows, count_threads(self.n_jobs))
         data.schema = replace(data.schema, with_gaps=with_gaps)
@@ -208,8 +213,9 @@ class BaseTree(TableEstimator):
         The checks that keep kernels inside their arrays are cheap, so they run either way.
         """
         data = self._read_training_set(X, y, sample_weight)
-        weights = self._weights(data)
-        return self._fit(regularize(data, weights), weights)
+        with on_device_of(data.targets):
+            weights = self._weights(data)
+            return self._fit(regularize(data, weights), weights)
 
     def _with_tree(self, tree: Tree) -> Self:
         """A copy of this model around another tree."""
@@ -258,7 +264,8 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
         """(rows, outputs) class numbers as labels."""
         if self.n_outputs_ == 1:
             return take_labels(self.classes_, votes[:, 0])
-        return np.stack(list(map(take_labels, self.classes_, votes.T)), axis=1)
+        with on_device_of(votes):
+            return np.stack(list(map(take_labels, self.classes_, votes.T)), axis=1)
 
     def _by_output(self, shares: Array) -> Any:
         if self.n_outputs_ == 1:
@@ -268,7 +275,8 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
 
     def _vote(self, table: Table) -> Array:
         shares = self._values(table)
-        return self._labels(shares.reshape(len(shares), self.n_outputs_, -1).argmax(axis=2))
+        with on_device_of(shares):
+            return self._labels(shares.reshape(len(shares), self.n_outputs_, -1).argmax(axis=2))
 
     def predict(self, X: Any) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
@@ -288,8 +296,9 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
         return self._by_output(self._values(self._read_table(X)))
 
     def predict_log_proba(self, X: Any) -> Any:
-        with np.errstate(divide="ignore"):
-            return self._by_output(np.log(self._values(self._read_table(X))))
+        shares = self._values(self._read_table(X))
+        with np.errstate(divide="ignore"), on_device_of(shares):
+            return self._by_output(np.log(shares))
 
 
 class TreeClassifier(Classifier, BaseTree):
@@ -302,7 +311,7 @@ class TreeClassifier(Classifier, BaseTree):
             return self._vote(table)
         tree, n_threads = self.tree_, self._threads_for(table)
         inputs = inputs_for(tree.orders, table)
-        if table.n_rows < tree.node_count:
+        if table.n_rows < tree.node_count or is_device_table(table):  # a GPU keeps the votes
             return self._labels(look_up(tree, inputs, tree.votes, n_threads))
         return look_up(tree, inputs, self._labels(tree.votes), n_threads)
 

@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from jtree.devices import on_host
+from jtree.devices import on_device_of, on_host
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import DecisionTreeRegressor
@@ -239,8 +239,10 @@ class BaseBoosting(TableEstimator):
             added = Ensemble(trees[first : first + n_scores], start).raw(
                 table, self._threads_for(table)
             )
-            raw, start = added if raw is None else raw + added, np.zeros(n_scores)
-            yield raw.copy()
+            with on_device_of(added):
+                raw, start = added if raw is None else raw + added, np.zeros(n_scores)
+                own = raw.copy()
+            yield own
 
     def get_tree(self, index: int) -> DecisionTreeRegressor:
         """One tree as a model of its own, for viewers. It predicts what it adds to its score."""

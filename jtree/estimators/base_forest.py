@@ -21,6 +21,7 @@ from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.ensemble import Ensemble
 from jtree.ensembles.out_of_bag import predict_out_of_bag
 from jtree.ensembles.planting import Drawing, Planting, seeds_for
+from jtree.ensembles.spreading import uses_threads
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
@@ -80,6 +81,10 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         parameters["min_samples_split"] = max(2, limits.row_limit(self.min_samples_split, n_rows))
         parameters.update(splitter=self._splitter, random_state=seed, verbose=False)
         return self._tree_class(**parameters)
+
+    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
+        is_weighted = sample_weight is not None or getattr(self, "class_weight", None) is not None
+        return not (is_weighted or self.oob_score or self.ccp_alpha) and uses_threads()
 
     def _drawing(self, data: TrainingSet) -> Drawing:
         if not self.bootstrap and self.max_samples is not None:

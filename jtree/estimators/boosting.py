@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from jtree.devices import on_device_of
 from jtree.ensembles.links import apply_link
 from jtree.estimators.base import Classifier, Regressor
 from jtree.estimators.base_boosting import BaseBoosting
@@ -79,13 +80,15 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
         return Loss.of_classes(self.loss, data.n_classes[0])
 
     def _likeliest(self, raw: Array) -> Array:
-        if raw.shape[1] > 1:
-            return self._labels(raw.argmax(axis=1)[:, None])
-        return self._labels((raw > 0).astype(np.intp) * (self.n_classes_ - 1))
+        with on_device_of(raw):
+            if raw.shape[1] > 1:
+                return self._labels(raw.argmax(axis=1)[:, None])
+            return self._labels((raw > 0).astype(np.intp) * (self.n_classes_ - 1))
 
     def _probabilities(self, raw: Array) -> Array:
         if self.n_classes_ == 1:
-            return np.ones_like(raw)
+            with on_device_of(raw):
+                return np.ones_like(raw)
         return apply_link(self.ensemble_.link, raw)
 
     def predict(self, X: Any) -> Array:
@@ -97,8 +100,9 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
         return self._probabilities(self._raw_predict(X))
 
     def predict_log_proba(self, X: Any) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        probabilities = self.predict_proba(X)
+        with np.errstate(divide="ignore"), on_device_of(probabilities):
+            return np.log(probabilities)
 
     def decision_function(self, X: Any) -> Array:
         """The raw scores: (rows, classes), or for two classes the second one's log odds."""

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
+from jtree.devices import on_device_of, on_host
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier, TreeRegressor
 from jtree.estimators.cost_complexity import CostComplexityTree
@@ -55,11 +56,13 @@ class BaseCart(CostComplexityTree):
         if self.criterion == "poisson":
             # All the user's rows, not this tree's: a bootstrap or fold of zeros is just a leaf.
             targets = data.sample(data.weights).targets
-            if targets.min() < 0:
+            with on_device_of(targets):
+                lowest, highest = float(targets.min()), on_host(targets.max(axis=0))
+            if lowest < 0:
                 raise ValueError(
                     "Some value(s) of y are negative which is not allowed for Poisson regression."
                 )
-            if (targets.max(axis=0) <= 0).any():
+            if (highest <= 0).any():
                 raise ValueError(
                     "Sum of y is not positive which is necessary for Poisson regression."
                 )

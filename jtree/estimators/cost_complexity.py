@@ -74,13 +74,16 @@ class CostComplexityTree(BaseTree):
         risk under `ccp_risk`. With "impurity", links that tie get an entry each, as in
         scikit-learn; with "error", they share one, as in rpart's table.
         """
-        data = self._read_training_set(X, y, sample_weight)
+        data = self._read_training_set(X, y, sample_weight).on_host()
         weights = self._weights(data)
         data = regularize(data, weights)
         # A clone, so that drawing a seed does not advance this model's random state.
         links = self._links(clone(self)._grow(data, weights), data, weights)
         path = links.every_step if self.ccp_risk == "impurity" else links.path
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.n_leaves)
+
+    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
+        return self.ccp_alpha == 0 and self.ccp_risk == "impurity"
 
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
         if self.ccp_alpha == 0 and self.ccp_risk == "impurity":

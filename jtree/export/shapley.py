@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jtree.devices import beside, complete, host_table, on_device_of, on_host
+from jtree.devices import beside, host_table, on_device_of, on_host
 from jtree.export.values import users_value
 from jtree.export.wording import Wording
 from jtree.resources import count_threads
@@ -81,7 +81,7 @@ def shapley_of(model: Any, table: Table) -> tuple[Array, Array]:
     values, expected = shapley_values(ensemble, table, slice(1, 2), n_threads)
     with on_device_of(table):  # one class gains what the other loses
         both = np.stack([np.negative(values[:, :, 0]), values[:, :, 0]], axis=2)
-    return complete(both), expected
+    return both, expected
 
 
 def shap_values(model: Any, X: Any, *, feature_names: Any = None) -> ShapValues:

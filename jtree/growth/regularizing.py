@@ -68,6 +68,7 @@ def regularize(
     marked = [(column, n) for column, n in _categorical(data) if features[column].is_regularized]
     if not marked:
         return data
+    data = data.on_host()
     sample = data.sample(weights)
     rows = slice(None) if sample.rows is None else sample.rows
     targets = Targets(sample.targets, data.classes and data.n_classes, sample.weights)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jtree.devices import host_table, on_host
+from jtree.devices import alongside, checksum, host_table, on_device_of, on_host
+from jtree.growth.device_targets import read_device_labels, read_device_targets, read_device_weights
 from jtree.growth.weights import check_sizes
 from jtree.level_orders import LevelOrders
 from jtree.prepared import training_rows
@@ -42,14 +42,26 @@ class TrainingSet:
         labelled: bool,
         categorical_features: Any = "from_dtype",
         device: str = "auto",
+        stays_on_device: bool = False,
     ) -> TrainingSet:
+        """With `stays_on_device`, `targets` and `weights` lie on the GPU if either came from it."""
         rows, schema = training_rows(X, categorical_features, device)
+        n_rows, classes = rows.n_rows, None
+        gpu = rows.store.backend.name if stays_on_device and rows.rows is None else "cpu"
         if labelled:
-            targets, classes = read_labels(on_host(y), rows.n_rows)
+            labels = None if gpu == "cpu" else read_device_labels(y, n_rows, gpu)
+            targets, classes = labels or read_labels(on_host(y), n_rows)
+        elif gpu == "cpu" or (targets := read_device_targets(y, n_rows, gpu)) is None:
+            targets = read_targets(on_host(y), n_rows)
+        if gpu == "cpu" or (weights := read_device_weights(sample_weight, n_rows, gpu)) is None:
+            weights = alongside(targets, read_weights(on_host(sample_weight), n_rows))
         else:
-            targets, classes = read_targets(on_host(y), rows.n_rows), None
-        weights = read_weights(on_host(sample_weight), rows.n_rows)
+            targets = alongside(weights, targets)
         return cls(rows, schema, targets, classes, weights)
+
+    def on_host(self) -> TrainingSet:
+        """For the work on targets that only the host does."""
+        return replace(self, targets=on_host(self.targets), weights=on_host(self.weights))
 
     @property
     def n_rows(self) -> int:
@@ -70,7 +82,8 @@ class TrainingSet:
     @property
     def n_present(self) -> int:
         """How many rows have a positive weight."""
-        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+        with on_device_of(self.targets):
+            return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def digest(self, weights: Array | None) -> int:
         """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
@@ -80,11 +93,12 @@ class TrainingSet:
         some_rows = np.column_stack(cells) if isinstance(cells, tuple) else cells
         digest = 0
         for part in some_rows.astype(np.float64, "C"), self.targets, weights:
-            digest = digest if part is None else zlib.crc32(part.data, digest)
+            digest = digest if part is None else checksum(part, digest)
         return digest
 
     def check_sizes(self, weights: Array | None) -> None:
-        check_sizes(self.targets if self.classes is None else None, weights)
+        with on_device_of(self.targets):
+            check_sizes(self.targets if self.classes is None else None, weights)
 
     def weigh_classes(self, class_weight: Any, weights: Array | None, counts: Any = None) -> Any:
         """`weights` times each row's class weight. "balanced" counts each row `counts` times."""
@@ -100,13 +114,14 @@ class TrainingSet:
             )
         for choice, classes, labels in zip(per_output, self.classes, self.targets.T, strict=True):
             if choice == "balanced":
-                sizes = np.bincount(labels, counts, len(classes))
+                sizes = on_host(np.bincount(labels, counts, len(classes)))
                 factors = sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
             else:
                 factors = class_factors(choice, classes)
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(f"class_weight must be finite and not negative, but is {choice}.")
-            weights = factors[labels] if weights is None else weights * factors[labels]
+            of_rows = alongside(labels, factors)[labels]
+            weights = of_rows if weights is None else weights * of_rows
         return weights
 
     def sample(self, weights: Array | None) -> Sample:
@@ -114,12 +129,13 @@ class TrainingSet:
         n_classes = 0 if self.classes is None else max(self.n_classes)
         if weights is None:
             return Sample(None, self.targets, n_classes, None)
-        rows, targets = None, self.targets
-        lightest, heaviest = weights.min(), weights.max()
-        if lightest == 0:
-            rows = np.flatnonzero(weights > 0).astype(np.int32)
-            targets, weights = targets.take(rows, axis=0), weights.take(rows)
-            lightest = weights.min()
+        rows, targets, weights = None, self.targets, alongside(self.targets, weights)
+        with on_device_of(targets):
+            lightest, heaviest = float(weights.min()), float(weights.max())
+            if lightest == 0:
+                rows = np.flatnonzero(weights > 0).astype(np.int32)
+                targets, weights = targets.take(rows, axis=0), weights.take(rows)
+                lightest = float(weights.min())
         if lightest == heaviest:
-            return Sample(rows, targets, n_classes, None, float(heaviest))
+            return Sample(rows, targets, n_classes, None, heaviest)
         return Sample(rows, targets, n_classes, weights)

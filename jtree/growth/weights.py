@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jtree.devices import on_device_of
 from jtree_kernels.contract import Array, Sample
 
 _LEAST_SPREAD = 1e-150  # of targets, whose squares must not vanish
@@ -25,7 +26,8 @@ def as_counts(weights: Array | None) -> Array | None:
 def total_weight(sample: Sample) -> float:
     if sample.weights is None:
         return sample.common_weight * len(sample.targets)
-    return float(sample.weights.sum())
+    with on_device_of(sample.weights):
+        return float(sample.weights.sum())
 
 
 def check_sizes(values: Array | None, weights: Array | None) -> None:

@@ -371,15 +371,17 @@ def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
 @pytest.mark.slow
 @emulated
 def test_the_script_for_workstations_runs(capsys):
-    script = Path(__file__).parents[2] / "examples" / "gpu_check.py"
+    script = Path(__file__).parents[2] / "asv_bench" / "gpu_check.py"
     with (
         emulated_gpus(),
-        mock.patch.multiple(sys, argv=["gpu_check", "--rows", "40"], path=list(sys.path)),
+        mock.patch.multiple(
+            sys, argv=["gpu_check", "--rows", "40", "--trees", "2"], path=list(sys.path)
+        ),
         pytest.raises(SystemExit, match="0"),
     ):
         runpy.run_path(str(script), run_name="__main__")
     lines = capsys.readouterr().out.splitlines()
-    assert sum(line.startswith("same") for line in lines) == 8
+    assert sum(line.startswith("same") for line in lines) == 13
     assert any("grow_subtrees" in line for line in lines)
 
 

@@ -37,9 +37,9 @@ def cupy():
         yield load_cupy()
 
 
-def run(cupy, name, numbers, *options):
+def run(cupy, name, numbers, *options, shared=512):
     kernel = cupy.RawModule(code=SOURCE, options=sources.OPTIONS).get_function(name)
-    kernel((1,), (64,), (np.uint64(numbers.data.ptr), *map(np.int64, options)), shared_mem=512)
+    kernel((1,), (64,), (np.uint64(numbers.data.ptr), *map(np.int64, options)), shared_mem=shared)
     return numbers
 
 
@@ -54,6 +54,11 @@ def test_syncwarp_orders_a_warp_and_no_more(cupy):
     for other, waits in [(1, False), (32, True)]:
         with pytest.raises(DeviceFault, match=r"race|before it was written"):
             run(cupy, "swap_lanes", cupy.asarray(NUMBERS), other, waits)
+
+
+def test_shared_memory_ends(cupy):
+    with pytest.raises(DeviceFault, match="past its shared memory"):
+        run(cupy, "swap_lanes", cupy.asarray(NUMBERS), 1, True, shared=504)
 
 
 def test_vector_loads_are_aligned_and_in_bounds(cupy):

@@ -269,29 +269,3 @@ def test_regularised_levels(cupy, effect):  # noqa: F811
     assert_same_bits(on_gpu, on_cpu)
     X[:20, 0], X[20:40, 0] = 77, np.nan
     np.testing.assert_array_equal(on_gpu.predict(cupy.asarray(X)).get(), on_cpu.predict(X))
-
-
-def check_predictions(cupy, model, X, y, weights=None):  # noqa: F811
-    model.fit(X, y, weights)
-    rng = np.random.default_rng(0)
-    X = rng.permuted(np.tile(X, (5, 1)), axis=0)
-    X[rng.random(X.shape) < 0.2] = np.nan
-    X[0] = 99.0  # also a level that was never seen
-    for method in ("apply", "predict", "predict_proba"):
-        if hasattr(model, method):
-            found, expected = (getattr(model, method)(rows) for rows in (cupy.asarray(X), X))
-            found = [part.get() for part in found] if isinstance(found, list) else found.get()
-            np.testing.assert_equal(found, expected)
-
-
-@each_case
-@settings(max_examples=3)
-@given(seed=seeds)
-def test_cart_predictions(cupy, case, seed):  # noqa: F811
-    check_predictions(cupy, *random_problem(case, seed, 50, {}))
-
-
-@settings(max_examples=3)
-@given(seed=seeds)
-def test_multiway_predictions(cupy, seed):  # noqa: F811
-    check_predictions(cupy, *multiway_problem(ID3Classifier(), seed, 50))

@@ -155,6 +155,7 @@ def test_the_stand_in_offers_only_what_cupy_does():
     assert_is_part_of(ours, real, "cupy")
     assert_is_part_of(stand_in.RawKernel, real.RawKernel, "RawKernel")
     assert_is_part_of(stand_in.Event, real.cuda.Event, "Event")
+    assert all(hasattr(real, name) for name in stand_in.FUNCTIONS)
     assert all(hasattr(real.cuda.runtime, f"cudaDevAttr{name}") for name in machine.attributes)
     with pytest.raises(AttributeError):
         assert_is_part_of(SimpleNamespace(no_such_call=len), real, "cupy")
@@ -197,7 +198,7 @@ def test_the_launcher_refuses_wrong_arguments():
     with emulated_gpus():
         memory = Memory(find_gpu(0))
         columns, found = memory.empty(0, records.RECORDS["Column"]), memory.zeros(1, np.int32)
-        sizes = {"columns": columns, "n_features": 0, "n_rows": 0}
+        sizes = {"columns": columns, "n_features": 99, "n_rows": 0}
         memory.gpu.launch("find_missing", Shape(1, 32), **sizes, found=found)
         for changes, message in [
             ({"found": memory.zeros(1, np.int64)}, "found .* int\\*, .* buffer of int64"),
@@ -218,10 +219,10 @@ def test_the_launcher_refuses_wrong_arguments():
 def test_the_emulator_refuses_what_a_gpu_would_get_wrong():
     with emulated_gpus():
         cupy, on_host = load_cupy(), np.zeros(2, np.int32)
-        code = sources.whole_source("storage/binning.cu")
+        code = sources.whole_source("storage/inspection.cu")
         kernel = cupy.RawModule(code=code, options=sources.OPTIONS).get_function("find_missing")
         found = cupy.asarray(on_host)
-        first, last = (np.uint64(0), np.int64(0), np.int64(0)), np.uint64(found.data.ptr)
+        first, last = (np.uint64(0), np.int64(99), np.int64(0)), np.uint64(found.data.ptr)
         kernel((1,), (32,), (*first, last), shared_mem=256)
         for grid, block, arguments, shared, message in [
             (1, 32, (first[0], np.int32(0), first[2], last), 256, "wrong type"),
@@ -230,7 +231,6 @@ def test_the_emulator_refuses_what_a_gpu_would_get_wrong():
             (2**31, 32, (*first, last), 256, "cannot run"),
             (1, 1024, (*first, last), 256, "cannot run"),
             (1, 32, (*first, last), 50_000, "shared memory"),
-            (1, 64, (*first, last), 8, "past its shared memory"),
         ]:
             with pytest.raises(DeviceFault, match=message):
                 kernel((grid,), (block,), arguments, shared_mem=shared)

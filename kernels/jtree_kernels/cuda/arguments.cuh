@@ -191,6 +191,24 @@ struct Sample {
   i64 n_rows;
 };
 
+// A table that is to be sent down trees.
+struct Rows {
+  const Column* columns;
+  i64 n_rows;
+  i64 n_staged;  // all its features if a block copies its rows to shared memory first, or else 0
+};
+
+// The arrays of PackedTrees, each kind end to end.
+struct Forest {
+  const Member* members;
+  const Packed* nodes;
+  const double* values;
+  const u32* counts;
+  const Listed* levels;
+  i64 n_trees;
+  i64 width;  // of a tree's values
+};
+
 // ---- Boosting ----
 
 // The trained rows, then the held-out ones.

@@ -18,6 +18,7 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.cuda.growth import CudaGrowth
 from jtree_kernels.cuda.posing import count_trees_at_once, prepare
+from jtree_kernels.cuda.predict.forest import CudaForest
 from jtree_kernels.cuda.predict.router import CudaRouter
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import find_gpu
@@ -93,4 +94,7 @@ class CudaBackend:
         return CudaRouter(self._gpu, tree)
 
     def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest:
+        packed = [tree for tree in trees if isinstance(tree, PackedTree)]
+        if len(packed) == len(trees):
+            return CudaForest(self._gpu, packed, n_threads)
         return RoutedForest([self.router(unpack(tree), n_threads) for tree in trees])

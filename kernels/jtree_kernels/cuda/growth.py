@@ -99,7 +99,7 @@ class CudaGrowth:
             else:
                 entries = root_entries(self._problem, sample, n_threads, n_trees)
                 sizes = np.full(n_trees, len(sample.targets))
-        root = root_batch(self._problem.criterion, drawn, rule, _Inheritance(entries, n_trees))
+            root = root_batch(self._problem.criterion, drawn, rule, _Inheritance(entries, n_trees))
         self._roots = grove_batch(root, grove.seeds, sizes)
         self._roots.open["parent"] = range(n_trees)
         self._waiting: weakref.WeakSet[_Inheritance] = weakref.WeakSet()

@@ -14,7 +14,7 @@ from jtree_kernels.rule.boosting import gains, interface, losses, nodes
 from jtree_kernels.rule.boosting import records as boosted
 from jtree_kernels.rule.problem import RULE
 from jtree_kernels.table import columns
-from jtree_kernels.trees import junctions
+from jtree_kernels.trees import junctions, packed
 
 TO_NODES, TO_SURROGATES, TO_CUTS = range(3)  # where the thresholds and levels of a search go
 
@@ -73,6 +73,9 @@ SHARE = _record(start="i8", end="i8", share="f8")  # what a child takes of the u
 STRETCH = _record(start="i8", end="i8", to="i8", share="f8")
 SPOT = _record(root="i4", number="i4", first_child="i4")  # the last two count from the root
 BAG = _record(n_entries="i8", most_drawn="i8")  # of one bootstrap
+MEMBER = _record(
+    nodes="i8", values="i8", counts="i8", levels="i8"
+)  # where a tree starts in a Forest
 FORK = _record(share="f8", node="i4", n_taken="i4")
 
 # Boosting. `filled` counts the rows that a node's children have got: the right one's above bit 32.
@@ -124,6 +127,8 @@ RECORDS = {
     "Stretch": STRETCH,
     "Spot": SPOT,
     "Fork": FORK,
+    "Member": MEMBER,
+    "Packed": packed.PACKED,
     "Bag": BAG,
     "Subtree": contract.SUBTREE,
 }
@@ -200,6 +205,13 @@ CONSTANTS = {
     "INT64": columns.INT64,
     "UINT8": columns.UINT8,
     "UINT16": columns.UINT16,
+    "FEATURE": packed.FEATURE,
+    "IS_MASK": packed.IS_MASK,
+    "MISSING_GOES_RIGHT": packed.MISSING_GOES_RIGHT,
+    "OTHER_LEVELS": packed.OTHER_LEVELS,
+    "VALUES": packed.VALUES,
+    "CERTAIN": packed.CERTAIN,
+    "LISTED": packed.LISTED,
     "TO_NODES": TO_NODES,
     "TO_SURROGATES": TO_SURROGATES,
     "TO_CUTS": TO_CUTS,

@@ -18,7 +18,7 @@ from jtree_kernels.cuda.rows.roots import root_entries
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.search.description import describe
 from jtree_kernels.cuda.search.pairs import open_search
-from jtree_kernels.cuda.storage import binning
+from jtree_kernels.cuda.storage import binning, inspection
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.rule.user_histogram import UserHistogram, rule_for
 from jtree_kernels.runtime.team import Team
@@ -29,7 +29,7 @@ from jtree_kernels.table.bin_maps import BinMaps, choose_maps, sampled_rows
 def _choose_maps(problem: DeviceProblem, n_threads: int) -> BinMaps:
     """The CPU's choice, from the same few rows."""
     table = problem.table
-    cells = binning.read_rows(problem.memory, table.columns, sampled_rows(table.on_host.n_rows))
+    cells = inspection.read_rows(problem.memory, table.columns, sampled_rows(table.on_host.n_rows))
     sampled = host_columns.locate_columns(dataclasses.replace(table.on_host, cells=cells))
     return choose_maps(sampled, np.arange(len(cells), dtype=np.int32), Team(n_threads))
 

@@ -18,6 +18,11 @@ from tests.support.emulator.streams import POISON, DeviceFault, Queue
 
 HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 DLPACK_CUDA = 2
+# NumPy's functions that jtree calls on device arrays, and NumPy hands to CuPy's of the same name.
+FUNCTIONS = (
+    *("bincount", "concatenate", "count_nonzero", "flatnonzero", "ones_like", "ptp"),
+    *("searchsorted", "stack", "unique", "zeros_like"),
+)
 
 
 class OutOfMemoryError(MemoryError):
@@ -45,6 +50,10 @@ class Device:
     @property
     def attributes(self):
         return dict(self.machine.attributes)
+
+    def synchronize(self):
+        for queue in list(self.machine.queues.values()):
+            self.machine.wait(queue)
 
     def __enter__(self):
         if self.id >= self.machine.n_devices:
@@ -179,6 +188,7 @@ class ndarray:
 
     @classmethod
     def _computed(cls, cells):
+        cells = np.asarray(cells)  # CuPy has no scalars
         array = cls._empty(cells.shape, cells.dtype, "F" if np.isfortran(cells) else "C")
         array._cells[...] = cells
         array._use(writes=True)
@@ -207,8 +217,13 @@ class ndarray:
         property(operator.attrgetter(f"_cells.{name}"))
         for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
     )
-    argmax, max, min, take = map(_on_device, (np.argmax, np.max, np.min, np.take))
-    astype, copy = map(_on_device, (np.ndarray.astype, np.ndarray.copy))
+    all, any, argmax, max, min, sum, take = map(
+        _on_device, (np.all, np.any, np.argmax, np.max, np.min, np.sum, np.take)
+    )
+    __add__, __sub__, __mul__, __truediv__, __gt__ = map(
+        _on_device, (operator.add, operator.sub, operator.mul, operator.truediv, operator.gt)
+    )
+    astype, copy, repeat = map(_on_device, (np.ndarray.astype, np.ndarray.copy, np.repeat))
     __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
 
     @property
@@ -225,7 +240,21 @@ class ndarray:
         return len(self._cells)
 
     def __getitem__(self, index):
-        return self._viewed(self._cells[index])
+        return self._viewed(
+            self._cells[self._operand(index) if isinstance(index, ndarray) else index]
+        )
+
+    def __iter__(self):
+        return (self[position] for position in range(len(self)))
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __float__(self):
+        return float(self.get())
 
     def __setitem__(self, index, value):
         self._cells[index] = self._operand(value)
@@ -254,9 +283,12 @@ class ndarray:
         return self._computed(getattr(ufunc, method)(*map(self._operand, inputs)))
 
     def __array_function__(self, function, types, args, kwargs):
-        if function is not np.stack:
+        def unwrapped(value):
+            return list(map(unwrapped, value)) if isinstance(value, list) else self._operand(value)
+
+        if function.__name__ not in FUNCTIONS:
             return NotImplemented
-        return self._computed(np.stack(list(map(self._operand, args[0])), **kwargs))
+        return self._computed(function(*map(unwrapped, args), **kwargs))
 
     def __dlpack_device__(self):
         return DLPACK_CUDA, self.device.id
@@ -334,6 +366,17 @@ def module_for(machine):
         return block.data
 
     def asarray(a):
+        if hasattr(a, "__cuda_array_interface__"):
+            interface = a.__cuda_array_interface__
+            if interface.get("mask") is not None:
+                raise ValueError("CuPy currently does not support masked arrays.")
+            own = machine.require(interface["data"][0], 0, on_device=True)
+            offset, (shape, strides) = (
+                interface["data"][0] - own.ptr,
+                map(interface.get, ("shape", "strides")),
+            )
+            cells = np.ndarray(shape, interface["typestr"], own.view(), offset, strides)
+            return array(cells, SimpleNamespace(uses=own.uses, owner=a), own.device)
         machine.count_copy("up", np.asarray(a).nbytes)
         return array._computed(np.asarray(a))
 

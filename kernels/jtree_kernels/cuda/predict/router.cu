@@ -1,13 +1,26 @@
 // Sending a table down a finished tree, a thread to a row.
-#include "storage/cells.cuh"
+#include "predict/walking.cuh"
+
+// Packs the plain thresholds, of which most trees are made. Any other node becomes a stop, whose word
+// says whether it is a leaf. A thread per node.
+KERNEL pack_thresholds(Tree tree, i64 n_nodes, Packed* packed) {
+  i64 index = thread_in_grid();
+  if (index >= n_nodes) return;
+  const Node& node = tree.nodes[index];
+  i64 offset = (node.first_child - index) * (i64)sizeof(Packed);
+  bool fits = node.kind == THRESHOLD && node.n_surrogates == 0 && node.missing_child != EVERY_CHILD && offset == (u32)offset;
+  u32 test = node.feature | (node.missing_child ? MISSING_GOES_RIGHT : 0);
+  packed[index] = fits ? Packed{__double_as_longlong(node.threshold), test, (u32)offset} : Packed{node.kind != LEAF, 0, 0};
+}
 
 // Writes the `n_bytes` of each row's leaf in `answers`, or without them the leaf as an int64.
-KERNEL look_up_leaves(Tree tree, const Column* columns, i64 n_rows, const void* answers, i64 n_bytes, void* found) {
+KERNEL look_up_leaves(Tree tree, const Packed* packed, Rows rows, const void* answers, i64 n_bytes, void* found) {
   i64 row = thread_in_grid(), index = 0;
-  if (row >= n_rows) return;
-  while (tree.nodes[index].kind != LEAF) {
+  if (row >= rows.n_rows) return;
+  Row cells(rows, row);
+  for (i64 is_inner; index = descend(packed + index, cells, is_inner) - packed, is_inner;) {
     const Node& node = tree.nodes[index];
-    int child = next_child(tree, node, columns, row);
+    int child = next_child(tree, node, rows.columns, row);
     index = node.first_child + (child == EVERY_CHILD ? 0 : child);
     for (int sibling = 1; sibling < (child == EVERY_CHILD ? node.n_children : 0); ++sibling)
       if (tree.nodes[node.first_child + sibling].weight > tree.nodes[index].weight) index = node.first_child + sibling;

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jtree_kernels.contract import Array, Grove, Sample
@@ -36,7 +38,9 @@ def _per_piece(n_trees: int, n_items: int) -> Shape:
     return Shape(n_trees * -(-n_items // limits.PIECE_SIZE), block)
 
 
-def count_draws(memory: Memory, seeds: Array, n_draws: int, n_rows: int) -> tuple[Buffer, Buffer]:
+def count_draws(
+    memory: Memory, seeds: Sequence[int], n_draws: int, n_rows: int
+) -> tuple[Buffer, Buffer]:
     """How often each tree draws each row, as (trees, rows), and each tree's BAG."""
     counts, bags = memory.zeros(len(seeds) * n_rows, np.int32), memory.zeros(len(seeds), BAG)
     memory.gpu.launch(

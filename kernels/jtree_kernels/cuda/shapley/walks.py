@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from jtree_kernels.contract import Array, Table
 from jtree_kernels.cuda.records import WORD
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
-from jtree_kernels.cuda.runtime.memory import Memory, Pool
+from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import SMALL_BLOCK, Shape, threads_for
+from jtree_kernels.cuda.storage.arrays import new_array
 from jtree_kernels.cuda.storage.columns import locate_columns
 from jtree_kernels.trees.junctions import ShapleyPlan
 
@@ -20,11 +19,7 @@ _MOST_PATH_BYTES = 2**28  # of all threads, unless one block needs more
 
 def new_totals(gpu: Gpu, shape: tuple[int, ...]) -> Array:
     with gpu.current():
-        try:
-            totals = gpu.cupy.empty(shape, np.float64)
-        except MemoryError:
-            n_bytes = WORD * math.prod(shape)
-            raise Pool(gpu, private=False).shortage("Explaining these rows", n_bytes) from None
+        totals = new_array(gpu, shape, np.float64, "Explaining these rows")[0]
         totals[...] = 0
     return totals
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jtree_kernels.contract import CELL_DTYPES, Array
 from jtree_kernels.cuda.runtime.arguments import Buffer
-from jtree_kernels.cuda.runtime.gpu import load_cupy
-from jtree_kernels.cuda.runtime.memory import Memory
+from jtree_kernels.cuda.runtime.gpu import Gpu, load_cupy
+from jtree_kernels.cuda.runtime.memory import Memory, Pool
 
 # Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
 # table, since the pool keeps what it has had.
@@ -20,11 +23,20 @@ _MOST_PACKED = 2**25  # bytes of a strided array that are made contiguous on the
 def adopt(data: Any) -> Array:
     """A CuPy view of a device array, complete, so that any stream and thread may read it."""
     cupy = load_cupy()
-    with cupy.cuda.Device(data.__dlpack_device__()[1]):
-        # A producer orders its pending writes before whatever follows on the current stream.
+    if not hasattr(data, "__dlpack_device__"):  # cuDF's columns have only the CUDA array interface
+        data = cupy.asarray(data)
+    with cupy.cuda.Device(data.__dlpack_device__()[1]) as device:
         array = data if isinstance(data, cupy.ndarray) else cupy.from_dlpack(data)
-        cupy.cuda.get_current_stream().synchronize()
+        device.synchronize()  # an array does not say which stream is still writing it
     return array
+
+
+@contextmanager
+def computing_beside(array: Array) -> Iterator[None]:
+    """CuPy computes only on the current device, and returns before it is done."""
+    with array.device:
+        yield
+        load_cupy().cuda.get_current_stream().synchronize()
 
 
 def readable(array: Array) -> Array:
@@ -38,14 +50,14 @@ def readable(array: Array) -> Array:
         raise ValueError(f"An array on a GPU must be aligned to its dtype, {array.dtype}.")
     if array.dtype in CELL_DTYPES:
         return array
-    with array.device:
-        return adopt(array.astype(np.float32 if array.dtype == np.float16 else np.float64))
+    with computing_beside(array):
+        return array.astype(np.float32 if array.dtype == np.float16 else np.float64)
 
 
 def upload_beside(neighbour: Array, array: Array) -> Array:
     """A host array as a CuPy array on the device of another."""
-    with neighbour.device:
-        return adopt(load_cupy().asarray(array))
+    with computing_beside(neighbour):
+        return load_cupy().asarray(array)
 
 
 def lies_on(array: Array, index: int) -> bool:
@@ -61,6 +73,19 @@ def buffer_of(memory: Memory, array: Array, n_threads: int = 1) -> Buffer:
 
 def is_by_columns(block: Array) -> bool:
     return block.ndim == 2 and abs(block.strides[0]) < abs(block.strides[1])
+
+
+def new_array(
+    gpu: Gpu, shape: tuple[int, ...], dtype: DTypeLike, work: str
+) -> tuple[Array, Buffer]:
+    """From CuPy's own allocator, since it outlives the call."""
+    dtype = np.dtype(dtype)
+    try:
+        array = gpu.cupy.empty(shape, dtype)
+    except MemoryError:
+        n_bytes = np.prod(shape, dtype=float) * dtype.itemsize
+        raise Pool(gpu, private=False).shortage(work, n_bytes) from None
+    return array, Buffer(array.data.ptr, dtype, array.size, array)
 
 
 def to_host(block: Array) -> Array:

@@ -1,21 +1,6 @@
 // Coding every cell once. Any edges that ascend are correct, so nothing here can change a tree.
 #include "runtime/sorting.cuh"
-#include "runtime/team.cuh"
 #include "storage/cells.cuh"
-
-// `found` starts as 0. The grid strides over the rows.
-KERNEL find_missing(const Column* columns, i64 n_features, i64 n_rows, int* found) {
-  bool any = false;
-  for (i64 row = thread_in_grid(); row < n_rows && !any; row += (i64)gridDim.x * blockDim.x)
-    for (i64 feature = 0; feature < n_features; ++feature) any |= key_at(columns[feature], row) == MISSING_KEY;
-  if (team_max(any) && threadIdx.x == 0) atomicOr(found, 1);
-}
-
-// `values` is (listed rows, features).
-KERNEL read_rows(const Column* columns, i64 n_features, const int* rows, i64 n_listed, double* values) {
-  i64 i = thread_in_grid();
-  if (i < n_listed * n_features) values[i] = value_of(key_at(columns[i % n_features], rows[i / n_features]));
-}
 
 // A block sorts a feature's sample and takes its quantiles. A value that several of them share
 // gets the bin in the middle of those to itself, so that it is alone in coarser histograms too.

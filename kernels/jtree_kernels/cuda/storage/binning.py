@@ -46,21 +46,6 @@ def code_bits(gpu: Gpu, n_rows: int) -> int:
     return bits - (_edge_words(bits) > gpu.shared_words)
 
 
-def has_missing(memory: Memory, columns: Columns) -> bool:
-    found, n_rows, block = memory.zeros(1, np.int32), columns.n_rows, threads_for(columns.n_rows)
-    shape = Shape(min(-(-n_rows // block), memory.gpu.resident_blocks(block)), block)
-    memory.gpu.launch("find_missing", shape, **columns.arguments, n_rows=n_rows, found=found)
-    return bool(memory.download(found)[0][0])
-
-
-def read_rows(memory: Memory, columns: Columns, rows: Array) -> Array:
-    """A few rows, on the host."""
-    values = memory.empty(len(rows) * columns.records.size, np.float64)
-    listed = {"rows": memory.upload(rows), "n_listed": len(rows), "values": values}
-    memory.gpu.launch("read_rows", thread_each(values.size), **columns.arguments, **listed)
-    return memory.download(values)[0].reshape(len(rows), -1)
-
-
 def bin_table(memory: Memory, columns: Columns) -> Group:
     """Codes for bins at the quantiles of a sample."""
     bits, n_features = code_bits(memory.gpu, columns.n_rows), columns.records.size

@@ -19,15 +19,18 @@ INLINE i64 key_at(const Column& column, i64 row) {
   return column.nullable && null < 0 && number == null ? MISSING_KEY : key_of_integer(number);
 }
 
+INLINE int listed_child(const Listed* levels, int n, int level) {
+  int i = count_below([&](int j) { return (i64)levels[j].level; }, n, level);
+  return i < n && levels[i].level == level ? (int)levels[i].child : NO_CHILD;
+}
+
 // The child that a Node's or Surrogate's own test picks, or NO_CHILD.
 template <class Test> INLINE int child_of(const Test& test, i64 key, const Listed* levels) {
   if (key == MISSING_KEY) return NO_CHILD;
   if (test.kind == THRESHOLD) return key > key_of(test.threshold);
   int level = level_of(key);
   if (test.kind == MULTIWAY) return level;
-  const Listed* own = levels + test.levels_start;
-  int n = test.n_listed, i = count_below([&](int j) { return (i64)own[j].level; }, n, level);
-  return i < n && own[i].level == level ? (int)own[i].child : NO_CHILD;
+  return listed_child(levels + test.levels_start, test.n_listed, level);
 }
 
 INLINE int ask_surrogates(const Tree& tree, const Node& node, const Column* columns, i64 row) {

@@ -13,6 +13,7 @@ from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory, Pool, SlabMemory
 from jtree_kernels.cuda.storage import binning
 from jtree_kernels.cuda.storage.columns import Columns, bytes_to_upload, locate_columns
+from jtree_kernels.cuda.storage.inspection import find_missing
 
 
 class DeviceTable:
@@ -71,7 +72,7 @@ class DeviceTable:
     def has_missing(self) -> bool:
         with self._lock:
             if self._has_missing is None:
-                self._has_missing = binning.has_missing(self._memory, self.columns)
+                self._has_missing = bool(find_missing(self._memory, self.columns).any())
             return self._has_missing
 
     def codes(self) -> Group:
