@@ -94,7 +94,7 @@ struct Levels {
 };
 
 // A cut as the float32 screen sees it. Its weights and sums are *rough*: each entry's units have
-// been shifted right, so that a node's add up to less than 2^ROUGH_BITS. docs/gpu.md has the proofs.
+// been shifted right, so that a node's add up to less than 2^ROUGH_BITS. docs/gpu-kernels.md has the proofs.
 constexpr int ROUGH_BITS = 30;
 
 struct RoughCut {

@@ -1,5 +1,5 @@
 // The float32 screen: a score for every cut of a list, from which follows the most that it can gain.
-// Like a bound, it only chooses what is offered. docs/gpu.md proves its margins.
+// Like a bound, it only chooses what is offered. docs/gpu-kernels.md proves its margins.
 #include "rule/layouts.cuh"
 #include "search/cuts.cuh"
 #include "subtrees/workshop.cuh"
