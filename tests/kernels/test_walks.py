@@ -1,5 +1,7 @@
 """Every walk through packed trees finds the leaves that the plainest one does."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,7 +10,9 @@ from jtree.ensembles.ensemble import Ensemble
 from jtree.table.sparse import open_sparse
 from jtree_kernels.contract import Draws, Table
 from jtree_kernels.cpu.backend import CPU
-from tests.support.made_up_trees import leaves_by_hand, made_up_rows, made_up_tree
+from jtree_kernels.cpu.predict import shortcuts, sweeps
+from tests.support.made_up_trees import VALUES, leaves_by_hand, made_up_rows, made_up_tree
+from tests.support.models import chain
 
 LAYOUTS = {
     "float64": lambda X: X,
@@ -68,10 +72,64 @@ def test_each_tree_adds_to_its_own_score_in_order():
 
 
 @pytest.mark.parametrize("layout", ["float64", "sparse"])
-def test_out_of_bag_sums(layout):
+@pytest.mark.parametrize("n_trees", [1, 3])
+@pytest.mark.parametrize("n_features", [12, 300])
+def test_rows_leap_along_very_deep_trees(n_features, n_trees, layout):
+    rng, n_levels = np.random.default_rng(n_trees), [0] * n_features
+    values = np.concatenate([VALUES, rng.normal(size=200)])
+    trees = [made_up_tree(rng, 1000, n_levels, 2, 0.995, values) for _ in range(n_trees)]
+    X = made_up_rows(rng, 2000, n_levels, 0.1, values)
+    X[rng.random(X.shape) > 2 / n_features] = 0
+    with mock.patch.object(shortcuts, "walk_spines", wraps=shortcuts.walk_spines) as leaping:
+        assert_right(trees, X, layout)
+    assert leaping.called
+
+
+def test_a_long_run_on_one_feature_is_searched():
+    tree, X = chain(1000)[0].tree_, np.append(np.arange(-1, 1002, 0.25), np.nan)[:, None]
+    with mock.patch.object(shortcuts, "_walk_balanced", wraps=shortcuts._walk_balanced) as search:
+        assert_right([tree], X, "float64")
+        assert_right([tree] * 3, X, "float64")
+    assert search.called
+
+
+def test_sparse_rows_whose_cells_crowd_their_slots():
+    rng, n_levels = np.random.default_rng(0), [0] * 600
+    X = made_up_rows(rng, 300, n_levels)
+    X[3:] = 0  # the slots suit the mean row
+    assert_right([made_up_tree(rng, 300, n_levels) for _ in range(9)], X, "sparse")
+
+
+def test_a_run_that_subsets_and_other_features_interrupt_is_balanced():
+    rng, n_levels = np.random.default_rng(0), [0, 0, 5]
+    for _ in range(20):
+        tree, X = made_up_tree(rng, 200, n_levels), made_up_rows(rng, 300, n_levels)
+        nodes, origins, _ = shortcuts.balance(tree.smallest.nodes)
+        found = CPU.forest([tree.smallest._replace(nodes=nodes)], 1).leaves(
+            table_of(X, "columns")[0], 1
+        )
+        np.testing.assert_array_equal(origins[found[:, 0]], leaves_by_hand(tree, X))
+
+
+@pytest.mark.parametrize("layout", ["float32", "columns", "sparse"])
+@pytest.mark.parametrize(("n_splits", "n_values"), [(30, 0), (255, 700)])
+def test_many_small_trees_are_swept(n_splits, n_values, layout):
+    rng, n_levels = np.random.default_rng(0), [0, 0, 0] + [2, 30, 63] * (layout == "columns")
+    values = np.concatenate([VALUES, rng.normal(size=n_values).astype(np.float32)])
+    sizes = [0, 1, *[n_splits] * 10]
+    trees = [made_up_tree(rng, size, n_levels, 1, 0.3, values) for size in sizes] * 5
+    with mock.patch.object(sweeps, "_sweep", wraps=sweeps._sweep) as swept:
+        X = made_up_rows(rng, 1501, n_levels, 0.1, values)
+        assert_right(trees, X, layout, np.array([1e9, 0.1, -3]))
+    assert swept.called
+
+
+@pytest.mark.parametrize("layout", ["float64", "sparse"])
+@pytest.mark.parametrize(("n_features", "lopsided"), [(4, 0), (1, 1), (4, 1)])
+def test_out_of_bag_sums(n_features, lopsided, layout):
     rng = np.random.default_rng(0)
-    trees = [made_up_tree(rng, 50, [0] * 4, 3) for _ in range(7)]
-    table, X = table_of(made_up_rows(rng, 999, [0] * 4), layout)
+    trees = [made_up_tree(rng, 250, [0] * n_features, 3, lopsided) for _ in range(7)]
+    table, X = table_of(made_up_rows(rng, 999, [0] * n_features), layout)
     counts = rng.poisson(1, (7, 999))
     values = [tree.value[leaves_by_hand(tree, X), 0] for tree in trees]
     expected = sum(

@@ -27,6 +27,7 @@ def made_up_tree(rng, n_splits, n_levels, width=1, lopsided=0.0, thresholds=VALU
         if n_levels[feature]:
             listed = np.unique(rng.integers(n_levels[feature], size=rng.integers(1, 40)))
             levels[index] = [(level, rng.integers(2)) for level in listed]
+            levels[index][0] = listed[0], 1 - node["missing_child"]  # so both children get rows
         else:
             node["threshold"] = rng.choice(thresholds)
         n_left = rng.integers(n_below)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record, SparseCells, Table
-from jtree_kernels.runtime.intrinsics import at, given, lesser, load, select
+from jtree_kernels.runtime.intrinsics import at, given, greater, lesser, load, select
 from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine, variant
 from jtree_kernels.table.columns import TILE, locate_columns, read_range, value_at
 from jtree_kernels.trees import packed as layout
@@ -46,9 +46,9 @@ class Columns(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """By the address of a summary: where a row's cells start, how many, and a filter of bits.
+    """By the address of a summary: where a row's cells start, how many, and a hash table.
 
-    A feature whose bit is not set is 0 in that row, and most tests end there.
+    A feature's slot holds 0, or the place of the only stored cell that has this slot, from 1.
     """
 
     origin: int
@@ -58,13 +58,14 @@ class SparseRows(NamedTuple):
     features: int
     values: int
     value_bytes: int
-    last_bit: int
+    last_slot: int
 
 
 Cells = Floats | Doubles | Columns | SparseRows
 _IN_PLACE: dict[np.dtype, Any] = {np.dtype(np.float32): Floats, np.dtype(np.float64): Doubles}
 _READS_PER_CELL = 2  # from which a first pass over the cells repays
-_BITS_PER_CELL = 16  # of a sparse row's filter
+_SLOTS_PER_CELL = 8  # of a sparse row
+_CROWDED = 0xFFFF  # in the slot of several cells
 
 
 @by_type
@@ -102,15 +103,17 @@ def stored_value(cells: SparseRows, position: int) -> float:
 
 @variant(cell_at, SparseRows)
 def _sparse_at(cells: Any, row: int, feature: int) -> float:
-    bit = feature & cells.last_bit
-    if not load(row + 16 + 8 * (bit >> 6), np.int64) >> (bit & 63) & 1:
-        return 0.0
-    low, n = stored_range(row)
-    while n > 1:
-        half = n >> 1
-        low += select(stored_feature(cells, low + half) <= feature, half, 0)
-        n -= half
-    return select(stored_feature(cells, low) == feature, stored_value(cells, low), 0.0)
+    slot = np.int64(load(row + 16 + 2 * (feature & cells.last_slot), np.uint16))
+    start, n = stored_range(row)
+    position = greater(start + slot - 1, 0)
+    if slot == _CROWDED:
+        position = start
+        while n > 1:
+            half = n >> 1
+            position += select(stored_feature(cells, position + half) <= feature, half, 0)
+            n -= half
+    is_stored = (slot != 0) & (stored_feature(cells, position) == feature)
+    return select(is_stored, stored_value(cells, position), 0.0)
 
 
 @inline
@@ -160,13 +163,12 @@ def _copy_rows(columns: Array, first_row: int, tile: Array, rows: Array) -> None
 
 
 @kernel
-def _summarize_rows(starts: Array, cells: SparseRows, summaries: Array) -> None:
+def _fill_slots(starts: Array, cells: SparseRows, summaries: Array) -> None:
     for row in range(len(summaries)):
-        summary = at(summaries, row * summaries.shape[1])
-        summary[0], summary[1] = starts[row], starts[row + 1] - starts[row]
-        for position in range(starts[row], starts[row + 1]):
-            bit = stored_feature(cells, position) & cells.last_bit
-            summary[2 + (bit >> 6)] |= 1 << (bit & 63)
+        slots = at(summaries, row * summaries.shape[1] + 8)
+        for i in range(starts[row + 1] - starts[row]):
+            slot = stored_feature(cells, starts[row] + i) & cells.last_slot
+            slots[slot] = select(slots[slot] == 0, lesser(i + 1, _CROWDED), _CROWDED)
 
 
 class CellFinder:
@@ -181,9 +183,9 @@ class CellFinder:
         )
         self._kind, self.row_bytes, self.copies = None, 8 * table.n_features, False
         if isinstance(cells, SparseCells):
-            n_bits = _BITS_PER_CELL * len(cells.values) // len(cells)
-            self._n_bits = 1 << (max(64, min(n_bits, table.n_features)) - 1).bit_length()
-            self.row_bytes, self.copies = 16 + self._n_bits // 8, True
+            n_slots = min(_SLOTS_PER_CELL * len(cells.values) // len(cells), table.n_features)
+            self._n_slots = 1 << (max(n_slots, 8) - 1).bit_length()
+            self.row_bytes, self.copies = 16 + 2 * self._n_slots, True
             return
         if isinstance(cells, np.ndarray) and cells.strides[1] == cells.itemsize:
             self._kind = _IN_PLACE.get(cells.dtype)
@@ -209,9 +211,11 @@ class CellFinder:
 
     def _sparse_rows(self, stored: SparseCells, start: int, end: int) -> tuple[Cells, Array]:
         summaries = np.zeros((end - start, self.row_bytes // 8), np.int64)
-        arrays = *stored.addresses[1:].tolist(), stored.values.itemsize, self._n_bits - 1
+        starts = stored.starts[start : end + 1]
+        summaries[:, 0], summaries[:, 1] = starts[:-1], starts[1:] - starts[:-1]
+        arrays = *stored.addresses[1:].tolist(), stored.values.itemsize, self._n_slots - 1
         cells = SparseRows(summaries.ctypes.data, self.row_bytes, True, self._masks, *arrays)
-        _summarize_rows(stored.starts[start:], cells, summaries)
+        _fill_slots(starts, cells, summaries.view(np.uint16))
         return cells, summaries
 
 

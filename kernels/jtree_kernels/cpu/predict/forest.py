@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Draws, PackedTree, Table
 from jtree_kernels.cpu.predict.lanes import SKIPPED
 from jtree_kernels.cpu.predict.walker import EVERY_ROW, Walker
+from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.intrinsics import at, lesser, load, prefetch
 from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.trees.packed import NODE_BYTES, add_answer, stop_parts, word_at
 
+if TYPE_CHECKING:
+    from jtree_kernels.cpu.predict.sweeps import Sweeps
+
+# Times, in steps of a walk: of starting and ending one, and of planning and starting sweeps.
+_STEPS_PER_TREE, _STEPS_PER_PLANNED_NODE, _FEW_STEPS = 2, 30, 50_000
+_FEW_ROWS = 32
 _AHEAD = 16  # rows, whose leaves are fetched early
 _MOST_MARKS = 2**26  # of a tree and a row
 
@@ -40,9 +48,25 @@ class PackedForest:
     def __init__(self, trees: Sequence[PackedTree]) -> None:
         self._trees, self._walker, self._width = trees, Walker(trees), trees[0].width
 
-    def add_values(
-        self, table: Table, total: Array, n_threads: int, wanted: Array = EVERY_ROW
-    ) -> None:
+    @cached_property
+    def _sweeps(self) -> Sweeps | None:
+        from jtree_kernels.cpu.predict.sweeps import can_sweep, plan_sweeps
+
+        return plan_sweeps(self._trees, self._walker.located) if can_sweep(self._trees) else None
+
+    def add_values(self, table: Table, total: Array, n_threads: int) -> None:
+        n_steps = self._walker.n_steps + _STEPS_PER_TREE * len(self._trees)
+        planning = 0 if "_sweeps" in vars(self) else _STEPS_PER_PLANNED_NODE * self._walker.n_nodes
+        is_many = table.n_rows >= _FEW_ROWS and table.n_rows * n_steps > _FEW_STEPS + planning
+        if is_many and self._width == 1 and (sweeps := self._sweeps):
+            from jtree_kernels.cpu.predict.sweeps import add_by_sweeps, steps_of_sweeping
+
+            if steps_of_sweeping(sweeps, table) < n_steps:
+                add_by_sweeps(sweeps, table, total, n_threads)
+                return
+        self._add_by_walks(table, total, n_threads, EVERY_ROW)
+
+    def _add_by_walks(self, table: Table, total: Array, n_threads: int, wanted: Array) -> None:
         def add(start: int, some: slice, leaves: Array) -> None:
             _add_answers(self._walker.located[some], some.start, self._width, leaves, total[start:])
 
@@ -63,7 +87,7 @@ class PackedForest:
         for first in range(0, len(self._trees), size):
             is_out = _mark_rows_left_out(draws, slice(first, first + size), table.n_rows, n_threads)
             some = self if size >= len(self._trees) else PackedForest(self._trees[first:][:size])
-            some.add_values(table, total, n_threads, is_out)
+            some._add_by_walks(table, total, n_threads, is_out)
             n_trees += is_out.sum(axis=0, dtype=np.int32)
         return total, n_trees
 

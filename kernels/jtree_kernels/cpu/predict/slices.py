@@ -16,7 +16,6 @@ RowWork = Callable[[int, int], Iterator[None]]  # on rows (start, end); it yield
 
 _SLICE_NS = 50_000_000
 _LEAST_STEPS = 20_000  # of a job
-_ROUND = 64  # jobs have whole blocks of rows
 
 
 @inline
@@ -24,9 +23,11 @@ def end_of_slice() -> int:
     return nanoseconds() + _SLICE_NS
 
 
-def work_on_rows(work: RowWork, n_rows: int, n_steps: float, most: int, n_threads: int) -> None:
-    """A row takes about `n_steps` through nodes, and a job gets no more than about `most` rows."""
-    least = max(_ROUND, int(_LEAST_STEPS / max(n_steps, 8)))
+def work_on_rows(
+    work: RowWork, n_rows: int, n_steps: float, most: int, n_threads: int, block: int = 32
+) -> None:
+    """A row takes about `n_steps` through nodes. A job gets whole blocks, up to `most` rows."""
+    least = max(block, int(_LEAST_STEPS / max(n_steps, 8)))
     if n_rows <= min(most, 2 * least):
         for _ in work(0, n_rows):
             pass
@@ -38,7 +39,7 @@ def work_on_rows(work: RowWork, n_rows: int, n_steps: float, most: int, n_thread
             if team.is_cancelled:
                 return
 
-    team.each_range(n_rows, -(-team.job_size(n_rows, least, most) // _ROUND) * _ROUND, walk_rows)
+    team.each_range(n_rows, -(-team.job_size(n_rows, least, most) // block) * block, walk_rows)
 
 
 def resuming(worker: Callable[[int, int], int]) -> RowWork:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import Array, PackedTree, Table
+from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
 from jtree_kernels.cpu.predict.cells import CellFinder, few_rows
 from jtree_kernels.cpu.predict.lanes import leaves_of_few, walk_lanes
 from jtree_kernels.cpu.predict.slices import work_on_rows
-from jtree_kernels.trees.packed import locate_trees
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.trees.packed import NODE_BYTES, locate_trees
+
+if TYPE_CHECKING:
+    from jtree_kernels.cpu.predict.shortcuts import TreeWalk
 
 # (first row, some of the trees, each row's leaf in each of them)
 LeafUser = Callable[[int, slice, Array], None]
@@ -22,14 +27,26 @@ _CACHED_BYTES = 2**18  # of the trees that take turns on a block of rows
 _BYTES_PER_TREE = 128  # of a row; a wider one is worth more trees, also if they leave the cache
 _LEAST_PAIRS, _MOST_PAIRS = 2**13, 2**17  # of a row and a tree, in one call
 _COPIED_BYTES = 2**22
+_DEEP = 40  # the mean depth from which trees may have shortcuts
+_STEPS_PER_NODE = 30  # that finding them costs
+_SHORTENED_NODES = 2**20  # at a time; shortcuts are several times as large as their trees
+
+
+class _Job(NamedTuple):
+    table: Table
+    finder: CellFinder
+    use: LeafUser
+    wanted: Array
 
 
 class Walker:
     def __init__(self, trees: Sequence[PackedTree]) -> None:
         self._trees, self.located = trees, locate_trees(trees)
-        self._n_steps = sum(tree.mean_depth for tree in trees)
+        self.n_steps = sum(tree.mean_depth for tree in trees)  # of a row
+        self.n_nodes = sum(len(tree.nodes) for tree in trees)
         self._has_masks = any(len(tree.levels) for tree in trees)
-        self._n_cached = _CACHED_BYTES * len(trees) // sum(tree.nodes.nbytes for tree in trees)
+        self._is_deep = self.n_steps > _DEEP * len(trees) and not self.located["has_lists"].any()
+        self._kept_walks: dict[bool, list[TreeWalk]] = {}  # of a lone tree, by whether X is sparse
 
     def find_leaves(
         self, table: Table, n_threads: int, use: LeafUser, wanted: Array = EVERY_ROW
@@ -38,22 +55,59 @@ class Walker:
         if not len(wanted) and (rows := few_rows(table)) is not None:
             use(0, _EVERY_TREE, leaves_of_few(self.located, rows))
             return
-        finder, n_trees = CellFinder(table, self._n_steps, self._has_masks), len(self._trees)
-        n_together = min(n_trees, max(1, self._n_cached, finder.row_bytes // _BYTES_PER_TREE))
+        n_trees = len(self._trees)
+        job = _Job(table, CellFinder(table, self.n_steps, self._has_masks), use, wanted)
+        cells = table.cells
+        n_stored = len(cells.values) / len(cells) if isinstance(cells, SparseCells) else 0
+        n_saved = self.n_steps - n_trees * n_stored  # a leap looks at each stored cell
+        if not self._is_deep or table.n_rows * n_saved < _STEPS_PER_NODE * self.n_nodes:
+            self._walk(job, range(n_trees), None, n_threads)
+            return
+        size = max(1, _SHORTENED_NODES * n_trees // self.n_nodes)
+        for first in range(0, n_trees, size):
+            some = range(n_trees)[first : first + size]
+            walks = self._shortened(some, isinstance(cells, SparseCells), n_threads)
+            self._walk(job, some, walks, n_threads)
+
+    def _shortened(self, numbers: range, is_sparse: bool, n_threads: int) -> list[TreeWalk]:
+        from jtree_kernels.cpu.predict.shortcuts import shortest_walk
+
+        if is_sparse in self._kept_walks:
+            return self._kept_walks[is_sparse]
+        found: dict[int, TreeWalk] = {}
+
+        def shorten(job: int, thread: int) -> None:
+            found[job] = shortest_walk(self._trees[numbers[job]], is_sparse)
+
+        Team(n_threads).each(len(numbers), shorten)
+        walks = [found[job] for job in range(len(numbers))]
+        if len(self._trees) == 1:
+            self._kept_walks[is_sparse] = walks
+        return walks
+
+    def _walk(
+        self, job: _Job, numbers: range, walks: list[TreeWalk] | None, n_threads: int
+    ) -> None:
+        """With `walks`, tree by tree."""
+        table, finder, use, wanted = job
+        n_cached = _CACHED_BYTES * len(self._trees) // (NODE_BYTES * self.n_nodes)
+        n_together = min(len(numbers), max(1, n_cached, finder.row_bytes // _BYTES_PER_TREE))
         most = max(256, _MOST_PAIRS // n_together)
         if finder.copies:
             most = min(most, _COPIED_BYTES // finder.row_bytes + 1)
 
         def work(start: int, end: int) -> Iterator[None]:
             (cells, _copy), n_rows = finder.rows(start, end), end - start
-            size = max(n_together, _LEAST_PAIRS // n_rows)
-            for first in range(0, n_trees, size):
-                some = slice(first, first + size)
-                trees = self.located[some]
-                leaves = np.empty((len(trees), n_rows), np.int64)
+            size = 1 if walks else max(n_together, _LEAST_PAIRS // n_rows)
+            for first in numbers[::size]:
+                some = slice(first, min(first + size, numbers.stop))
+                leaves = np.empty((some.stop - first, n_rows), np.int64)
                 marks = wanted[some, start:end].copy() if len(wanted) else wanted
-                yield from walk_lanes(trees, cells, marks, leaves)
+                if walks:
+                    yield from walks[first - numbers.start](cells, marks, leaves)
+                else:
+                    yield from walk_lanes(self.located[some], cells, marks, leaves)
                 use(start, some, leaves)
                 yield
 
-        work_on_rows(work, table.n_rows, self._n_steps, most, n_threads)
+        work_on_rows(work, table.n_rows, self.n_steps, most, n_threads)
