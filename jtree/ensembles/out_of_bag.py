@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from jtree.devices import prediction_backend
+from jtree.devices import host_table, prediction_backend
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Draws
+from jtree_kernels.runtime.team import Team
+from jtree_kernels.table.columns import locate_columns
+
+_TREES_PER_THREAD = 8  # whose importances are held at a time
 
 
 def predict_out_of_bag(
-    data: TrainingSet, bootstrap: Bootstrap, seeded: Iterable[tuple[int, Tree]], n_threads: int
+    data: TrainingSet, bootstrap: Bootstrap, seeded: Sequence[tuple[int, Tree]], n_threads: int
 ) -> tuple[Array, Array]:
     """The mean values, and which rows a score covers: those with a value and a weight.
 
@@ -35,3 +40,44 @@ def predict_out_of_bag(
     if data.weights is not None:
         is_scored &= data.weights > 0
     return total / np.maximum(n_trees, 1)[:, None], is_scored
+
+
+def permutation_importances(
+    data: TrainingSet, bootstrap: Bootstrap, seeded: Sequence[tuple[int, Tree]], n_threads: int
+) -> tuple[Array, Array]:
+    """Per column, the mean and standard deviation over the trees of Breiman's importance.
+
+    That is how far a tree's loss on the rows that it left out rises when the column is shuffled
+    among them.
+    """
+    from jtree_kernels.trees.permuting import Trial, rises_in_loss
+
+    table, n_columns, team = host_table(data.rows.table), len(data.schema.features), Team(n_threads)
+    trial = Trial(
+        locate_columns(table),
+        seeded[0][1].column_of_input,
+        n_columns,
+        data.targets.astype(np.float64),
+        0 if data.classes is None else max(data.n_classes),
+        np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max(),
+    )
+    found: dict[int, Array] = {}
+
+    def try_tree(first: int, job: int, thread: int) -> None:
+        seed, tree = seeded[first + job]
+        rows = np.flatnonzero((bootstrap.counts(seed) == 0) & (trial.weights > 0))
+        if len(rows):
+            donors = np.random.default_rng([seed, 1]).permutation(rows)  # not the bootstrap's draws
+            arrays = tree.on_loan().arrays
+            found[job] = rises_in_loss(arrays, trial, rows, donors, lambda: team.is_cancelled)
+
+    n_tried, (mean, squares), size = 0, np.zeros((2, n_columns)), _TREES_PER_THREAD * n_threads
+    for first in range(0, len(seeded), size):
+        team.each(min(size, len(seeded) - first), partial(try_tree, first))
+        for rises in map(found.pop, sorted(found)):  # Welford's update, in the trees' order
+            n_tried, deviation = n_tried + 1, rises - mean
+            mean += deviation / n_tried
+            squares += deviation * (rises - mean)
+    if not n_tried:
+        raise ValueError("oob_importances needs rows that trees leave out. Lower max_samples.")
+    return mean, np.sqrt(squares / n_tried)

@@ -19,14 +19,15 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.ensemble import Ensemble
-from jtree.ensembles.out_of_bag import predict_out_of_bag
+from jtree.ensembles.joining import carry_over, join_chunk, with_columns_in_use
+from jtree.ensembles.out_of_bag import permutation_importances, predict_out_of_bag
 from jtree.ensembles.planting import Drawing, Planting, seeds_for
 from jtree.ensembles.spreading import uses_threads
 from jtree.estimators import limits
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.state import KEPT_ENSEMBLE
-from jtree.growth.regularizing import regularize
+from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
 from jtree.level_orders import are_equal
@@ -46,6 +47,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", callable],
+        "oob_importances": ["boolean"],
         "warm_start": ["boolean"],
         "max_samples": [
             Interval(RealNotInt, 0.0, None, closed="neither"),
@@ -89,7 +91,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     def _drawing(self, data: TrainingSet) -> Drawing:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
-        if not self.bootstrap and self.oob_score:
+        if not self.bootstrap and (self.oob_score or self.oob_importances):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         class_weight = getattr(self, "class_weight", None)
         balances_draws = class_weight == "balanced_subsample" and self.bootstrap
@@ -106,65 +108,90 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         bootstrap = Bootstrap.of(data.n_rows, self.max_samples, as_counts(weights))
         return Drawing(data, None, bootstrap, balances_draws)
 
-    def _kept_trees(self, data: TrainingSet) -> list[BaseCart]:
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return []
+    def _classes_by_output(self) -> list[Array] | None:
+        classes = getattr(self, "classes_", None)
+        return classes if classes is None or self.n_outputs_ > 1 else [classes]
+
+    def _warm_drawing(self, X: Any, data: TrainingSet) -> Drawing:
+        """For further trees, on the levels and classes of both the earlier fit and this data."""
         if self.n_estimators < len(self.estimators_):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
                 f"len(estimators_)={len(self.estimators_)} when warm_start==True"
             )
-        classes = getattr(self, "classes_", None)
-        classes = classes if classes is None or self.n_outputs_ > 1 else [classes]
-        same_classes = all(map(np.array_equal, classes or (), data.classes or ()))
-        if (
-            data.schema != self.schema_
-            or self.n_outputs_ != len(data.n_classes)
-            or not same_classes
-        ):
+        if self.n_outputs_ != len(data.n_classes):
             raise ValueError(
-                "warm_start needs the columns, levels and classes of the earlier fit, and this "
-                "data has others."
+                f"warm_start needs the {self.n_outputs_} output(s) of the earlier fit, but y has "
+                f"{len(data.n_classes)}."
             )
+        if not self.regularize_levels and any(f.is_regularized for f in self.schema_.features):
+            raise ValueError("warm_start cannot turn regularize_levels off for a fitted column.")
+        data = join_chunk(X, data, self.schema_, self._classes_by_output(), type(self).__name__)
+        if self.regularize_levels:
+            data = mark_many_levels(data)
+        else:
+            refuse_too_many_levels(data)
         if self.n_estimators == len(self.estimators_):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
             )
-        return list(self.estimators_)
+        drawing = self._drawing(data)
+        return replace(drawing, data=with_columns_in_use(drawing.data, data.schema, self.schema_))
+
+    def _kept_members(self, data: TrainingSet) -> list[BaseCart]:
+        """Copies of those that need another tree, so that a failed fit changes none."""
+        members = list(self.estimators_)
+        trees = carry_over([member.tree_ for member in members], self._classes_by_output(), data)
+        for number, (member, tree) in enumerate(zip(members, trees, strict=True)):
+            if tree is not member.tree_:
+                members[number] = copy.copy(member)
+                members[number]._adopt(data, tree_=tree)
+        return members
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
-        drawing = self._drawing(self._read_training_set(X, y, sample_weight))
+        data = self._read_training_set(X, y, sample_weight)
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        drawing = self._warm_drawing(X, data) if is_warm else self._drawing(data)
         data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest
-        trees = self._kept_trees(data)
-        draws_alike = not trees or digest == self._digest
-        if self.oob_score and not draws_alike:
+        draws_alike = not is_warm or digest == self._digest
+        if (self.oob_score or self.oob_importances) and not draws_alike:
+            asked = "oob_score" if self.oob_score else "oob_importances"
             raise ValueError(
-                "oob_score with warm_start needs the rows, weights and max_samples of the earlier "
+                f"{asked} with warm_start needs the rows, weights and max_samples of the earlier "
                 "fits: it is not known which of these rows their trees left out. Set "
-                "oob_score=False, or warm_start=False to grow all trees anew."
+                f"{asked}=False, or warm_start=False to grow all trees anew."
             )
+        members = self._kept_members(data) if is_warm else []
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         # One object, also for trees from other processes and from fits on the same rows.
-        orders = trees[-1].tree_.orders if trees else data.orders
+        orders = members[-1].tree_.orders if members else data.orders
         orders = orders if are_equal(orders, data.orders) else data.orders
-        for tree in self._grow_members(drawing, seeds[len(trees) :].tolist()):
-            tree.tree_.orders = orders
-            trees.append(tree)
-        scores = {}
-        if bootstrap and self.oob_score:
-            seeded = [(tree.random_state, tree.tree_) for tree in trees]
-            predicted = predict_out_of_bag(data, bootstrap, seeded, count_threads(self.n_jobs))
-            scores = self._out_of_bag_attributes(data, *predicted)
-        self._adopt(data, estimators_=trees, **scores)
-        vars(self)[KEPT_ENSEMBLE] = Ensemble([tree.tree_ for tree in trees])
-        for tree in trees:
-            tree.schema_ = data.schema
+        for member in self._grow_members(drawing, seeds[len(members) :].tolist()):
+            member.tree_.orders = orders
+            members.append(member)
+        scores = self._out_of_bag(data, bootstrap, members) if bootstrap else {}
+        self._adopt(data, estimators_=members, **scores)
+        vars(self)[KEPT_ENSEMBLE] = Ensemble([member.tree_ for member in members])
+        for member in members:
+            member.schema_ = data.schema
         self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
         self._n_draws = (bootstrap.n_draws if bootstrap else 0) if draws_alike else None
         self._draw_weights = bootstrap.weights if bootstrap and draws_alike else None
         return self
+
+    def _out_of_bag(
+        self, data: TrainingSet, bootstrap: Bootstrap, members: list[BaseCart]
+    ) -> dict[str, Any]:
+        seeded = [(member.random_state, member.tree_) for member in members]
+        arguments, attributes = (data, bootstrap, seeded, count_threads(self.n_jobs)), {}
+        if self.oob_score:
+            attributes = self._out_of_bag_attributes(data, *predict_out_of_bag(*arguments))
+        if self.oob_importances:
+            mean, deviation = permutation_importances(*arguments)
+            attributes |= {"oob_importances_": mean, "oob_importances_std_": deviation}
+        return attributes
 
     def _grow_members(self, drawing: Drawing, random_states: list[int]) -> list[BaseCart]:
         data = drawing.data

@@ -32,7 +32,9 @@ class Feature(_WithCaches):
     """
 
     kind: Kind = "number"
-    levels: tuple[Any, ...] = ()  # str, bool, int or float: sorted, or as declared if ordinal
+    levels: tuple[
+        Any, ...
+    ] = ()  # str, bool, int or float: sorted, within each chunk; or as declared
     unit: Literal["s", "ms", "us", "ns"] | None = None
     time_zone: str | None = None  # a name in the tz database
     is_empty: bool = False  # it had no value in fit, so no split uses it and any type may follow

@@ -93,7 +93,7 @@ def test_warm_start_adds_the_trees_that_one_fit_would_grow():
     forest.set_params(n_estimators=5).fit(X, y)
     assert forest[0] is first
     assert_same_forest(forest, jtree.RandomForestRegressor(5, random_state=0).fit(X, y))
-    with pytest.raises(ValueError, match="columns, levels and classes"):
+    with pytest.raises(ValueError, match="columns of the earlier fit"):
         forest.set_params(n_estimators=6).fit(X[:, 1:], y)
     with pytest.raises(ValueError, match="larger or equal"):
         forest.set_params(n_estimators=4).fit(X, y)
