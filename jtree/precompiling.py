@@ -81,7 +81,7 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         return model.fit(X, y, weights if is_weighted else None), X
 
     for name in known & set(_SIDE_PATHS):
-        fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False)
+        _use(*fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False))
     for n_rows, has_gaps in itertools.product((200, 12_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
     if has_categories:  # a column of identifiers, which is regularised
@@ -90,7 +90,8 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
 
 def _use(model: Any, X: Array) -> None:
     for layout in (X, X.astype(np.float32), np.asfortranarray(X)):
-        model.predict(layout)
+        for n_rows in 1, 20, len(X):  # each takes another walk
+            model.predict(layout[:n_rows])
     if is_classifier(model):
         model.predict_proba(X)
     model.decision_path(X[:1])

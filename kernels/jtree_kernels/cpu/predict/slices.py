@@ -46,7 +46,8 @@ def resuming(worker: Callable[[int, int], int]) -> RowWork:
     """For a worker that returns the first row that is still to do."""
 
     def work(start: int, end: int) -> Iterator[None]:
-        while (start := worker(start, end)) < end:
+        while start < end:
+            start = worker(start, end)
             yield
 
     return work

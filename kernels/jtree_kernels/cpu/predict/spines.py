@@ -223,6 +223,6 @@ def walk_spines(
     root: int, index: Spines, cells: Cells, wanted: Array, leaves: Array
 ) -> Iterator[None]:
     """As `walk_lanes`, for one tree in which no node is LISTED."""
-    row = 0
+    row, cells = 0, cells._replace(gaps=True, masks=True)  # one variant serves, at little cost
     while (row := _walk(root, index, cells, wanted, row, leaves[0])) < leaves.size:
         yield

@@ -52,6 +52,8 @@ class Walker:
         self, table: Table, n_threads: int, use: LeafUser, wanted: Array = EVERY_ROW
     ) -> None:
         """Each row meets `use` with its trees in order. `wanted` may mark (trees, rows) to walk."""
+        if not table.n_rows:
+            return
         if not len(wanted) and (rows := few_rows(table)) is not None:
             use(0, _EVERY_TREE, leaves_of_few(self.located, rows))
             return
