@@ -277,7 +277,10 @@ def with_shared_rows(model):
         ("decision_path", False, 8000),
     ],
 )
-def test_ctrl_c_stops_a_prediction_at_depth_8000(deep, n_jobs, method, shares_rows, cell):
+def test_ctrl_c_stops_a_prediction_at_depth_8000(
+    deep, n_jobs, method, shares_rows, cell, monkeypatch
+):
+    monkeypatch.setattr("jtree_kernels.cpu.predict.walker._STEPS_PER_NODE", np.inf)  # no shortcut
     model = (with_shared_rows(deep) if shares_rows else deep).set_params(n_jobs=n_jobs)
     predict, X = getattr(model, method), np.full((2_000_000, 1), float(cell))
     predict(X[:1]), predict(np.zeros((20_000, 1)))
