@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from benchmarks import accuracy, options, scale, tables
 from benchmarks.contest import contest, leads
+from benchmarks.forests import FORESTS, sizes
+from benchmarks.forests import fit as fit_forest
 
 import jtree
 
@@ -67,6 +69,17 @@ def shapes():
 
 def forests():
     race(["binary", "flights", "fashion"], [None], 20, ["jtree", "sklearnex"])
+
+
+def forest_kinds():
+    for name, (make, n_trees) in FORESTS.items():
+        case = make()
+        results = contest(case, None, n_trees, ["jtree", "sklearnex"])
+        cells = [name, "{:,} × {:,}".format(*case.X.shape), str(n_trees)]
+        for seconds, lead in zip(results["jtree"], leads(results), strict=True):
+            cells += [f"{seconds * 1000:,.1f} ms", f"**{lead:.1f}×**"]
+        cells += [f"{part:.0%}" for part in sizes(fit_forest(case, n_trees), case.X)]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def losses():
@@ -131,7 +144,8 @@ def hundred_million():
 
 if __name__ == "__main__":
     sections = {
-        f.__name__: f for f in (headline, shapes, forests, losses, classics, hundred_million)
+        f.__name__: f
+        for f in (headline, shapes, forests, forest_kinds, losses, classics, hundred_million)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=sections)

@@ -26,7 +26,7 @@ def _grid_of_inputs(orders: LevelOrders, positions: list[int], table: Table) -> 
     n_further = max(max(positions) + 1 - table.n_features, 0)
     grid = np.concatenate([table.cells, np.empty((table.n_rows, n_further))], axis=1)
     n_levels = np.concatenate([table.n_levels, np.zeros(n_further, np.int32)])
-    codes = np.fmax(table.cells[:, [order.column for order in orders]], -1).astype(np.intp).T
+    codes = np.fmax(grid[:, [order.column for order in orders]], -1).astype(np.intp).T
     for position, order, own in zip(positions, orders, codes, strict=True):
         grid[:, position], n_levels[position] = order.scores.take(own), 0
     return Table(grid, n_levels, np.zeros(len(n_levels), np.bool_))

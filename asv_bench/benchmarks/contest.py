@@ -8,6 +8,7 @@ import multiprocessing
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -20,7 +21,7 @@ def _scikit_style(trees, forests, case, depth, n_trees):
     if n_trees == 1:
         model = getattr(trees, "DecisionTree" + case.kind)(**options)
     else:
-        model = getattr(forests, "RandomForest" + case.kind)(n_trees, n_jobs=CORES, **options)
+        model = getattr(forests, case.family + case.kind)(n_trees, n_jobs=CORES, **options)
     return model.fit(case.X, case.y, case.weights).predict
 
 
@@ -42,7 +43,7 @@ def _onedal(case, depth, n_trees):
 
     single = {"bootstrap": False, "max_features": None} if n_trees == 1 else {}
     options = {"max_depth": depth, "n_jobs": CORES, "random_state": 0, **single, **case.options}
-    model = getattr(ensemble, "RandomForest" + case.kind)(n_trees, **options)
+    model = getattr(ensemble, case.family + case.kind)(n_trees, **options)
     return model.fit(case.X, case.y, case.weights).predict
 
 
@@ -83,9 +84,24 @@ def best_seconds(call, repeats=5, patience=3):
     return min(times), result
 
 
+def _with_text_encoded(fit):
+    def encode_and_fit(case, depth, n_trees):
+        from sklearn.compose import make_column_transformer
+        from sklearn.preprocessing import OrdinalEncoder
+
+        text = list(case.X.select_dtypes(exclude="number"))
+        encoder = make_column_transformer((OrdinalEncoder(), text), remainder="passthrough")
+        predict = fit(replace(case, X=encoder.fit_transform(case.X)), depth, n_trees)
+        return lambda X: predict(encoder.transform(X))
+
+    return encode_and_fit
+
+
 def _compete(name, case, depth, n_trees):
     warnings.simplefilter("ignore")
     fit = ENTRANTS[name]
+    if name != "jtree" and hasattr(case.X, "columns"):
+        fit = _with_text_encoded(fit)
     warm_up = case if name == "jtree" else case.head(2000)  # ours compiles for each kind of fit
     fit(warm_up, depth, n_trees)(case.X[:2000])
     fitting, predict = best_seconds(lambda: fit(case, depth, n_trees))

@@ -15,6 +15,7 @@ class Case:
     y: np.ndarray  # floats for regression, else class numbers
     weights: np.ndarray | None = None
     options: dict = field(default_factory=dict)  # for the estimator
+    family: str = "RandomForest"  # if there are several trees
 
     @property
     def kind(self):

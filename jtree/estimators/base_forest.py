@@ -173,7 +173,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             members.append(member)
         scores = self._out_of_bag(data, bootstrap, members) if bootstrap else {}
         self._adopt(data, estimators_=members, **scores)
-        vars(self)[KEPT_ENSEMBLE] = Ensemble([member.tree_ for member in members])
+        self._kept_ensemble = Ensemble([member.tree_ for member in members])
         for member in members:
             member.schema_ = data.schema
         self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
@@ -220,9 +220,10 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     @property
     def _ensemble(self) -> Ensemble:
         """Kept for as long as `estimators_`, which users may change, has the same trees."""
-        trees, kept = [tree.tree_ for tree in self.estimators_], vars(self).get(KEPT_ENSEMBLE)
+        trees = [tree.tree_ for tree in self.estimators_]
+        kept = getattr(self, KEPT_ENSEMBLE, None)
         if kept is None or kept.kept_trees != trees:
-            kept = vars(self)[KEPT_ENSEMBLE] = Ensemble(trees)
+            kept = self._kept_ensemble = Ensemble(trees)
         return kept
 
     def apply(self, X: Any) -> Array:

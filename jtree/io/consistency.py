@@ -213,6 +213,6 @@ def _check_tree(tree: Tree, model: Any, n_levels: Array, n_classes: list[int], n
 
 def _are_equal(one: Any, other: Any) -> bool:
     return one is not None and all(
-        np.array_equal(*(np.atleast_1d(part).view(np.uint8) for part in pair))
-        for pair in zip(one, other, strict=True)
+        np.asarray(mine).tobytes() == np.asarray(theirs).tobytes()
+        for mine, theirs in zip(one, other, strict=True)
     )

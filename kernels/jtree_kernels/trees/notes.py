@@ -21,6 +21,9 @@ _LIMIT = 2**52  # 4 bits and six bytes
 @inline
 def write_note(notes: Array, position: int, number: float, guess: float) -> int:
     """Return the next note's position. There must be room for the longest."""
+    if bits_of(number) == bits_of(guess) and guess == guess:  # as half of them are
+        notes[position] = 0
+        return position + 1
     bits, whole = bits_of(number), np.int64(lesser(abs(number), float(_LIMIT)))
     difference = bits - bits_of(guess)  # in units of the last place
     difference = (difference << 1) ^ (difference >> 63)  # its sign in the lowest bit

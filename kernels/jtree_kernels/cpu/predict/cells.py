@@ -176,7 +176,8 @@ class CellFinder:
 
     def __init__(self, table: Table, n_steps: float, has_masks: bool) -> None:
         """A row takes about `n_steps` in all trees."""
-        cells = self._cells = table.cells
+        cells: Array = table.cells
+        self._cells = cells
         self._masks, self._is_reread = (
             has_masks or None,
             n_steps > _READS_PER_CELL * table.n_features,

@@ -149,7 +149,7 @@ def walk_lanes(trees: Array, cells: Cells, wanted: Array, leaves: Array) -> Iter
 
 @kernel
 def _walk_few(trees: Array, rows: Array, room: Array) -> None:
-    cells = Doubles(np.int64(rows.ctypes.data), 8 * rows.shape[1], True, True)
+    cells = Doubles(int(np.int64(rows.ctypes.data)), 8 * rows.shape[1], True, True)
     leaves, n = room[0], len(trees) * len(rows)
     lanes = _Lanes(at(room, n), at(room, 2 * n), at(room, 3 * n))
     for tree in range(len(trees)):

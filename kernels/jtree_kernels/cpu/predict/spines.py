@@ -86,7 +86,7 @@ def _lay_tracks(nodes: Array, onward: Array, head: int, index: Spines, spine: in
     """`spine` has an empty range of tracks, after one whose gates end where these begin."""
     own, place = index.spines[spine], np.int64(head)
     while onward[place]:
-        feature = np.int64(nodes[place].test & FEATURE)
+        feature = nodes[place].test & FEATURE
         slot = _slot_of(index, spine, feature)
         if not slot.track:
             slot.feature, slot.track, own.end = feature, own.end, own.end + 1
@@ -101,7 +101,7 @@ def _lay_tracks(nodes: Array, onward: Array, head: int, index: Spines, spine: in
         track.first, track.n_gates, n_gates = n_gates, 0, n_gates + track.n_gates
     while onward[place]:
         node = nodes[place]
-        track = index.tracks[_slot_of(index, spine, np.int64(node.test & FEATURE)).track]
+        track = index.tracks[_slot_of(index, spine, node.test & FEATURE).track]
         goes_right = onward[place] != place + (node.offset >> NODE_BITS)
         if goes_right:
             track.low = greater(track.low, float_of(node.word))
@@ -172,7 +172,7 @@ def _try_tracks(cells: Cells, row: int, index: Spines, first: int, end: int, so_
         track = index.tracks[np.uint64(number)]
         if track.node >= so_far:
             break
-        so_far = _first_failure(index, track, cell_at(cells, row, np.int64(track.feature)), so_far)
+        so_far = _first_failure(index, track, cell_at(cells, row, track.feature + 0), so_far)
     return so_far
 
 
@@ -211,7 +211,7 @@ def _walk(root: int, index: Spines, cells: Cells, wanted: Array, first: int, lea
             continue
         node, own = root, cells.origin + row * cells.stride
         while offset_at(node):
-            spine = np.int64(index.spine_at[np.uint64((node - root) >> NODE_BITS)])
+            spine = index.spine_at[np.uint64((node - root) >> NODE_BITS)] + 0
             if spine:
                 node = root + (_leap(cells, own, index, spine) << NODE_BITS)
             node = step(cells, node, own)
