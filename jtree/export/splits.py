@@ -81,8 +81,8 @@ def single_tree(model: Any, caller: str) -> Tree:
     check_estimator(model, caller)
     if model._ensemble.baseline is not None:
         raise TypeError(
-            f"{caller} takes a single tree, but {type(model).__name__} is a sum of many. "
-            "explain, shap_values, plot_importances, export_sql and to_onnx take it."
+            f"{caller} takes a single tree, but {type(model).__name__} is a sum of many. Pass one "
+            "of its trees, such as model.get_tree(0)."
         )
     if not isinstance(model, BaseTree):
         raise TypeError(

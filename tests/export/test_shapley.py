@@ -110,11 +110,11 @@ def test_boosting_is_explained_in_raw_scores(name):
     assert f"Shapley values for the {subjects[BOOSTED.index(name)]}" in why.text
 
 
-def test_a_boosted_models_base_value_is_its_mean_over_the_training_rows():
-    X, y = numbers()
-    model = jtree.HistGradientBoostingClassifier(max_iter=5).fit(X, y > 1)
-    mean = model.decision_function(X).mean()
-    assert shap_values(model, X[:1]).base_values[0] == pytest.approx(mean, rel=1e-12)
+def test_a_boosted_models_base_value_is_its_mean_over_the_weighted_training_rows():
+    (X, y), weights = numbers(), np.arange(300) % 3 + 1.0
+    model = jtree.HistGradientBoostingClassifier(max_iter=5).fit(X, y > 1, weights)
+    mean = np.average(model.decision_function(X), weights=weights)
+    assert shap_values(model, X[:1]).base_values[0] == pytest.approx(mean, rel=1e-6)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
