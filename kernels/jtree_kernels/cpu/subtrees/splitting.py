@@ -168,6 +168,7 @@ def find_split(
     else:
         for i in range(node.start, node.end):
             quantise(problem.criterion, summary, stack.arena, i, work.units, stack.ids[i])
+            lists.rows[stack.ids[i]] = stack.arena.rows[i]  # a node without lists reuses ids
     ids = at(stack.ids, node.start)
     problem = with_first(problem, narrowed(problem.criterion, summary, ids, work))
     is_screened = _open_screen(scratch.screen, problem, binned, summary, scratch)
