@@ -32,9 +32,8 @@ class Feature(_WithCaches):
     """
 
     kind: Kind = "number"
-    levels: tuple[
-        Any, ...
-    ] = ()  # str, bool, int or float: sorted, within each chunk; or as declared
+    # str, bool, int or float: as declared, or else sorted within each chunk of a warm start.
+    levels: tuple[Any, ...] = ()
     unit: Literal["s", "ms", "us", "ns"] | None = None
     time_zone: str | None = None  # a name in the tz database
     is_empty: bool = False  # it had no value in fit, so no split uses it and any type may follow
