@@ -65,7 +65,7 @@ def _table(n_rows: int, n_features: int, has_gaps: bool) -> tuple[Array, Array, 
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_features)) * (rng.random((n_rows, n_features)) < 0.1)
     X[:, 0] = rng.integers(1, 4, n_rows) * (rng.random(n_rows) < 0.1)
-    y = (rng.random(n_rows) < 0.5) | (X[:, 1] > 0)
+    y = (rng.random(n_rows) < 0.5) | (X[:, 1] > 0) | (X[:, 0] == 2)
     X[: 5 * has_gaps, 1] = np.nan
     return X, y.astype(np.int64), 1 + rng.random(n_rows)
 

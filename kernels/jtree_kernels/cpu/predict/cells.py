@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record, SparseCells, Table
-from jtree_kernels.runtime.intrinsics import at, given, greater, lesser, load, select
+from jtree_kernels.runtime.intrinsics import at, given, lesser, load, select
 from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine, variant
 from jtree_kernels.table.columns import TILE, locate_columns, read_range, value_at
 from jtree_kernels.trees import packed as layout
@@ -64,7 +64,7 @@ class SparseRows(NamedTuple):
 Cells = Floats | Doubles | Columns | SparseRows
 _IN_PLACE: dict[np.dtype, Any] = {np.dtype(np.float32): Floats, np.dtype(np.float64): Doubles}
 _READS_PER_CELL = 2  # from which a first pass over the cells repays
-_SLOTS_PER_CELL = 8  # of a sparse row
+_SLOTS_PER_CELL = 16  # of a sparse row
 _CROWDED = 0xFFFF  # in the slot of several cells
 
 
@@ -104,16 +104,17 @@ def stored_value(cells: SparseRows, position: int) -> float:
 @variant(cell_at, SparseRows)
 def _sparse_at(cells: Any, row: int, feature: int) -> float:
     slot = np.int64(load(row + 16 + 2 * (feature & cells.last_slot), np.uint16))
+    if slot == 0:
+        return 0.0
     start, n = stored_range(row)
-    position = greater(start + slot - 1, 0)
+    position = start + slot - 1
     if slot == _CROWDED:
         position = start
         while n > 1:
             half = n >> 1
             position += select(stored_feature(cells, position + half) <= feature, half, 0)
             n -= half
-    is_stored = (slot != 0) & (stored_feature(cells, position) == feature)
-    return select(is_stored, stored_value(cells, position), 0.0)
+    return select(stored_feature(cells, position) == feature, stored_value(cells, position), 0.0)
 
 
 @inline
