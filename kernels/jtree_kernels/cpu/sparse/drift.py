@@ -14,6 +14,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.constants import EPSILON, HEAD, WEIGHT
+from jtree_kernels.rule.criteria.damped import DampedError
 from jtree_kernels.rule.criteria.hooks import Criterion, sums_per_output
 from jtree_kernels.rule.criteria.means import SquaredError
 from jtree_kernels.rule.criteria.purity import Entropy, Gini
@@ -53,7 +54,7 @@ def _step(criterion: Criterion, before: Pointer, after: Pointer) -> tuple[float,
     return math.inf, 1.0
 
 
-@variant(_step, Gini, SquaredError)
+@variant(_step, Gini, SquaredError, DampedError)
 def _(criterion: Criterion, before: Pointer, after: Pointer) -> tuple[float, float]:
     squares, stride = 0.0, 1 if criterion.n_classes else sums_per_output(criterion)
     for k in range(HEAD, sums_width(criterion), stride):

@@ -21,8 +21,8 @@ from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
 
 # A chain has one thread and must list its entries by code, so wait for signs of a long one: this
-# many lopsided splits in a row. Noise makes many short chains; sparse tables make long ones.
-_STREAK, _STREAK_IF_SPARSE = 20, 3
+# many lopsided splits in a row. Noise makes many short chains.
+_STREAK = 20
 _MIN_DEPTH_LEFT = 12
 _MAX_DIRECTORY_CELLS = 2**25
 _MAX_SPLITS, _MAX_VALUES = 1024, 2**22
@@ -36,25 +36,16 @@ class Chains:
         rule = problem.rule
         is_plain = rule["selection"] == BY_GAIN and rule["missing"] != SURROGATES
         self._may_follow = is_plain and not problem.max_levels and not problem.criterion.shares
-        self._streak = 0
-
-    def _streak_to_follow(self, store: Store) -> int:
-        if not self._streak:
-            binned = store.export().binned
-            codes = binned.coarse[:: len(binned.maps) // 64 + 1, :: binned.n_rows // 64 + 1]
-            is_sparse = np.mean(codes[:, 1:] == codes[:, :-1]) > 0.6
-            self._streak = _STREAK_IF_SPARSE if is_sparse else _STREAK
-        return self._streak
 
     def set_apart(self, children: Batch) -> list[Batch]:
         """The children, with those that are to be followed in a batch of their own."""
-        store, parents, _ = inheritance = children.entries
+        _, parents, _ = inheritance = children.entries
         longest = 1 + max(parents.plans["streak"].tolist()) if parents and self._may_follow else 0
-        if longest < _STREAK_IF_SPARSE or longest < self._streak_to_follow(store):
+        if longest < _STREAK:
             return [children]
         above, sizes = parents.plans[children.open["parent"]], children.open["n_entries"]
         is_lopsided = (
-            (above["streak"] + 1 >= self._streak)
+            (above["streak"] + 1 >= _STREAK)
             & ((above["n_entries"] - sizes) * FEW <= above["n_entries"])
             & (children.open["depth"] + _MIN_DEPTH_LEFT <= self._problem.rule["max_depth"])
             & (sizes * len(self._problem.columns) <= _MAX_DIRECTORY_CELLS)

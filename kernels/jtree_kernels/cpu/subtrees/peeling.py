@@ -1,6 +1,6 @@
 """Following a chain of lopsided splits at the cost of their small sides.
 
-Sparse features and noise make splits that peel a few rows off a large node, hundreds of times
+Noise and steep targets make splits that peel a few rows off a large node, hundreds of times
 over. Here the node stays where it is. The rows that leave are found through a Directory, swapped
 to the end of its range and taken out of its histogram:
 
