@@ -82,3 +82,19 @@ def check_random_case(case, seed, n_rows, options):
 @given(seed=st.integers(0, 2**32), n_rows=st.integers(2, 45), options=limits)
 def test_every_node_is_optimal(case, seed, n_rows, options):
     check_random_case(case, seed, n_rows, options)
+
+
+def test_misclassification_finds_a_signal_that_no_single_cut_pays_for():
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 3))
+    y = rng.random((4000, 2)) < np.where(X[:, 2:] > 0.5, 0.2, 0.01)
+    weights = 1 + np.arange(4000) % 2
+    model = DecisionTreeClassifier(criterion="error", min_samples_leaf=50).fit(X, y, weights)
+    assert model.tree_.feature[0] == 2
+    assert model.set_params(min_samples_leaf=1).fit(X, y, weights).get_depth() < 100
+    assert (
+        model.set_params(min_impurity_decrease=1e-15, min_samples_leaf=50)
+        .fit(X, y, weights)
+        .get_depth()
+        == 0
+    )

@@ -66,7 +66,7 @@ class Audit:
             waiting += [(first + i, depth + 1, *child) for i, child in enumerate(children)]
         assert n_seen == len(self.arrays.nodes)
 
-    def _gain(self, rows, shares, left, right):
+    def _gain(self, rows, shares, left, right, criterion):
         """Among the rows on either side; None if the split is not allowed."""
         model, y, w = self.model, self.y[rows], self.weights[rows] * shares
         if not left.any() or not right.any():
@@ -81,10 +81,10 @@ class Audit:
                 return None
             if model.criterion == "poisson" and (y[side].sum(axis=0) == 0).any():
                 return None
-        costs = [cost(model.criterion, y[part], w[part]) for part in (left | right, left, right)]
+        costs = [cost(criterion, y[part], w[part]) for part in (left | right, left, right)]
         return costs[0] - costs[1] - costs[2]
 
-    def _candidates(self, rows, shares):
+    def _candidates(self, rows, shares, criterion):
         for feature in range(self.X.shape[1]):
             x = self.X[rows, feature]
             missing = np.isnan(x)
@@ -93,7 +93,7 @@ class Audit:
                 learned = self.model.missing == "learned"
                 options = [(left, right | missing), (left | missing, right)]
                 for sides in options if learned else [(left, right)]:
-                    gain = self._gain(rows, shares, *sides)
+                    gain = self._gain(rows, shares, *sides, criterion)
                     if gain is not None:
                         yield gain, feature
 
@@ -136,7 +136,7 @@ class Audit:
             or depth == model.max_depth
             or shares.sum() < model.min_samples_split - 1e-6
         )
-        candidates = [] if must_stop else list(self._candidates(rows, shares))
+        candidates = [] if must_stop else list(self._candidates(rows, shares, model.criterion))
         least = model.min_impurity_decrease * self.weights.sum()
         best = max((gain for gain, _ in candidates), default=-np.inf)
         if node["kind"] == LEAF:
@@ -145,9 +145,14 @@ class Audit:
         places = self._place(node, rows)
         if model.missing == "learned":
             places[places < 0] = node["missing_child"]
-        gain = self._gain(rows, shares, places == 0, places == 1)
+        sides = places == 0, places == 1
+        gain = self._gain(rows, shares, *sides, model.criterion)
         assert candidates and gain is not None, f"node {index} should not have this split"
         assert gain >= max(best, least) - TOLERANCE * own_cost, f"node {index} is not optimal"
+        if model.criterion == "error" and best < 1e-14 * own_cost:  # Gini decides, by octaves
+            candidates = list(self._candidates(rows, shares, "gini"))
+            best, gain = max(candidates)[0], self._gain(rows, shares, *sides, "gini")
+            assert gain >= best / 2 - TOLERANCE * own_cost, f"node {index} is a poor split"
         first_tied = min(f for other, f in candidates if other >= best - 1e-14 * own_cost)
         assert node["feature"] <= first_tied, f"node {index} passes over an earlier column"
         self._check_threshold(node, rows)

@@ -21,6 +21,7 @@ TINY = 2.0**-900
 LOG_2 = 0.6931471805599453
 INADMISSIBLE = -1.0  # as a gain
 GRID = 2.0**-36  # of the node's cost: one grade
+TIE_GRADES = 31  # under 1e-9 of the cost: misclassification ranks cuts without gain by these
 TOP_GRADE = 2**38  # above any real gain's
 FEATURE_BITS = contract.MAX_FEATURES.bit_length()
 NO_PRECEDENCE = -1

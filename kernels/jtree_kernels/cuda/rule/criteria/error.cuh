@@ -18,9 +18,31 @@ struct Error : Labels<Error> {
   // Over the classes, this adds up to the cost if one of them has half the weight, and else to less.
   HOOK float rough_cost(u32 own, u32 weight) { return 0.5f * (float)lesser(own, weight - own); }
 
+  HOOK double in_own_terms(const Problem& p, const Open& node, double cost) {
+    bool is_gain = cost > (double)(TIE_GRADES + 1) * node.grid;
+    return is_gain ? cost / node.weight_scale / (double)p.n_outputs : 0.0;
+  }
+
+  template <class Sums> HOOK double gini_gain(const Problem& p, const Judge& judge, Sums left) {
+    i64 weight = judge.whole(WEIGHT);
+    double w_left = (double)left(WEIGHT), w_right = (double)(weight - left(WEIGHT)), squares = 0.0;
+    for (i64 k = HEAD; k < HEAD + p.n_outputs * p.n_classes; ++k) {
+      double spread = (double)left(k) * w_right - (double)(judge.whole(k) - left(k)) * w_left;
+      squares += spread * spread;
+    }
+    return squares / (w_left * w_right * (double)weight);
+  }
+
+  template <class Sums> HOOK double gain_of(const Problem& p, const Judge& judge, Sums left) {
+    double gain = Labels<Error>::gain_of(p, judge, left), grid = judge.node.grid;
+    if (gain >= (double)TIE_GRADES * grid) return gain;
+    i64 octave = (__double_as_longlong(gini_gain(p, judge, left) / judge.node.cost) >> 52) - 1023;
+    return greater(gain, (double)lesser(greater((i64)TIE_GRADES + octave, (i64)0), (i64)TIE_GRADES) * grid);
+  }
+
   // The bin's rows count on both sides.
   HOOK double bound_bin(const Problem& p, const Around& sums, i64) {
-    double bound = sums.judge.cost;
+    double bound = sums.judge.cost + (double)TIE_GRADES * sums.judge.node.grid;
     i64 weight = sums.judge.whole(WEIGHT);
     for (i64 output = 0; output < p.n_outputs; ++output) {
       i64 on_left = heaviest_class(p, [&](i64 k) { return sums.through(k); }, output);
