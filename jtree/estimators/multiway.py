@@ -15,6 +15,7 @@ from jtree.devices import host_table
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier
 from jtree.estimators.cost_complexity import CostComplexityTree
+from jtree.growth.pieces import refuse_too_many_pieces
 from jtree.growth.regularizing import find_identifiers
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts, total_weight
@@ -100,7 +101,7 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
         return data
 
     def _split_rule(self, data: TrainingSet, sample: Sample) -> SplitRule:
-        return SplitRule(
+        rule = SplitRule(
             criterion="gini" if self.criterion == "gini" else "entropy",
             selection="gain_ratio" if self.criterion == "gain_ratio" else "gain",
             missing="fractional",
@@ -111,6 +112,9 @@ class ID3Classifier(MultiwayClassifier, CostComplexityTree):
             min_weight_leaf=self.min_weight_fraction_leaf * total_weight(sample),
             min_gain_per_weight=self.min_gain,
         )
+        if self.max_depth is None:
+            refuse_too_many_pieces(data, sample, rule)
+        return rule
 
 
 class C45Classifier(MultiwayClassifier):
