@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks import accuracy, options, scale, tables
+from benchmarks import accuracy, options, scale, sparse, tables
 from benchmarks.contest import contest, leads
 from benchmarks.forests import FORESTS, sizes
 from benchmarks.forests import fit as fit_forest
@@ -82,6 +82,15 @@ def forest_kinds():
         print("|", " | ".join(cells), "|", flush=True)
 
 
+def sparse_tables():
+    for name in sparse.TABLES:
+        cells = [name]
+        for model in sparse.MODELS:
+            results = sparse.race(name, model)
+            cells.append(f"{results['jtree'][0]:.2f} s, **{leads(results)[0]:.1f}×**")
+        print("|", " | ".join(cells), "|", flush=True)
+
+
 def losses():
     for name in accuracy.TABLES:
         X, y = accuracy.load(name)
@@ -145,7 +154,16 @@ def hundred_million():
 if __name__ == "__main__":
     sections = {
         f.__name__: f
-        for f in (headline, shapes, forests, forest_kinds, losses, classics, hundred_million)
+        for f in (
+            headline,
+            shapes,
+            forests,
+            forest_kinds,
+            sparse_tables,
+            losses,
+            classics,
+            hundred_million,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=sections)

@@ -10,6 +10,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
@@ -36,8 +37,8 @@ def precompile(
 ) -> Path:
     """Compile the CPU kernels that these estimators need, and return the cache's folder.
 
-    It covers one output, with and without weights, gaps and categorical columns. The default is
-    CART and random forests, for classes and for numbers. `n_jobs` counts processes.
+    It covers one output, sparse or not, with and without weights, gaps and categories. The default
+    is CART and random forests, for classes and for numbers. `n_jobs` counts processes.
     """
     if CACHE_FOLDER is None:
         raise OSError("Kernels cannot be cached, since jtree is installed without its sources.")
@@ -66,6 +67,8 @@ def _table(n_rows: int, n_features: int, has_gaps: bool) -> tuple[Array, Array, 
     X = rng.normal(size=(n_rows, n_features)) * (rng.random((n_rows, n_features)) < 0.1)
     X[:, 0] = rng.integers(1, 4, n_rows) * (rng.random(n_rows) < 0.1)
     y = (rng.random(n_rows) < 0.5) | (X[:, 1] > 0) | (X[:, 0] == 2)
+    full = X[::3, 1:]  # or else the table would count as sparse; the first split takes these off
+    full[:], y[::3] = 9 + rng.random(full.shape), True
     X[: 5 * has_gaps, 1] = np.nan
     return X, y.astype(np.int64), 1 + rng.random(n_rows)
 
@@ -84,6 +87,10 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         _use(*fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False))
     for n_rows, has_gaps in itertools.product((200, 12_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
+    for has_gaps in () if has_categories else (False, True):
+        X, y, weights = (part[1::3] for part in _table(3000, 70, has_gaps))
+        for layout in (X, sparse.csr_array(X), sparse.csr_array(X, dtype=np.float32)):
+            model.fit(layout, y, weights if is_weighted else None).predict(layout)
     if has_categories:  # a column of identifiers, which is regularised
         model.fit(np.arange(40)[:, None], np.arange(40) % 2)
 

@@ -36,6 +36,12 @@ TABLES = {
 MODELS = {"tree, depth 8": (8, 1), "tree": (None, 1), "10 trees": (None, 10)}
 
 
+def race(table, model):
+    case, (depth, n_trees) = TABLES[table](), MODELS[model]
+    case.options = {"max_features": "sqrt"} if n_trees > 1 else {}  # for regression too
+    return contest(case, depth, n_trees, ["jtree", "sklearn"])
+
+
 class Sparse:
     params = (list(TABLES), list(MODELS))
     param_names = ("table", "model")
@@ -43,10 +49,7 @@ class Sparse:
     timeout = 3600  # scikit-learn's full tree on the articles takes many minutes
 
     def track_fit(self, table, model):
-        case = TABLES[table]()
-        if case.kind == "Regressor" and model == "10 trees":
-            case.options = {"max_features": "sqrt"}
-        return leads(contest(case, *MODELS[model], names=["jtree", "sklearn"]))[0]
+        return leads(race(table, model))[0]
 
 
 class Vocabulary:

@@ -11,10 +11,11 @@ from sklearn.utils import Bunch
 
 from jtree.devices import host_table, on_host
 from jtree.growth.regularizing import refuse_too_many_levels
+from jtree.growth.sparse_branches import sparse_branch_weights
 from jtree.growth.training import TrainingSet
 from jtree.prepared import frame_of
 from jtree.resources import count_threads
-from jtree_kernels.contract import NO_CUT, Array, Sample, SplitRule, Table
+from jtree_kernels.contract import NO_CUT, Array, Sample, SparseCells, SplitRule, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.runtime.memory import require_memory
 from jtree_kernels.table.columns import column_values
@@ -155,12 +156,11 @@ def split_scores(
     gain = np.where(has_cut, cuts["gain"], 0) / root["weight_scale"] / weight / math.log(2)
     threshold = np.where(has_cut & (data.n_levels == 0), cuts["threshold"], np.nan)
     table = host_table(data.rows.table)
-    split_info, gini_index, known_share = np.array(
-        [
-            _branch_scores(_branch_weights(table, *cut, sample, n_threads))
-            for cut in enumerate(threshold)
-        ]
-    ).T.copy()
+    if isinstance(table.cells, SparseCells):
+        branches = sparse_branch_weights(table.cells, threshold, sample, root["weight_scale"])
+    else:
+        branches = (_branch_weights(table, *cut, sample, n_threads) for cut in enumerate(threshold))
+    split_info, gini_index, known_share = np.array(list(map(_branch_scores, branches))).T.copy()
     names = data.schema.names
     scores = {
         "feature": np.arange(len(gain)) if names is None else np.array(names, object),

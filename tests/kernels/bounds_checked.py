@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree_kernels.runtime.intrinsics import at
 from jtree_kernels.runtime.jit import kernel, subroutine
-from tests.kernels import test_exactness, test_large_tables
+from tests.kernels import test_exactness, test_large_tables, test_sparse
 
 
 @subroutine
@@ -49,4 +49,6 @@ for case in cases:
     for seed in range(40):
         options = [{}, {"min_samples_leaf": 3}, {"max_depth": 2}][seed % 3]
         test_exactness.check_random_case(case, seed, 2 + seed, options)
+        if sys.argv[1:]:
+            test_sparse.check_random_case((*case[:3], case[4]), seed, options)
 test_large_tables.test_one_tree_by_any_path_and_any_number_of_threads("surrogate", 0)

@@ -12,7 +12,13 @@ from jtree_kernels.cpu import growth, stages
 from jtree_kernels.cpu.rows import dense, roots
 from jtree_kernels.cpu.subtrees import chains, nodes
 from jtree_kernels.runtime import team
-from tests.support.tables import COLUMNS, assert_same_tree, random_target, random_weights
+from tests.support.tables import (
+    COLUMNS,
+    assert_same_tree,
+    random_target,
+    random_weights,
+    sparse_growth,
+)
 
 
 def awkward_table(rng, n_rows):
@@ -78,7 +84,11 @@ def test_chains_of_lopsided_splits_give_the_same_tree(name, seed):
     weights = random_weights(rng, len(X)) if name == "weighted" else None
     with mock.patch.object(growth, "SMALL_TABLE", np.inf):
         expected = clone(model).fit(X, y, weights)
-    with mock.patch.object(chains, "peel", wraps=chains.peel) as peel:
+    with (
+        sparse_growth(False),
+        mock.patch.object(chains, "_STREAK", 3),
+        mock.patch.object(chains, "peel", wraps=chains.peel) as peel,
+    ):
         assert_same_tree(model.fit(X, y, weights), expected)
     assert peel.called
 

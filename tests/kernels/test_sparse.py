@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import jtree
-from jtree_kernels.cpu.sparse import growth, storage
+from jtree_kernels.cpu.sparse import growth, histogram, storage
 from jtree_kernels.table.bin_maps import sampled_rows
 from tests.support.tables import random_table, random_target, random_weights, sparse_growth
 
@@ -75,7 +75,7 @@ def check_random_case(case, seed, options):
     if missing == "fractional":
         X[0, 0] = np.nan  # or else rows are not shared, which is another case
     y = random_target(rng, X, criterion, n_outputs)
-    is_regression = criterion in ("squared_error", "poisson")
+    is_regression = criterion in ("squared_error", "poisson", "absolute_error")
     may_be_bound = missing == "learned" and n_outputs == 1 and (is_regression or len(set(y)) == 2)
     if options.pop("monotonic_cst", False) and may_be_bound:
         options["monotonic_cst"] = rng.integers(-1, 2, n_features)
@@ -140,6 +140,27 @@ def test_a_prepared_table_and_its_views_are_sorted_once():
         model.fit(X.toarray()[rows], score[rows] > 0)
     assert tree_bytes(found) == tree_bytes(model)
     assert_array_equal(found.predict(table[::2]), model.predict(X.toarray()[::2]))
+
+
+@pytest.mark.parametrize("weighted", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_histograms_are_the_dense_tables(weighted):
+    rng = np.random.default_rng(0)
+    X = mostly_zeros(rng, 3000, 40, 0.2)
+    arguments = rng.integers(0, 3, len(X)), rng.integers(0, 2, len(X))
+    weights = random_weights(rng, len(X)) if weighted else None
+    with mock.patch.object(histogram, "_BLOCK_CELLS", 7 * len(X)):
+        found = jtree.histogram(sparse.csr_array(X), *arguments, weights)
+    np.testing.assert_equal(dict(found), dict(jtree.histogram(X, *arguments, weights)))
+
+
+@pytest.mark.slow
+def test_split_scores_are_the_dense_tables():
+    rng = np.random.default_rng(0)
+    X = mostly_zeros(rng, 3000, 40, 0.2)
+    y, weights = rng.integers(0, 3, len(X)), random_weights(rng, len(X)) / 3
+    with sparse_growth(False):
+        expected = jtree.split_scores(X, y, weights)
+    np.testing.assert_equal(jtree.split_scores(sparse.csc_array(X), y, weights), expected)
 
 
 def test_memory_follows_the_non_zeros():

@@ -7,12 +7,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Grove, Sample, SplitRule, Splits, Subtrees, Table
+from jtree_kernels.contract import (
+    Array,
+    Batch,
+    Grove,
+    Sample,
+    SparseCells,
+    SplitRule,
+    Splits,
+    Subtrees,
+    Table,
+)
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import Tools
 from jtree_kernels.cpu.rows.roots import store_grove, store_sample
 from jtree_kernels.cpu.sparse.growth import SparseGrowth
+from jtree_kernels.cpu.sparse.histogram import histogram_in_blocks
 from jtree_kernels.cpu.sparse.storage import Storage
 from jtree_kernels.cpu.stages import Stages
 from jtree_kernels.cpu.storage.coding import MIN_BITS
@@ -74,6 +85,10 @@ class CpuTrainer:
     def histogram(
         self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
+        if isinstance(cells := self._storage.table.cells, SparseCells):
+            return histogram_in_blocks(
+                cells, lambda block: histogram(block, sample, node_ids, n_nodes, n_threads)
+            )
         result = histogram(self.dense, sample, node_ids, n_nodes, n_threads)
         self.tidy_up()
         return result

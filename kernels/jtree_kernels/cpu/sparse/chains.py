@@ -208,6 +208,17 @@ def _summarise(criterion: Criterion, summary: Summary, entries: Entries) -> None
 
 
 @inline
+def _summarise_without(
+    criterion: Criterion, summary: Summary, gone: Span, scratch: Scratch
+) -> None:
+    """The summary of a node, from its parent's and its sibling's entries."""
+    node, has_same_range = summary.node, _subtract(criterion, summary, gone, scratch)
+    choose_scales(criterion, summary)
+    if node.rescaled or not has_same_range:  # the totals' extras depend on the range
+        _add_up(criterion, summary, scratch.arena.entries, (node.start, node.end))
+
+
+@inline
 def _follow(
     job: int,
     thread: int,
@@ -247,6 +258,7 @@ def _follow(
             kept, gone = gone, kept
         node.parent = index
         _set_aside(problem, summary, 1 - large, (gone, middle), scratch, out)
+        # A child that shares entries needs a new store, and so cannot go on in place.
         goes_on = middle[0] == middle[1] and (kept[1] - kept[0]) * _SHRINKAGE >= n_at_first
         index = atomic_add(out.counts, N_NODES, 1) if goes_on else len(tree.nodes)
         if index >= len(tree.nodes):
@@ -254,12 +266,9 @@ def _follow(
             break
         out.links[index].parent, out.links[index].child, out.gains[index] = node.parent, large, 0.0
         _descend(problem, node, large, kept, scratch)
-        has_same_range = _subtract(criterion, summary, gone, scratch)
-        choose_scales(criterion, summary)
-        has_units = not node.rescaled
-        if not (has_units and has_same_range):  # the totals' extras depend on the range
-            _add_up(criterion, summary, arena.entries, kept)
+        _summarise_without(criterion, summary, gone, scratch)
         _describe(problem, summary, index, tree)
+        has_units = not node.rescaled
         if node.splittable:
             _take_out(searched, gone, scratch)
     close_lists(rows, n_at_first, search.lists)

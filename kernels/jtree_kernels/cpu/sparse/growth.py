@@ -86,7 +86,7 @@ class SparseGrowth:
         sample, criterion, n = self._sample, self._problem.criterion, len(self._sample.targets)
         rows = np.arange(n, dtype=np.int32) if sample.rows is None else sample.rows.copy()
         shares = np.ones(n if criterion.shares else 0)
-        weights = np.array(shares if sample.weights is None else sample.weights)
+        weights = np.array(shares if sample.weights is None else sample.weights, np.float64)
         store = _Store.of(Entries(rows, sample.targets.flatten(), weights, shares))
         return root_batch(criterion, sample, self._rule, store)
 

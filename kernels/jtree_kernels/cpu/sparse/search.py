@@ -9,14 +9,21 @@ from jtree_kernels.cpu.search.cuts import forget, grade_of, grade_to_match, open
 from jtree_kernels.cpu.search.selection import best_by_ratio
 from jtree_kernels.cpu.sparse.cuts import bound_tails, examine, examine_at_random
 from jtree_kernels.cpu.sparse.drift import GROUP, Bounds, may_gain, note_bound, renew_group
-from jtree_kernels.cpu.sparse.lists import ABSENT, Cells, Lists, listed_at, update_list
-from jtree_kernels.rule.constants import BY_GAIN, FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
+from jtree_kernels.cpu.sparse.lists import ABSENT, Cells, Listed, Lists, listed_at, update_list
+from jtree_kernels.rule.constants import (
+    BY_GAIN,
+    FEATURE_BITS,
+    INADMISSIBLE,
+    NO_PRECEDENCE,
+    NONE_CHOSEN,
+)
+from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import sums_width, weight_of
 from jtree_kernels.rule.draws import drawn_position
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Limits, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK
-from jtree_kernels.runtime.intrinsics import Pointer, given, greater, lesser
+from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.primitives import clear, copy
 
@@ -52,6 +59,14 @@ def _gain_below(node: Record, floor: int) -> float:
 
 
 @inline
+def _weigh(criterion: Criterion, listed: Listed, work: Work) -> int:
+    weight = 0
+    for i in range(listed.n):
+        weight += weight_of(criterion, work.units, listed.run[i] & ID_MASK)
+    return weight
+
+
+@inline
 def _try_picked(
     problem: Problem, summary: Summary, limits: Limits, n: int, floor: int, search: Search
 ) -> int:
@@ -66,16 +81,12 @@ def _try_picked(
         ):
             continue
         record = lists.records[slot]
-        weight = update_list(search.cells, record, not at_random, lists)
-        listed, top = listed_at(search.cells, lists, record), -1.0
+        update_list(search.cells, record, not at_random, lists)
+        listed, top = listed_at(search.cells, lists, record), INADMISSIBLE
         if listed.n and not at_random:
             top = bound_tails(problem, judge, listed, work)
         if is_lazy:
-            if given(criterion.weighted):
-                weight = 0
-                for j in range(listed.n):
-                    weight += weight_of(criterion, work.units, listed.run[j] & ID_MASK)
-            note_bound(slot, top, weight, bounds)
+            note_bound(slot, top, _weigh(criterion, listed, work), bounds)
         if at_random and listed.n:
             forget(cut, record.feature)
             examine_at_random(problem, summary, listed, work, cut)
@@ -94,6 +105,7 @@ def _try_picked(
 def _best_of_all(
     problem: Problem, summary: Summary, limits: Limits, takes_any: bool, search: Search
 ) -> int:
+    """Return the precedence of the BEST cut. With `takes_any`, it need not be the best."""
     node, bounds, n_slots = summary.node, search.bounds, search.lists.used[0].slots
     floor, is_lazy = NO_PRECEDENCE, keeps_bounds(problem)
     for group in range(-(-n_slots // GROUP)):

@@ -33,20 +33,20 @@ class Storage:
     """Each form is made when first needed. Any thread may ask: a forest's trees start together."""
 
     def __init__(self, table: Table, is_large: bool) -> None:
-        self._table, self.is_large, self._lock = table, is_large, Lock()
+        self.table, self.is_large, self._lock = table, is_large, Lock()
         self._dense: DenseTable | None = None
         self._sparse: SparseTable | None = None
         self._usual: Array = None
         self._share_unusual = 1.0
 
-    def dense(self, purpose: str = "for this estimator") -> DenseTable:
+    def dense(self, purpose: str = "for growth") -> DenseTable:
         with self._lock:
-            self._dense = self._dense or DenseTable(dense_table(self._table, purpose))
+            self._dense = self._dense or DenseTable(dense_table(self.table, purpose))
             return self._dense
 
     def sparse(self, rule: SplitRule, n_threads: int) -> SparseTable | None:
         """None if this tree is better grown on the dense form, or can only be."""
-        table, is_stored = self._table, isinstance(self._table.cells, SparseCells)
+        table, is_stored = self.table, isinstance(self.table.cells, SparseCells)
         if rule.criterion == "absolute_error":  # a median needs every row of a side
             self.dense("for criterion='absolute_error'")
             return None
@@ -62,14 +62,14 @@ class Storage:
             return self._sparse if self._share_unusual <= most else None
 
     def _survey(self) -> tuple[Array, float]:
-        table = self._table
+        table = self.table
         if not isinstance(table.cells, SparseCells):
             return guess_usual(locate_columns(table), table.n_rows)
         share = len(table.cells.values) / (table.n_rows * table.n_features)
         return np.zeros(table.n_features), share
 
     def _sort(self, team: Team) -> SparseTable | None:
-        table, columns, stored = self._table, locate_columns(self._table), self._table.cells
+        table, columns, stored = self.table, locate_columns(self.table), self.table.cells
         if not isinstance(stored, SparseCells):
             most = 2 * MOST_UNUSUAL * table.n_rows * table.n_features
             stored = thinned(columns, self._usual, table.n_rows, most, team)
