@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -145,7 +145,10 @@ def take_rows(table: Table, rows: Array) -> Table:
 
 def with_inputs(table: Table, inputs: dict[int, Array]) -> Table:
     """A table of columns, with host arrays of numbers at these positions, old or further ones."""
-    columns, n_inputs = dict(enumerate(table.cells)), max(table.n_features, max(inputs) + 1)
+    columns, n_inputs = (
+        dict(enumerate(cast(tuple, table.cells))),
+        max(table.n_features, max(inputs) + 1),
+    )
     columns.update((place, beside(table, cells)) for place, cells in inputs.items())
     n_levels, nullable = np.resize(table.n_levels, n_inputs), np.resize(table.nullable, n_inputs)
     n_levels[list(inputs)] = nullable[list(inputs)] = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -130,7 +130,7 @@ def _without_absent_levels(rows: StoredRows, schema: Schema) -> tuple[StoredRows
             recoded[column], features[column] = found
     if not recoded:
         return rows, schema
-    columns, n_levels = list(rows.table.cells), whole.n_levels.copy()
+    columns, n_levels = list(cast(tuple, rows.table.cells)), whole.n_levels.copy()
     for column, codes in recoded.items():
         columns[column], n_levels[column] = beside(whole, codes), len(features[column].levels)
     table = Table(tuple(columns), n_levels, whole.nullable)

@@ -89,7 +89,7 @@ class TrainingSet:
         """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
         n_digested = min(_DIGESTED_ROWS, 1 + _DIGESTED_CELLS // len(self.n_levels))
         table = host_table(self.rows.every(-(-self.n_rows // n_digested)).table)
-        cells = dense_table(table, "in a few rows").cells
+        cells: Array = dense_table(table, "in a few rows").cells
         some_rows = np.column_stack(cells) if isinstance(cells, tuple) else cells
         digest = 0
         for part in some_rows.astype(np.float64, "C"), self.targets, weights:
