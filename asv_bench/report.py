@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks import accuracy, options, scale, sparse, tables
+from benchmarks import accuracy, boosting, options, scale, sparse, tables
 from benchmarks.contest import contest, leads
 from benchmarks.forests import FORESTS, sizes
 from benchmarks.forests import fit as fit_forest
@@ -102,6 +102,20 @@ def losses():
         print("|", " | ".join(cells), "|", flush=True)
 
 
+def boosted():
+    for name in boosting.CASES:
+        results = boosting.contest(name)
+        fit, predict, loss, memory = boosting.ratios(results)
+        fastest = min(set(results) - {"jtree"}, key=results.get)
+        cells = [name, f"{results['jtree'][0]:.3g} s", f"**{fit:.1f}×** {fastest}"]
+        print(
+            "|",
+            " | ".join([*cells, f"{predict:.1f}×", f"{loss:.3f}", f"{memory:.2f}"]),
+            "|",
+            flush=True,
+        )
+
+
 RPART = """
 d <- read.csv(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 cat(system.time(rpart::rpart(y ~ ., d, cp = 0, xval = 0, maxcompete = 0))[["elapsed"]])
@@ -159,6 +173,7 @@ if __name__ == "__main__":
             shapes,
             forests,
             forest_kinds,
+            boosted,
             sparse_tables,
             losses,
             classics,

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 
+from jtree.estimators.base_boosting import BaseBoosting
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jtree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from jtree.io.files import load, save
@@ -58,6 +59,9 @@ def _plain(model: Any) -> Any:
     if isinstance(model, type) or not hasattr(model, "_read_training_set"):
         raise TypeError(f"precompile takes jtree's estimators, not {model!r}.")
     parameters = model.get_params()
+    if isinstance(model, BaseBoosting):
+        kept = {name: parameters[name] for name in ("max_bins", "l2_regularization")}
+        return type(model)(max_iter=2, **kept)
     return type(model)(**{name: parameters[name] for name in _COMPILED_IN & set(parameters)})
 
 
@@ -83,7 +87,7 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         X, y, weights = _table(n_rows, n_features, has_gaps)
         return model.fit(X, y, weights if is_weighted else None), X
 
-    for name in known & set(_SIDE_PATHS):
+    for name in () if isinstance(model, BaseBoosting) else known & set(_SIDE_PATHS):
         _use(*fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False))
     for n_rows, has_gaps in itertools.product((200, 12_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
@@ -101,8 +105,9 @@ def _use(model: Any, X: Array) -> None:
             model.predict(layout[:n_rows])
     if is_classifier(model):
         model.predict_proba(X)
-    model.decision_path(X[:1])
-    _ = model.feature_importances_, getattr(model, "estimators_", [model])[0].get_depth()
+    if not isinstance(model, BaseBoosting):
+        model.decision_path(X[:1])
+        _ = model.feature_importances_, getattr(model, "estimators_", [model])[0].get_depth()
     with tempfile.TemporaryDirectory() as folder:
         save(model, Path(folder, "model.jtree"))
         load(Path(folder, "model.jtree"))

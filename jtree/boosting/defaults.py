@@ -18,6 +18,7 @@ from jtree.boosting.rounds import Task
 from jtree.growth.training import TrainingSet
 from jtree.resources import progress_bar
 from jtree_kernels.contract import Array, SparseCells
+from jtree_kernels.rule.boosting.interface import MAX_BINS
 
 
 class Schedule(NamedTuple):
@@ -38,8 +39,9 @@ _L2, _FEATURE_SHARE = 2.0, 0.35
 _HELD_OUT, _ENOUGH_HELD, _MOST_FOLDS = 0.2, 2500, 4
 _MORE_ROUNDS = 1.15  # all rows bear more rounds than those of a trial
 _FEWEST_TRIED = 30  # rows
-_MOST_TRIED = 5_000_000  # cells x scores
-_MOST_WORK = 2e10  # cells x scores x rounds
+_MOST_TRIED = 5_000_000  # work of a round
+_MOST_WORK = 2e10  # of all rounds
+STOPS_EARLY_ABOVE = 10_000  # rows
 
 
 def _is_auto(value: Any) -> bool:
@@ -52,11 +54,13 @@ def settings_of(parameters: dict[str, Any], schedule: Schedule) -> Any:
     return SimpleNamespace(**parameters | chosen)
 
 
-def _n_cells(data: TrainingSet) -> int:
+def _work_of_tree(data: TrainingSet) -> int:
+    """Roughly, in cells that are summed. Searching the bins, and any tree at all, cost some too."""
     table = data.rows.store.table
+    n_cells = table.n_features * data.n_present
     if isinstance(table.cells, SparseCells):
-        return len(table.cells.values) * data.n_present // table.n_rows
-    return table.n_features * data.n_present
+        n_cells = len(table.cells.values) * data.n_present // table.n_rows
+    return n_cells + 30 * min(n_cells, MAX_BINS * table.n_features) + 60_000
 
 
 def _mean_losses(settings: Any, folds: list[Task]) -> Array:
@@ -105,17 +109,17 @@ def choose_settings(
     has_own_pace = not (_is_auto(parameters["learning_rate"]) and _is_auto(parameters["max_iter"]))
     if has_own_pace or parameters["warm_start"] or loss.function:
         return settings_of(parameters, Schedule())
-    n_rows, work = data.n_present, _n_cells(data) * loss.n_scores
+    n_rows, work = data.n_present, _work_of_tree(data) * loss.n_scores
     present = slice(None) if data.weights is None else data.weights > 0
     l2 = _L2 * (parameters["max_bins"] is not None) * loss.typical_hessian(data.targets[present])
     l2 *= 1.0 if data.weights is None else float(data.weights[present].mean())
     base = Schedule(0.05, _MOST_ROUNDS, 31, min(n_rows // 30 + 1, 10), l2, _FEATURE_SHARE)
-    if work > _MOST_TRIED:
+    if work > _MOST_TRIED and n_rows > STOPS_EARLY_ABOVE:
         n_rounds = min(max(int(_MOST_WORK / work), 100), _MOST_ROUNDS)
         return settings_of(parameters, Schedule(0.1, n_rounds, 63, 20, l2, 0.5))
     if is_validated:
         return settings_of(parameters, base)
-    if n_rows < _FEWEST_TRIED or data.n_classes[0] > n_rows // 2:
-        return settings_of(parameters, base._replace(max_iter=100))
+    if work > _MOST_TRIED or n_rows < max(_FEWEST_TRIED, 2 * data.n_classes[0]):
+        return settings_of(parameters, base._replace(learning_rate=0.1, max_iter=100))
     schedule = _try_out(parameters, base, data, loss, seed)
     return settings_of(parameters | {"early_stopping": False}, schedule)

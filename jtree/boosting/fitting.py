@@ -125,6 +125,6 @@ def boost(
             if (
                 is_new
                 and history
-                and has_stalled(history[-1], settings.n_iter_no_change, settings.tol)
+                and has_stalled(history[-1], int(settings.n_iter_no_change), settings.tol)
             ):
                 break

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from jtree.boosting.rounds import Rounds
 
 _AUTO, _COUNT = StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")
-_STOPS_EARLY_ABOVE = 10_000  # rows
 
 
 class ScoredRows:
@@ -183,7 +182,7 @@ class BaseBoosting(TableEstimator):
         )
         settings = defaults.choose_settings(self.get_params(False), data, loss, stops_early, seed)
         if settings.early_stopping == "auto" and has_scores:
-            stops_early |= data.n_present > _STOPS_EARLY_ABOVE
+            stops_early |= data.n_present > defaults.STOPS_EARLY_ABOVE
         validation = (given or self.validation_fraction) if stops_early else None
         task = fitting.set_task(settings, data, loss, validation, seed)
         earlier = self._earlier_ensemble(task.data, loss, settings.max_iter) if is_warm else None
