@@ -101,7 +101,7 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
 
 def _use(model: Any, X: Array) -> None:
     for layout in (X, X.astype(np.float32), np.asfortranarray(X)):
-        for n_rows in 1, 20, len(X):  # each takes another walk
+        for n_rows in 1, 300, len(X):  # each takes another walk
             model.predict(layout[:n_rows])
     if is_classifier(model):
         model.predict_proba(X)

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import BaseTree
+from jtree.estimators.base_forest import BaseForest
 from jtree.level_orders import LevelOrder
 from jtree.table.schema import Feature, Kind, Schema
 from jtree.tree import Tree
@@ -32,7 +33,7 @@ def check_model(model: Any) -> None:
     if isinstance(model, BaseTree):
         _check_tree(model.tree_, model, n_levels, n_classes, "the tree")
         return
-    if hasattr(model, "ensemble_"):
+    if not isinstance(model, BaseForest):
         _check_boosting(model, n_levels, n_classes)
         return
     _check_draws(model)

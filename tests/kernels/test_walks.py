@@ -46,7 +46,7 @@ def assert_right(trees, X, layout, baseline=None):
         )
 
 
-@pytest.mark.parametrize("n_rows", [1, 7, 9, 1001])
+@pytest.mark.parametrize("n_rows", [1, 7, 261, 1001])
 @pytest.mark.parametrize("n_trees", [1, 12])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_thresholds(layout, n_trees, n_rows):
@@ -63,6 +63,11 @@ def test_subsets_with_new_levels(n_levels, n_trees, n_rows):
     rng = np.random.default_rng(n_trees)
     trees = [made_up_tree(rng, 100, n_levels) for _ in range(n_trees)]
     assert_right(trees, made_up_rows(rng, n_rows, n_levels), "columns")
+
+
+def test_wide_rows():
+    rng, n_levels = np.random.default_rng(0), [0] * 100
+    assert_right([made_up_tree(rng, 200, n_levels)], made_up_rows(rng, 500, n_levels), "float64")
 
 
 def test_each_tree_adds_to_its_own_score_in_order():

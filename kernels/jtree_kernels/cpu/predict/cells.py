@@ -64,6 +64,7 @@ class SparseRows(NamedTuple):
 Cells = Floats | Doubles | Columns | SparseRows
 _IN_PLACE: dict[np.dtype, Any] = {np.dtype(np.float32): Floats, np.dtype(np.float64): Doubles}
 _READS_PER_CELL = 2  # from which a first pass over the cells repays
+_FEW_STEPS = 20_000  # which take no longer than starting such a pass
 _SLOTS_PER_CELL = 16  # of a sparse row
 _CROWDED = 0xFFFF  # in the slot of several cells
 
@@ -71,6 +72,17 @@ _CROWDED = 0xFFFF  # in the slot of several cells
 @by_type
 def cell_at(cells: Any, row: int, feature: int) -> float:
     return value_at(cells.columns[np.uint64(feature)], row)
+
+
+@by_type
+def row_bytes(cells: Any) -> int:
+    """From one row's cells to the next one's."""
+    return abs(cells.stride)
+
+
+@variant(row_bytes, Columns)
+def _row_bytes_of_columns(cells: Any) -> int:
+    return abs(cells.columns[0].stride)
 
 
 @variant(cell_at, Floats)
@@ -179,10 +191,8 @@ class CellFinder:
         """A row takes about `n_steps` in all trees."""
         cells: Array = table.cells
         self._cells = cells
-        self._masks, self._is_reread = (
-            has_masks or None,
-            n_steps > _READS_PER_CELL * table.n_features,
-        )
+        self._masks, is_reread = has_masks or None, n_steps > _READS_PER_CELL * table.n_features
+        self._seeks_gaps = is_reread and not has_masks and n_steps * table.n_rows > _FEW_STEPS
         self._kind, self.row_bytes, self.copies = None, 8 * table.n_features, False
         if isinstance(cells, SparseCells):
             n_slots = min(_SLOTS_PER_CELL * len(cells.values) // len(cells), table.n_features)
@@ -194,7 +204,7 @@ class CellFinder:
         if self._kind:
             self.row_bytes = cells.itemsize * table.n_features
         else:
-            self._columns, self.copies = locate_columns(table), self._is_reread
+            self._columns, self.copies = locate_columns(table), is_reread
 
     def rows(self, start: int, end: int) -> tuple[Cells, Array]:
         """The cells of these rows, counted from 0, and what must stay alive while they are read."""
@@ -207,7 +217,7 @@ class CellFinder:
             _copy_rows(self._columns, start, np.empty(TILE), rows)
         else:
             return Columns(start, 1, True, self._masks, self._columns), None
-        is_complete = self._is_reread and not self._masks and not np.isnan(rows.min())
+        is_complete = self._seeks_gaps and not np.isnan(rows.min())
         kind, gaps = _IN_PLACE[rows.dtype], None if is_complete else True
         return kind(rows.ctypes.data, rows.strides[0], gaps, self._masks), rows
 
@@ -222,14 +232,14 @@ class CellFinder:
 
 
 _NULLS = {np.dtype(name): np.iinfo(name).min for name in ("i1", "i2", "i4", "i8")}
-_FEW_ROWS, _FEW_CELLS = 8, 4096
+_FEW_ROWS, _FEW_PAIRS, _FEW_CELLS = 8, 256, 2**14
 
 
-def few_rows(table: Table) -> Array | None:
+def few_rows(table: Table, n_trees: int) -> Array | None:
     """A copy as float64, if the table is so small that nothing else counts."""
     cells = table.cells
     if isinstance(cells, np.ndarray):
-        is_small = len(cells) <= _FEW_ROWS and cells.size <= _FEW_CELLS
+        is_small = len(cells) <= max(_FEW_ROWS, _FEW_PAIRS // n_trees) and cells.size <= _FEW_CELLS
         return cells.astype(np.float64, "C") if is_small else None
     if isinstance(cells, SparseCells) or len(cells[0]) > 1:
         return None

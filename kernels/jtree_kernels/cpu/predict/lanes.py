@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.predict.cells import Cells, Doubles, past_lists, step
+from jtree_kernels.cpu.predict.cells import Cells, Doubles, past_lists, row_bytes, step
 from jtree_kernels.cpu.predict.slices import end_of_slice
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import Pointer, at, given, lesser, prefetch
@@ -56,12 +56,16 @@ def _advance_lanes(cells: Cells, lanes: _Lanes, n: int, leaves: Pointer) -> int:
 
 
 @inline
-def _advance_group(cells: Cells, root: int, rows: Pointer, nodes: Pointer) -> int:
-    """Return the number of steps."""
-    a = b = c = d = e = f = g = h = root
+def _advance_group(cells: Cells, rows: Pointer, nodes: Pointer, ahead: int, end: int) -> int:
+    """Meanwhile fetch the bytes from `ahead` to `end`. Return the number of steps."""
+    a = b = c = d = e = f = g = h = nodes[0]
     n_steps, n_inner = 0, _GROUP
     while n_inner > _STRAGGLERS:
         for _ in range(_STEPS):
+            if ahead < end:
+                for line in range(4):
+                    prefetch(ahead, 64 * line)
+                ahead += 4 * 64
             a, b = step(cells, a, rows[0]), step(cells, b, rows[1])
             c, d = step(cells, c, rows[2]), step(cells, d, rows[3])
             e, f = step(cells, e, rows[4]), step(cells, f, rows[5])
@@ -91,20 +95,21 @@ def _walk(trees: Array, cells: Cells, wanted: Array, first: int, room: Array, le
     """Go on from the `first` pair of a block and a tree; return the next, or 0 after the last."""
     lanes, n = _Lanes(at(room, 0), at(room, _ROOM), at(room, 2 * _ROOM)), 0
     (n_trees, n_rows), out, deadline, n_steps = leaves.shape, at(leaves, 0), end_of_slice(), 0
-    is_streamed = 1 < cells.stride <= _STREAMED_BYTES * n_trees and n_rows > _BLOCK
-    n_ahead = -(-cells.stride * _BLOCK // (64 * n_trees)) * 64 * is_streamed  # bytes, per tree
+    # Where most cells that are read miss the cache, only the lanes have enough under way.
+    is_narrow = row_bytes(cells) <= _STREAMED_BYTES * n_trees
+    n_ahead = cells.stride * _GROUP // n_trees if cells.stride > 1 else 0  # bytes, per group
     start, tree, next_pair = first // n_trees * _BLOCK, first % n_trees, 0
     for pair in range(first, -(-n_rows // _BLOCK) * n_trees):
-        ahead = cells.origin + (start + _BLOCK) * cells.stride + tree * n_ahead
+        ahead = cells.origin + (start + _BLOCK) * cells.stride + tree * n_ahead * (_BLOCK // _GROUP)
         root, n_old = trees[tree].nodes, n
         for row in range(start, lesser(start + _BLOCK, n_rows)):
             lanes.rows[n], lanes.nodes[n] = cells.origin + row * cells.stride, root
             lanes.places[n], out[tree * n_rows + row] = tree * n_rows + row, 0
             n += wanted[tree, row] if len(wanted) else True
-        for group in range(n_old, n - _GROUP + 1, _GROUP):
-            for offset in range(0, n_ahead // _GROUP, 64):
-                prefetch(ahead + (group - n_old) * n_ahead // _BLOCK, offset)
-            n_steps += _advance_group(cells, root, at(lanes.rows, group), at(lanes.nodes, group))
+        for group in range(n_old, n - _GROUP + 1 if is_narrow else 0, _GROUP):
+            rows, nodes = at(lanes.rows, group), at(lanes.nodes, group)
+            n_steps += _advance_group(cells, rows, nodes, ahead, ahead + n_ahead)
+            ahead += n_ahead
         n = _keep_unfinished(lanes, n_old, n, out)
         while n >= _LANES:
             n_steps += n * _STEPS

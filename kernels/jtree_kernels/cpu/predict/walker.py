@@ -54,7 +54,7 @@ class Walker:
         """Each row meets `use` with its trees in order. `wanted` may mark (trees, rows) to walk."""
         if not table.n_rows:
             return
-        if not len(wanted) and (rows := few_rows(table)) is not None:
+        if not len(wanted) and (rows := few_rows(table, len(self._trees))) is not None:
             use(0, _EVERY_TREE, leaves_of_few(self.located, rows))
             return
         n_trees = len(self._trees)
