@@ -100,15 +100,15 @@ class Planting:
         if not seeds:
             return []
         n_threads, trainer = count_threads(n_jobs), self.drawing.data.rows.store.trainer
-        in_groves = isinstance(trainer, GroveTrainer) and self._suits_groves()
-        if in_groves and not trainer.grove_per_thread:
+        grover = trainer if isinstance(trainer, GroveTrainer) and self._suits_groves() else None
+        if grover and not grover.grove_per_thread:
             return self._grow_grove(self._as_grove(seeds), n_threads, advance, checks_room=True)
         # The first tree has all threads, also to bin the table, and shows how large trees get.
         first = self.grow(seeds[0], n_threads)
         _require_room(first, len(seeds))
         advance(1)
         rest = self._as_grove(seeds[1:])
-        size = in_groves and rest.seeds and trainer.grove_size(*self._task, rest.n_draws, 1)
+        size = grover.grove_size(*self._task, rest.n_draws, 1) if grover and rest.seeds else 0
         if not size:
             return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
         work, groves = partial(Planting._grow_grove, advance=advance), divide(rest, size, n_threads)

@@ -115,7 +115,7 @@ def stored_value(cells: SparseRows, position: int) -> float:
 
 @variant(cell_at, SparseRows)
 def _sparse_at(cells: Any, row: int, feature: int) -> float:
-    slot = np.int64(load(row + 16 + 2 * (feature & cells.last_slot), np.uint16))
+    slot: int = np.int64(load(row + 16 + 2 * (feature & cells.last_slot), np.uint16))
     if slot == 0:
         return 0.0
     start, n = stored_range(row)
