@@ -7,7 +7,8 @@ INLINE const Packed* find_leaf(const Forest& forest, const Member& tree, const R
   while (Stop(word).kind == LISTED) {
     const u32* entry = forest.counts + tree.counts + Stop(word).start;  // its test, offset and first level
     int high = row.high(entry[0] & FEATURE);
-    int child = high == Row::MISSING ? NO_CHILD : listed_child(forest.levels + tree.levels + entry[2], Stop(word).count, level_of_high(high));
+    const Listed* levels = forest.levels + tree.levels + entry[2];
+    int child = high == Row::MISSING ? NO_CHILD : listed_child(levels, Stop(word).count, level_of_high(high));
     if (child == NO_CHILD) child = (entry[0] & MISSING_GOES_RIGHT) != 0;
     node = descend((const Packed*)((const char*)node + entry[1]) + child, row, word);
   }

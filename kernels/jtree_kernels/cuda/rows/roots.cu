@@ -18,7 +18,8 @@ KERNEL open_entries(Problem p, Sample sample, Entries entries) {
 // The draws of rule/resampling.py, into zeroed `counts` of (trees, rows) and `bags`. A block takes
 // `piece_size` draws of one tree.
 KERNEL count_draws(const i64* seeds, i64 n_draws, i64 n_rows, i64 piece_size, int* counts, Bag* bags) {
-  i64 n_pieces = (n_draws + piece_size - 1) / piece_size, tree = blockIdx.x / n_pieces, start = blockIdx.x % n_pieces * piece_size;
+  i64 n_pieces = (n_draws + piece_size - 1) / piece_size;
+  i64 tree = blockIdx.x / n_pieces, start = blockIdx.x % n_pieces * piece_size;
   int n_new = 0, most = 0;
   for (i64 index = start + threadIdx.x; index < lesser(start + piece_size, n_draws); index += blockDim.x) {
     i64 row = (i64)(draw_fraction(~seeds[tree], 0, index) * (double)n_rows);
@@ -33,7 +34,8 @@ KERNEL count_draws(const i64* seeds, i64 n_draws, i64 n_rows, i64 piece_size, in
 // Each root gets the rows that it drew, weighted by their counts, from its cursor on. A block takes
 // `piece_size` rows of one tree.
 KERNEL open_drawn_entries(Problem p, Sample sample, const int* counts, i64 piece_size, int* cursors, Entries entries) {
-  i64 n_pieces = (sample.n_rows + piece_size - 1) / piece_size, tree = blockIdx.x / n_pieces, start = blockIdx.x % n_pieces * piece_size;
+  i64 n_pieces = (sample.n_rows + piece_size - 1) / piece_size;
+  i64 tree = blockIdx.x / n_pieces, start = blockIdx.x % n_pieces * piece_size;
   const int* own = counts + tree * sample.n_rows + start;
   int n = (int)lesser(piece_size, sample.n_rows - start), n_drawn = 0;
   for (int i = threadIdx.x; i < n; i += blockDim.x) n_drawn += own[i] > 0;

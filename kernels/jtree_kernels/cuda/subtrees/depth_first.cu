@@ -38,6 +38,11 @@ INLINE void describe(const Workshop& shop) {
   __syncthreads();
 }
 
+INLINE bool is_accepted(const Workshop& shop) {
+  const Bench& bench = shop.bench();
+  return team_broadcast(threadIdx.x == 0 && accept(shop.p, bench.node, shop.totals(), bench.cut, shop.out.nodes[shop.place()]));
+}
+
 // One thread makes the bench's cut the node's split.
 INLINE void write_split(const Workshop& shop, int n_left) {
   Bench& bench = shop.bench();
@@ -52,8 +57,9 @@ INLINE void write_split(const Workshop& shop, int n_left) {
 
 template <int LANES> INLINE void divide_lists(const Workshop& shop, int n_left) {
   const Open& node = shop.bench().node;
+  const u16* new_ids = shelf<u16>(shop.shelves.new_ids);
   for (int feature = threadIdx.x / LANES; feature < shop.p.n_features; feature += blockDim.x / LANES)
-    divide_list<LANES>(shop.list(feature), shelf<u16>(shop.shelves.new_ids), n_left, shop.items(feature, node.depth + 1, shop.offset()));
+    divide_list<LANES>(shop.list(feature), new_ids, n_left, shop.items(feature, node.depth + 1, shop.offset()));
 }
 
 // Entries take the order of the split's own list, with the missing ones first if they go left.
@@ -103,8 +109,7 @@ INLINE void grow_subtree(const Workshop& shop) {
     __syncthreads();  // the node is on the bench
     if (shop.size() == 0) return;
     describe(shop);
-    bool is_split = bench.node.splittable && find_cut(shop) &&
-                    team_broadcast(threadIdx.x == 0 && accept(shop.p, bench.node, shop.totals(), bench.cut, shop.out.nodes[shop.place()]));
+    bool is_split = bench.node.splittable && find_cut(shop) && is_accepted(shop);
     int n_left = is_split ? divide(shop) : 0;
     if (is_split && threadIdx.x == 0) write_split(shop, n_left);
     __syncthreads();  // the bench is free

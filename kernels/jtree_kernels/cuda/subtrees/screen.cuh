@@ -51,7 +51,8 @@ struct Scorer {
   u32 whole_weight, whole_sum;  // the latter of class 1, or of the targets
   u32 weight_before = 0, sum_before = 0;
 
-  INLINE Scorer(const Problem& p, const Workshop& shop) : p(p), shelves(shop.shelves), n(shop.size()), n_present(shop.bench().n_present) {
+  INLINE Scorer(const Problem& p, const Workshop& shop)
+      : p(p), shelves(shop.shelves), n(shop.size()), n_present(shop.bench().n_present) {
     whole_weight = whole(WEIGHT), whole_sum = whole(p.n_classes == 2 ? HEAD + 1 : HEAD);
     if (!has_many_classes()) return;
     __syncwarp();
