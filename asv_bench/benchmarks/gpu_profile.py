@@ -11,7 +11,7 @@ from jtree.estimators.base import TableEstimator
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory, Pool
-from jtree_kernels.trees import assembly, groves
+from jtree_kernels.trees import assembly
 
 STEPS = {
     "checking X, y and the weights": [(TableEstimator, "_read_training_set")],
@@ -19,7 +19,7 @@ STEPS = {
     "clearing": [(Memory, "zeros")],
     "copies up": [(Memory, "upload")],
     "copies down": [(Memory, "download")],
-    "assembly, with the subtrees' copies": [(assembly, "join_parts"), (groves, "join_parts")],
+    "copying subtrees to their places": [(assembly, "_copy_wanted")],
     "packing a forest's trees": [(planting, "on_threads")],
 }
 

@@ -100,6 +100,11 @@ def test_loops_over_cells_do_no_float_arithmetic(criterion):
         assert on_floats <= {"ld", "st", "mov", "cvt"}, name  # cvt: only an int64 past 2^53
 
 
+def test_no_two_kernels_share_a_name():
+    texts = [(sources.FOLDER / file).read_text("utf-8") for file in FILES]
+    assert len(re.findall(r"KERNEL \w+\(", "".join(texts))) == len(sources.kernels())
+
+
 def test_every_criterion_with_sums_has_its_twin():
     on_cpu = {kind.__name__ for name, kind in CRITERIA.items()}
     on_cpu -= {"AbsoluteError", "DampedError"}  # a GPU refuses both

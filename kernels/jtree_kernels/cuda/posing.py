@@ -15,6 +15,7 @@ from jtree_kernels.rule.problem import pose_problem
 
 _N_BUDGETS = 3  # a batch's histograms or cuts, their parents', and the gathered keys
 _GROVES_IN_SPARE = 4
+_SMALL_BYTES = 2**18  # the slabs of small buffers, and bin edges
 _MOST_BYTES_PER_CELL = 1024  # of batches: a tiny table cannot fill its budget
 
 
@@ -33,7 +34,7 @@ def _growth_bytes(table: Table, sample: Sample, rule: SplitRule, n_entries: int)
     """What growth takes beside the table and its codes."""
     batches = _N_BUDGETS * limits.least_budget(table.n_rows, table.n_features)
     batches = min(batches, _MOST_BYTES_PER_CELL * n_entries * table.n_features)
-    return n_entries * _bytes_per_entry(sample, rule) + batches
+    return n_entries * _bytes_per_entry(sample, rule) + batches + _SMALL_BYTES
 
 
 def prepare(table: DeviceTable, n_threads: int) -> None:
