@@ -223,6 +223,8 @@ class ndarray:
     __add__, __sub__, __mul__, __truediv__, __gt__ = map(
         _on_device, (operator.add, operator.sub, operator.mul, operator.truediv, operator.gt)
     )
+    __neg__, __radd__ = map(_on_device, (operator.neg, operator.add))
+    __rtruediv__ = _on_device(lambda cells, other: other / cells)
     astype, copy, repeat = map(_on_device, (np.ndarray.astype, np.ndarray.copy, np.repeat))
     __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
 
