@@ -22,6 +22,7 @@ KERNEL judge_cuts(Problem p, const i64* sums, const i64* rough, i64 n, i64 weigh
   Judge judge = {};
   judge.totals = sums + (n - 1) * p.width, judge.centres = &centre;
   judge.cost = Criterion::cost_of(p, [&](i64 k) { return judge.totals[k]; });
+  set_cost(judge.node, judge.cost, 0.0);
   u32 n_left = i + 1, weight = left[WEIGHT];
   RoughCut cut = {n_left, (u32)n - n_left, weight, (u32)whole[WEIGHT] - weight};
   float score = 0.0f;
