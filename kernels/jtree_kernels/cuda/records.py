@@ -178,6 +178,7 @@ CONSTANTS = {
     "INADMISSIBLE": constants.INADMISSIBLE,
     "GRID": constants.GRID,
     "TOP_GRADE": constants.TOP_GRADE,
+    "TIE_GRADES": constants.TIE_GRADES,
     "FEATURE_BITS": constants.FEATURE_BITS,
     "NO_PRECEDENCE": constants.NO_PRECEDENCE,
     "LEARNED": constants.LEARNED,
