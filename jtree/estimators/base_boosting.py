@@ -249,6 +249,7 @@ class BaseBoosting(TableEstimator):
         model = DecisionTreeRegressor(regularize_levels=self.regularize_levels)
         shared = ("schema_", "n_features_in_", "n_outputs_", "device_", "feature_names_in_")
         model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
+        model.__dict__["is_boosted_"] = True  # so that viewers show no impurity
         return model._with_tree(self.ensemble_.trees[operator.index(index)])
 
     def apply(self, X: Any) -> Array:

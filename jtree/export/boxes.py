@@ -25,7 +25,7 @@ _COLOURS = (
 )
 _MOST_LISTED_CLASSES = 5
 _LINE_WIDTH = 26
-_KEPT_TOGETHER = re.compile(r"( or(?= missing)| <=| ≤| >) ")  # with the word that follows
+_KEPT_TOGETHER = re.compile(r"( or(?= missing)| <=| ≤| >| \.{3}|\d(?= more})) ")  # and what follows
 REST = -1  # in place of a node, in the box that stands for the branches that are left out
 
 
@@ -55,7 +55,10 @@ def value_positions(words: Wording, entries: Sequence[Entry]) -> Array:
     return (values - values.min(axis=0)) / np.where(span > 0, span, 1)
 
 
-def impurity_name(model: Any) -> str:
+def impurity_name(model: Any) -> str | None:
+    """None for a boosted tree, whose nodes hold only the gains below them: 0 is no perfect fit."""
+    if getattr(model, "is_boosted_", False):
+        return None
     criterion = getattr(model, "criterion", "entropy")
     return "entropy" if criterion == "gain_ratio" else criterion
 
@@ -90,8 +93,8 @@ def describe_boxes(
         facts.append(("samples = ", percent(share) if proportion else amount(node["n_rows"])))
         for names, shares in zip(words.class_names, values, strict=False):
             facts += _class_facts(words, names, shares, None if proportion else node["weight"])
-        if impurity:
-            facts.append((f"{impurity_name(model)} = ", words.number(node["impurity"])))
+        if impurity and (criterion := impurity_name(model)):
+            facts.append((f"{criterion} = ", words.number(node["impurity"])))
         is_labelled = label == "all" or (label == "root" and not entry.depth)
         lines = [name + text if is_labelled else text for name, text in facts]
         branch, note = ("", "") if entry.split is None else words.branch(entry.split, entry.child)

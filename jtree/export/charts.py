@@ -24,8 +24,8 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     single_tree(model, "plot_pruning_path")
     if not hasattr(model, "ccp_table_"):
         raise ValueError(
-            "This model has no cross-validated errors to plot: fit a DecisionTreeClassifier or "
-            "DecisionTreeRegressor with ccp_alpha='cv'."
+            "This model has no cross-validated errors to plot: fit a DecisionTreeClassifier, "
+            "DecisionTreeRegressor or ID3Classifier with ccp_alpha='cv'."
         )
     ax = load_pyplot().gca() if ax is None else ax
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
@@ -51,7 +51,8 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     else:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_xlabel("leaves")
-    ax.set_ylabel("misclassification rate" if hasattr(model, "classes_") else "mean squared error")
+    class_error = "misclassification rate" if model.ccp_risk == "error" else "Brier loss"
+    ax.set_ylabel(class_error if hasattr(model, "classes_") else "mean squared error")
     ax.legend(fontsize="small")
     return ax
 

@@ -10,6 +10,7 @@ from jtree.export.boxes import describe_boxes
 from jtree.export.wording import MAX_LEVELS_SHOWN, Wording
 
 _MOST_TIPS = 64
+_MOST_SIDE_BY_SIDE = 8  # branches of one node, past which the picture is a thin strip
 # Graphviz reads entities such as "&lt;", and escapes such as "\N", inside quoted strings too.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 
@@ -27,7 +28,7 @@ def export_graphviz(
     impurity: bool = True,
     node_ids: bool = False,
     proportion: bool = False,
-    rotate: bool = False,
+    rotate: bool | str = "auto",
     rounded: bool = True,
     special_characters: bool = False,
     precision: int | None = 3,
@@ -38,8 +39,8 @@ def export_graphviz(
     """DOT source, with the arguments of scikit-learn's `export_graphviz`.
 
     It is returned, or written to `out_file`, a path or an open file. `max_depth="auto"` cuts a
-    large tree to a size that can be read; None draws all of it. `show_missing` and `max_levels`
-    are as in `export_text`.
+    large tree to a size that can be read; None draws all of it. `rotate="auto"` draws from left to
+    right if a node has many branches. `show_missing` and `max_levels` are as in `export_text`.
     """
     words = Wording(
         decision_tree,
@@ -64,6 +65,8 @@ def export_graphviz(
         proportion=proportion,
         show_class=class_names is not False,
     )
+    if rotate == "auto":
+        rotate = any(box.entry.n_shown > _MOST_SIDE_BY_SIDE for box in boxes)
     style = "filled,rounded" if rounded else "filled"
     lines = [
         "digraph Tree {",
@@ -73,6 +76,9 @@ def export_graphviz(
     ]
     for entry, branch, text, colour in boxes:
         cut = f', style="{style},dashed"' if entry.n_hidden else ""
+        # Among many edges, Graphviz may set a label nearer to its neighbour's than to its own.
+        if branch and boxes[entry.parent].entry.n_shown > _MOST_SIDE_BY_SIDE:
+            branch, text = "", f"{branch}\n\n{text}"
         lines.append(f'{entry.node} [label={_quote(text)}, fillcolor="{colour}"{cut}];')
         if entry.depth:
             parent = boxes[entry.parent].entry.node

@@ -143,10 +143,9 @@ def _row(model: Any, words: Wording, entry: Entry, position: Array) -> str:
         colour = tint(class_colour(1))
         bars = [_segment(0.02 + 0.98 * share, colour, "") for share in position]
     rows = amount(node["n_rows"])
-    details = (
-        f"node {entry.node}, weight {amount(node['weight'])}, "
-        f"{impurity_name(model)} {words.number(node['impurity'])}"
-    )
+    details = f"node {entry.node}, weight {amount(node['weight'])}"
+    if criterion := impurity_name(model):
+        details += f", {criterion} {words.number(node['impurity'])}"
     return (
         f'<span class="branch">{escape(branch)}{notes}</span>'
         f'<span class="prediction">{escape(words.prediction(values))}</span>'

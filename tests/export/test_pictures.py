@@ -24,12 +24,14 @@ from jtree import (
     ID3Classifier,
     export_graphviz,
     export_html,
+    load,
     plot_pruning_path,
     plot_tree,
+    save,
 )
 from jtree.export.layout import centres
 from tests.support import many_levels
-from tests.support.models import AWKWARD, MODELS, awkward_model, chain, fitted
+from tests.support.models import AWKWARD, MODELS, awkward_model, boosted, chain, fitted
 
 matplotlib.use("agg")
 
@@ -172,6 +174,18 @@ def test_pruning_path_marks_the_chosen_tree(iris):
         plot_pruning_path(iris)
 
 
+@pytest.mark.parametrize(
+    ("risk", "name", "at_root"),
+    [("impurity", "Brier loss", 2 * 0.25 * 0.75), ("error", "misclassification rate", 0.25)],
+)
+def test_pruning_path_names_the_error_that_it_shows(risk, name, at_root):
+    X = np.arange(80.0)[:, None]
+    model = DecisionTreeClassifier(ccp_alpha="cv", ccp_risk=risk).fit(X, X[:, 0] < 20)
+    ax = plot_pruning_path(model)
+    assert ax.get_ylabel() == name
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(at_root)
+
+
 @pytest.mark.parametrize("width", [3, 6.4])
 @pytest.mark.parametrize("most", [25, 600, 1500, 40_000])
 def test_the_ticks_of_a_pruning_path_stay_apart(iris, most, width):
@@ -234,6 +248,32 @@ def test_dot_takes_scikit_learns_arguments(iris, tmp_path):
     export_graphviz(iris, file := io.StringIO(), **options)
     assert (tmp_path / "tree.dot").read_text("utf-8") == file.getvalue() == source
     assert count_hidden(export_graphviz(iris, max_depth=1)) == 2
+
+
+def test_dot_turns_a_tree_with_many_branches_on_its_side(iris):
+    towns = pd.DataFrame({"town": [f"town number {k % 20}" for k in range(100)]})
+    model = ID3Classifier().fit(towns, np.arange(100) % 2)
+
+    def inches_wide(source):
+        return float(run_dot(source, "plain").split()[2])
+
+    assert inches_wide(export_graphviz(model)) < 8  # it fits a page
+    assert inches_wide(export_graphviz(model, rotate=False)) > 30
+    assert "rankdir=TB" in export_graphviz(iris)
+    boxes = json.loads(run_dot(export_graphviz(model), "dot_json"))["objects"]
+    headed = [box["label"] for box in boxes if box["label"].startswith("town = town number 7")]
+    assert len(headed) == 1
+    assert "class = 1" in headed[0]
+
+
+def test_a_boosted_tree_shows_no_impurity():
+    save(boosted("two classes").get_tree(1), file := io.BytesIO())
+    tree = load(io.BytesIO(file.getvalue()))
+    for view in export_graphviz, export_html:
+        assert "squared_error" not in view(tree)
+    assert "squared_error" in export_graphviz(tree.fit([[0], [1]], [0, 1]))
+    with pytest.raises(TypeError, match=r"model\.get_tree\(0\)"):
+        export_graphviz(boosted("two classes"))
 
 
 def test_pictures_do_not_recurse_on_depth():
@@ -311,4 +351,6 @@ def test_regularised_levels_are_drawn_as_lists():
     model = many_levels.fitted("classes", 0.1)
     for text in export_graphviz(model), export_html(model):
         assert re.search(r"shop\W+(not\W+)?in", text)
-    assert "more}" in export_graphviz(model)
+    for max_levels in range(1, 9):  # wherever the lines break, the count of the rest stays whole
+        source = export_graphviz(model, max_levels=max_levels)
+        assert source.count("more}") == len(re.findall(r"\.{3} \d+ more}", source)) > 0
