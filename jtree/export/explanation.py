@@ -166,6 +166,8 @@ def _read_row(model: Any, row: Any) -> Table:
     is_record = isinstance(row, Mapping) and schema.names is not None
     if not is_record and getattr(row, "ndim", 1) == 1 and hasattr(row, "keys"):
         row = in_column_order(list(row.items()), schema)
+    if sparse.issparse(row) and row.ndim == 1:  # a row of a sparse array, unlike a matrix's
+        row = row.reshape(1, -1)
     is_table = sparse.issparse(row) or hasattr(row, "columns") or isinstance(row, PreparedTable)
     if not (is_record or is_table):
         # Bare values are in order, and have no headings to check.

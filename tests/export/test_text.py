@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn import datasets, tree
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -380,6 +381,13 @@ def test_a_row_may_come_in_any_form():
         explain(model, X)
     with pytest.raises(ValueError, match=r"Absent: \['price'\]. Unknown: \['cost'\]"):
         explain(model, row.rename({"price": "cost"}))
+
+
+def test_a_row_may_be_sparse():
+    X, y = datasets.load_iris(return_X_y=True)
+    model = DecisionTreeClassifier(max_depth=3).fit(X, y)
+    for row in sparse.csr_matrix(X)[60], sparse.coo_array(X[60]):  # of two axes, and of one
+        assert str(explain(model, row)) == str(explain(model, X[60]))
 
 
 def test_several_outputs():
