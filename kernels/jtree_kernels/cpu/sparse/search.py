@@ -23,11 +23,12 @@ from jtree_kernels.rule.draws import drawn_position
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Limits, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK
-from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser
+from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser, prefetch
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.primitives import clear, copy
 
 BEST, TRIAL = range(2)  # of `Search.pair`
+_AHEAD = 4  # lists
 
 
 class Search(NamedTuple):
@@ -67,6 +68,17 @@ def _weigh(criterion: Criterion, listed: Listed, work: Work) -> int:
 
 
 @inline
+def _fetch_ahead(search: Search, i: int, n: int) -> None:
+    """Drawn lists lie all over memory. A list's record must have come before its words can."""
+    lists, later = search.lists, search.picked[lesser(i + 2 * _AHEAD, n - 1)]
+    prefetch(lists.records, later)
+    record = lists.records[search.picked[lesser(i + _AHEAD, n - 1)]]
+    prefetch(search.cells.usual, record.feature)
+    for position in range(record.start, record.start + 24, 8):
+        prefetch(lists.words, position)
+
+
+@inline
 def _try_picked(
     problem: Problem, summary: Summary, limits: Limits, n: int, floor: int, search: Search
 ) -> int:
@@ -76,6 +88,8 @@ def _try_picked(
     judge, is_lazy = Judge(node, summary.centres, limits), keeps_bounds(problem)
     for i in range(n):
         slot = search.picked[i]
+        if not is_lazy:
+            _fetch_ahead(search, i, n)
         if is_lazy and not may_gain(
             bounds.of_lists[slot], _gain_below(node, floor), bounds.state[0]
         ):
