@@ -59,7 +59,10 @@ def _compete(name, case, n_leaves, n_rounds):
         (case.X[rows], case.y[rows]) for rows in np.split(order, [len(order) * 4 // 5])
     )
     method = "predict" if case.kind == "Regressor" else "predict_proba"
-    getattr(_model(name, case.kind, n_leaves, 2).fit(X[:5000], y[:5000]), method)(X_test[:5000])
+    # On a corner of the table, so that it leaves little memory for the fit to reuse.
+    getattr(_model(name, case.kind, n_leaves, 2).fit(X[:5000, :10], y[:5000]), method)(
+        X_test[:5000, :10]
+    )
     model, start = _model(name, case.kind, n_leaves, n_rounds), time.perf_counter()
     peak = peak_beyond(lambda: model.fit(X, y))[0]
     fitting = time.perf_counter() - start
