@@ -88,7 +88,9 @@ def _try_out(
     trials = [
         settings_of(parameters, shape._replace(learning_rate=_TRIAL_RATE)) for shape in shapes
     ]
-    folds = [set_task(trials[0], data, loss, _HELD_OUT, seed + fold) for fold in range(n_folds)]
+    folds = [
+        set_task(trials[0], data, loss, _HELD_OUT, (seed + fold) % 2**32) for fold in range(n_folds)
+    ]
     curves = []
     with progress_bar(parameters["verbose"], len(trials), "trial") as advance:
         for settings in trials:
