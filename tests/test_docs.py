@@ -30,7 +30,7 @@ def test_snippets(page, tmp_path, monkeypatch):
             exec(compile(snippet, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("name", ["pruning.md", "textbook.md", "viewing.md"])
+@pytest.mark.parametrize("name", ["pruning.md", "tables.md", "textbook.md", "viewing.md"])
 def test_pages_show_what_their_snippets_print(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     page, names = (ROOT / "docs" / name).read_text("utf-8"), {}
