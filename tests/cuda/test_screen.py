@@ -94,10 +94,11 @@ def near_ties(criterion, n_classes, weighted, seed):
             column[y == label] = rng.permutation(column[y == label])
     X = np.column_stack(columns)
     X[:2, 3] = np.nan
-    nudges = 1 + 10.0 ** -rng.uniform(7, 9.5) * rng.random((2, n))
+    nudges = 1 + 10.0 ** -rng.uniform(5.5, 7) * rng.random((2, n))
+    weights = nudges[1] * np.sqrt(y + 2.0)  # no round numbers, whose float32s would all be equal
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
-    y = y if n_classes else (y + 1) * nudges[0]
-    return kind(criterion=criterion), X, y, nudges[1] if weighted else None
+    y = y if n_classes else np.sqrt(y + 2.0) * nudges[0]
+    return kind(criterion=criterion), X, y, weights if weighted else None
 
 
 NEAR_TIES = [
@@ -128,8 +129,10 @@ def test_those_ties_need_the_margin(has_margin):
 
     def rewrite(source):
         source = source.replace("1.0 - 0x1p-9, OF_COST = 0x1p-14", "1.0, OF_COST = 0.0")
-        shortfall = "(1.0 + 0x1p-21)" if not has_margin else "(1.0 - 10 * 0x1p-23)"
-        return source.replace("(1.0 - (double)(p.n_classes + 8) * power_of_two(-23))", shortfall)
+        if has_margin:
+            return source
+        source = source.replace("(double)(p.n_classes + 8) * power_of_two(-23)", "-0x1p-22")
+        return source.replace("fabs(score) * power_of_two(-22)", "0.0")
 
     def check_all():
         for seed in range(3):
