@@ -49,10 +49,18 @@ def test_examples(example, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out or list(tmp_path.iterdir())
 
 
+def anchors(page):
+    """What GitHub makes of the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), name
 
 
 def test_the_reference_names_everything_public():
