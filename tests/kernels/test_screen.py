@@ -52,6 +52,16 @@ def test_a_forest_is_the_same_without_the_screen(criterion, seed, size, options)
     assert_same_without_screen(lambda: kind(2, criterion=criterion, n_jobs=1, **options), X, y)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_levels_are_summed_by_their_codes(seed):
+    rng, n_levels = np.random.default_rng(seed), [2, 9, 255, 256, 1500, 40][seed % 6]
+    X = random_table(rng, 4000, 5, 0.2, categorical=[1, 3])
+    X[:, 4] = np.where(rng.random(len(X)) < seed // 6 / 10, np.nan, np.arange(len(X)) % n_levels)
+    y, options = random_target(rng, X, "gini"), {"max_features": 3, "random_state": seed}
+    options |= {"categorical_features": [1, 3, 4], "min_samples_leaf": 1 + seed % 3}
+    assert_same_without_screen(lambda: jtree.RandomForestClassifier(2, n_jobs=1, **options), X, y)
+
+
 @pytest.mark.parametrize("spread", [0.1, 2, 9])
 @pytest.mark.parametrize("n_classes", [2, 5, 150])
 def test_weights_that_the_screen_must_round(n_classes, spread):
@@ -80,3 +90,14 @@ def test_gains_that_float32_cannot_tell_apart():
         }
     assert weights[0:16:2].argmin() in roots
     assert roots <= set(weights[0:16:2].argsort()[:2])
+
+
+@pytest.mark.parametrize("small_table", [0, np.inf])
+def test_the_first_column_wins_a_tie_where_the_cost_cancels(small_table):
+    """With so light a row, the squares of the targets give a cost below the gain."""
+    rng, X = np.random.default_rng(0), np.tile([[0.0], [1.0]], 3)
+    with mock.patch.object(growth, "SMALL_TABLE", small_table):
+        for seed in range(200):
+            weights = np.array([10 ** rng.uniform(-9, -5), 1.0])
+            model = jtree.DecisionTreeRegressor(max_features=2, random_state=seed)
+            assert model.fit(X, rng.random(2), weights).tree_.feature[0] in (0, 1)

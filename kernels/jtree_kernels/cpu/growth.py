@@ -155,7 +155,9 @@ class CpuGrowth:
         n_cells = self._bins_per_feature * widths_of(self._problem.criterion).cell
         limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
         n_threads = self._tools.team.n_threads
-        if rule.max_features and not rule.random_cuts and self._table.n_features <= LONG_ROW:
+        if rule.random_cuts:  # which sort only levels
+            limit *= 1 if self._problem.max_levels else _SCREENED
+        elif rule.max_features and self._table.n_features <= LONG_ROW:
             limit *= _SCREENED if self._has_screen else 1 / 2  # lists are not handed down
         # A few splits do not repay sorting.
         limits = [limit * part for part in (1, 1 / 4, 1 / 2, 3 / 4, 1)]

@@ -35,3 +35,9 @@ def information(part: float, rest: float) -> float:
 def power_above(number: float) -> float:
     """The least power of two above a number that is not negative."""
     return float_of(((bits_of(greater(number, TINY)) >> 52) + 1) << 52)
+
+
+@inline
+def inverse_power(power: float) -> float:
+    """1 / a power of two, without a division."""
+    return float_of((2046 << 52) - bits_of(power))

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -112,6 +113,22 @@ def store_lanes(typing: Any, target: Any, index: Any, lanes: Any) -> Any:
         builder.store(arguments[2], _vector_at(context, builder, target, *arguments[:2]), align=1)
 
     return types.none(target, types.int64, _lanes_of(target.dtype)), generate
+
+
+@operation
+def as_pairs(typing: Any, source: Any) -> Any:
+    """A pointer to int32s as one to int64s, in which the first of a pair is the low half."""
+    is_view = isinstance(source, types.Array)  # under bounds checking
+    result = source.copy(dtype=types.int64) if is_view else types.CPointer(types.int64)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if is_view:
+            return context.compile_internal(
+                builder, lambda a: a.view(np.int64), signature, arguments
+            )
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(source), generate
 
 
 @operation

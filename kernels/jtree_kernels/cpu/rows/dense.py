@@ -27,16 +27,15 @@ from jtree_kernels.cpu.rows.moving import Moved, Spreading, move_blocks, spread_
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
 from jtree_kernels.cpu.rows.pieces import PIECE, Pieces, complete_histograms, cut_pieces, most_jobs
 from jtree_kernels.cpu.rows.placing import Lookup, Placing, place_blocks, place_rest_of_blocks
-from jtree_kernels.cpu.rows.random_cuts import Drawing, draw_cuts
+from jtree_kernels.cpu.rows.random_cuts import Drawing, draw_cuts, new_tile
 from jtree_kernels.cpu.rows.totals import BLOCK, Parts, add_up_nodes, list_blocks, measure_nodes
 from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
-from jtree_kernels.cpu.work import new_units, new_work
+from jtree_kernels.cpu.work import new_units
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries
-from jtree_kernels.rule.runs import new_sorting
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Kept
@@ -145,28 +144,38 @@ class DenseRows:
 
     def draw_cuts(self, features: Array, cuts: Array) -> Array:
         problem, allocate = self._tools.problem, self._tools.per_thread
-        n, work = int(self._nodes.open["n_entries"].max()), new_work(problem, 0, 0, allocate)
-        work = work._replace(
-            units=new_units(self._criterion, n, allocate),
-            values=allocate(n, np.float64),
-            sorting=new_sorting(n + 1, allocate),
-        )
+        n = int(self._nodes.open["n_entries"].max())
+        units = new_units(self._criterion, n, allocate)
+        tile = new_tile(self._criterion, n, allocate)
         sums = np.empty((len(cuts), 2, sums_width(self._criterion)), np.int64)
         n_steps = 4 * self._n_entries * features.shape[1]
-        drawing = Drawing(self._entries, features, cuts, sums, work)
+        drawing = Drawing(self._entries, features, cuts, sums, units, tile)
         draw_cuts(self._board, problem, self._nodes, n_steps, drawing)
         return sums
+
+    def _from_first_node(self) -> tuple[Entries, Array]:
+        """Cut down to the batch's range of a long store, so that places need only that much."""
+        (rows, targets, weights, shares), blocks = self._entries, self._blocks
+        if len(rows) <= MAX_BATCH_ENTRIES or self._tools.problem.rule["max_surrogates"]:
+            return self._entries, blocks  # `as_placed` needs the nodes' own positions
+        first, end, blocks = blocks["start"].min(), blocks["end"].max(), blocks.copy()
+        blocks["start"] -= first
+        blocks["end"] -= first
+        own, n_outputs = slice(first, end), self._criterion.outputs or 1
+        targets = targets[first * n_outputs : end * n_outputs]
+        return Entries(rows[own], targets, weights[own], shares[own]), blocks
 
     def place(self, tree: TreeArrays, cuts: Array) -> Array:
         tools, nodes = self._tools, self._nodes.open
         self._n_children = tree.nodes["n_children"].copy()
         width = tally_width(max(self._n_children.tolist()))
+        entries, blocks = self._from_first_node()
         self._placing = Placing(
-            local=Local(tools.binned, self._entries),
+            local=Local(tools.binned, entries),
             columns=tools.problem.columns,
             nodes=nodes,
-            blocks=self._blocks,
-            places=tools.places.at_least(len((self._halves or self._entries).rows)),
+            blocks=blocks,
+            places=tools.places.at_least(len(entries.rows)),
             parts=tools.workspace.empty((len(self._blocks), width + _APART), np.int64),
             tallies=tools.workspace.empty((len(nodes), width), np.int64),
         )

@@ -15,8 +15,8 @@ from jtree_kernels.runtime.board import Board, run_jobs
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
+    greater,
     lesser,
-    nearest,
     own,
     pointers,
     prefetch,
@@ -29,6 +29,7 @@ from jtree_kernels.table.columns import prefetch_cell, value_at
 from jtree_kernels.trees.routing import child_of, side_of
 
 _DOUBTFUL = 2  # a place that the coarse code leaves open
+_SAMPLED = 64  # one entry in so many is read to find the codes near a threshold
 
 
 class Placing(NamedTuple):
@@ -59,9 +60,14 @@ def _place_by_code(
     out: Pointer,
 ) -> None:
     table, doubtful = scratch
+    last_left, first_right = cut.last_left_code + 0, cut.first_right_code + 0
+    is_unknown = last_left < 0 and first_right == COARSE_MISSING  # as for a random cut
+    for i in range(0, n if is_unknown else 0, _SAMPLED):  # codes keep the order of the values
+        value, code = value_at(column, rows[i]), coarse[rows[i]]
+        last_left = greater(select(value <= cut.threshold, code - 1, last_left), last_left)
+        first_right = lesser(select(value > cut.threshold, code + 1, first_right), first_right)
     for code in range(COARSE_MISSING):
-        is_right = code >= cut.first_right_code
-        table[code] = select(code <= cut.last_left_code, 0, select(is_right, 1, _DOUBTFUL))
+        table[code] = select(code <= last_left, 0, select(code >= first_right, 1, _DOUBTFUL))
     table[COARSE_MISSING], n_doubtful = cut.missing_child, 0
     is_sparse = are_scattered(rows, n)
     for i in range(n):
@@ -94,16 +100,17 @@ def _place_block(
         return
     column, rows = placing.columns[cut.feature], at(entries.rows, block.start)
     out = at(places, block.start)
+    coarse = at(binned.coarse, cut.feature * binned.n_rows)
     if record.kind == THRESHOLD:
-        coarse = at(binned.coarse, cut.feature * binned.n_rows)
         _place_by_code(cut, column, coarse, rows, n, scratch, out)
     else:
         for level in range(column.n_levels):
             scratch.table[level] = child_of(record, float(level), tree.levels)
-        scratch.table[column.n_levels], missing = cut.missing_child, float(column.n_levels)
+        is_coarse = column.n_levels <= COARSE_MISSING  # then a level is its own coarse code
+        scratch.table[COARSE_MISSING if is_coarse else column.n_levels] = cut.missing_child
+        codes, n_features = at(binned.codes, cut.feature), len(binned.maps)
         for i in range(n):
-            value = value_at(column, rows[i])
-            out[i] = scratch.table[nearest(select(value != value, missing, value))]
+            out[i] = scratch.table[coarse[rows[i]] if is_coarse else codes[rows[i] * n_features]]
     node, span = placing.nodes[block.node], (block.start, block.end)
     tally_places(criterion, node, entries, span, places, record.n_children, tally)
 

@@ -12,25 +12,17 @@ from jtree_kernels.rule.constants import ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
     add_up_targets,
-    has_one_sum,
     measure_targets,
-    one_sum_units,
     row_units,
-    set_one_sum,
 )
 from jtree_kernels.rule.criteria.sums import (
-    add_entry,
     extent_width,
-    rows_of,
-    sums_width,
     totals_width,
-    weight_of,
     weight_units,
 )
-from jtree_kernels.rule.records import HEAVIEST, Entries, Span, Summary, Work
+from jtree_kernels.rule.records import HEAVIEST, Entries, Span, Summary
 from jtree_kernels.runtime.board import Board, run_jobs
 from jtree_kernels.runtime.intrinsics import (
-    Pointer,
     at,
     bits_of,
     float_of,
@@ -80,30 +72,6 @@ def add_up(criterion: Criterion, summary: Summary, entries: Entries, span: Span)
     clear(summary.totals, totals_width(criterion))
     summary.totals[ROWS], summary.totals[WEIGHT] = rows, weight
     add_up_targets(criterion, summary, entries, span)
-
-
-@subroutine
-def sum_up_to(
-    criterion: Criterion, ids: Span, values: Pointer, threshold: float, work: Work, left: Pointer
-) -> None:
-    """Sum the units of the entries whose `values[id]` is at most the threshold."""
-    units = work.units
-    clear(left, sums_width(criterion))
-    if not has_one_sum(criterion):
-        picks, n_left = work.sorting.spare, 0
-        for id in range(ids[0], ids[1]):
-            picks[n_left] = id
-            n_left += values[id] <= threshold
-        for i in range(n_left):
-            add_entry(criterion, left, units, picks[i])
-        return
-    rows, weight, total = 0, 0, 0
-    for id in range(ids[0], ids[1]):
-        mask, own = -np.int64(values[id] <= threshold), weight_of(criterion, units, id)
-        rows, weight = rows + (rows_of(criterion, units, id) & mask), weight + (own & mask)
-        total += one_sum_units(criterion, units.targets[id], own) & mask
-    left[ROWS], left[WEIGHT] = rows, weight
-    set_one_sum(criterion, left, total)
 
 
 class Parts(NamedTuple):

@@ -114,27 +114,35 @@ def deal_by_rank(
     return n
 
 
-@inline
-def deal_listed(
-    criterion: Criterion, coding: Coding, feature: int, lane: int, screen: Screen
-) -> int:
-    """As many of the codes that are present to each bucket: one, if there are enough."""
-    gauge, bin_map, n_present = screen.gauge[0], coding.maps[feature], 0
-    keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
-    is_present, bucket_of, previous = screen.is_present, screen.bucket_of, -1
+@subroutine
+def list_present(keys: Pointer, missing: int, screen: Screen) -> int:
+    """Fill `screen.present` with the codes that the entries have, in order; return how many."""
+    is_present, n_present = screen.is_present, 0
     clear(is_present, missing + 33)
-    takes_all = missing <= lesser(gauge.n_buckets, gauge.n_entries >> 2)  # cheaper than finding out
-    for i in range(missing if takes_all else gauge.n_entries):
-        is_present[i if takes_all else keys[i]] = 1
-    is_present[missing], bucket_of[missing] = 0, gauge.n_buckets
+    for i in range(screen.gauge[0].n_entries):
+        is_present[keys[i]] = 1
+    is_present[missing] = 0
     for first in range(0, missing, 32):
         bits = lane_bits(load_lanes(is_present, first) != 0)
         while bits:
             screen.present[n_present] = first + bit_length(bits & -bits) - 1
             n_present, bits = n_present + 1, bits & bits - 1
+    return n_present
+
+
+@inline
+def deal_listed(
+    criterion: Criterion, coding: Coding, feature: int, lane: int, screen: Screen
+) -> int:
+    """As many of the codes that are present to each bucket: one, if there are enough."""
+    gauge, bin_map, bucket_of = screen.gauge[0], coding.maps[feature], screen.bucket_of
+    keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
+    takes_all = missing <= lesser(gauge.n_buckets, gauge.n_entries >> 2)  # cheaper than finding out
+    n_present = missing if takes_all else list_present(keys, missing, screen)
+    bucket_of[missing], previous = gauge.n_buckets, -1
     factor = lesser((gauge.n_buckets << 16) // greater(n_present, 1), 1 << 16)
     for k in range(n_present):
-        code, bucket = screen.present[k], k * factor >> 16
+        code, bucket = k if takes_all else screen.present[k], k * factor >> 16
         is_pure = bin_map.is_exact or _is_pure(coding, feature, code)
         _mark_pure(criterion, screen, lane, bucket, (bucket != previous) & is_pure)
         bucket_of[code] = previous = bucket

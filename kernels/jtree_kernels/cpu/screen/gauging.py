@@ -31,16 +31,20 @@ from jtree_kernels.runtime.intrinsics import (
     greater,
     lesser,
     select,
+    shift_right,
 )
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.lanes import (
     N_LANES,
+    as_pairs,
 )
 
 _CAPACITY_BITS = 29  # of a sum, leaving room for what is added against rounding
 _MOST = 2.0**30
 _LIGHTEST = 64  # with more uneven weights, rounding would blunt the bounds
 _ROUNDING = 2.0**-15  # of a score in float32, which sums up to MAX_CLASSES squares
+_SPARE = 2**10  # added to a length in units of 2^-30, against rounding
+_LOW_HALF = 2**32 - 1
 _FINENESS = 6  # buckets per root of the entries
 
 
@@ -86,17 +90,13 @@ def _write_binary_steps(
     """An entry deviates by its weight times (its class - the second class's part)."""
     gauge, part = screen.gauge[0], summary.totals[HEAD + 1] / summary.totals[WEIGHT]
     up, down, screen.parts[0] = gauge.up, gauge.down, part
-    lengths = np.float32(part + 2.0**-20), np.float32(1 + 2.0**-20 - part)
+    of_first, pairs = int(part * 2**30) + _SPARE, as_pairs(screen.steps)
     for id in range(summary.node.n_entries):
-        exact, is_second = weight_of(criterion, units, id), np.int32(units.targets[id]) != 0
-        weight, length = np.int32(exact << up >> down), select(is_second, lengths[1], lengths[0])
-        travel, step = np.int32(length * np.float32(weight)) + 2, at(screen.steps, 4 * id)
-        step[0], step[1], step[2], step[3] = (
-            1,
-            weight,
-            travel,
-            select(is_second, weight, np.int32(0)),
-        )
+        weight = shift_right(weight_of(criterion, units, id) << up, down) & _LOW_HALF
+        is_second = -units.targets[id]  # as a mask
+        length = of_first + (2**30 + 2 * _SPARE - 2 * of_first & is_second) & _LOW_HALF
+        pairs[2 * id] = weight << 32 | 1
+        pairs[2 * id + 1] = (weight & is_second) << 32 | shift_right(length * weight, 30) + 2
     gauge.speed = greater(part, 1 - part) * (1 + 1 / gauge.lightest)
 
 
@@ -121,20 +121,25 @@ def _write_class_steps(
 
 @subroutine
 def gauge_node(
-    criterion: Criterion, summary: Summary, min_rows: int, units: Units, screen: Screen
+    criterion: Criterion, summary: Summary, unit: int, units: Units, screen: Screen
 ) -> bool:
-    """Write the gauge and the steps; return whether the node can be screened."""
+    """Write the gauge and the steps; return whether the node can be screened.
+
+    `unit` is a power of two that divides all weights, or 0.
+    """
     gauge, n = screen.gauge[0], summary.node.n_entries
     shift = bit_length(summary.totals[WEIGHT]) - _CAPACITY_BITS
     gauge.up, gauge.down = up, down = greater(-shift, 0), greater(shift, 0)
-    total, lightest, all_bits = 0, 1 << _CAPACITY_BITS, 0
-    for id in range(n):  # rounding weights down can only raise a score
-        exact = weight_of(criterion, units, id)
-        weight = exact << up >> down
-        total, lightest, all_bits = total + weight, lesser(weight, lightest), all_bits | exact
+    total, lightest, all_bits = summary.totals[WEIGHT] << up >> down, unit << up >> down, 0
+    if lightest < _LIGHTEST:
+        total, lightest = 0, 1 << _CAPACITY_BITS
+        for id in range(n):  # rounding weights down can only raise a score
+            exact = weight_of(criterion, units, id)
+            weight = exact << up >> down
+            total, lightest, all_bits = total + weight, lesser(weight, lightest), all_bits | exact
     if lightest < _LIGHTEST or criterion.n_classes > MAX_CLASSES:
         return False
-    gauge.n_entries, gauge.min_rows, gauge.stride = n, greater(min_rows, 1), (n + 31) & -32 | 16
+    gauge.n_entries, gauge.stride = n, (n + 31) & -32 | 16
     gauge.weight, gauge.lightest = total, lightest
     gauge.n_buckets = n if n <= RANKED else lesser(int(_FINENESS * math.sqrt(n)), MOST_BUCKETS)
     scale = per_weight = (1 << up) / (1 << down)

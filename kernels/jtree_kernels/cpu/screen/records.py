@@ -37,6 +37,7 @@ GAUGE = np.dtype(
         ("stride", "i8"),  # from one feature's keys or buckets to the next one's
         ("min_rows", "i8"),
         ("lane", "i8"),  # being examined, and at last the chosen one
+        ("n_levels", "i8"),  # that are present, of the best categorical feature
         ("up", "i8"),  # shifts from units of weight
         ("down", "i8"),
         ("weight", "i8"),
@@ -56,10 +57,11 @@ class Screen(NamedTuple):
     steps: Array  # by entry: what it adds to a cell
     cells: Array
     run: Array
-    # By code, for a feature that lists its values.
+    # By code, for a feature that lists its values or has levels.
     is_present: Array
     present: Array
     bucket_of: Array
+    subset: Array  # the best one's levels, then their children
     # By class.
     parts: Array  # of the node's weight
     left: Array  # a lane each
@@ -75,16 +77,17 @@ class Screen(NamedTuple):
     scores: Array  # (groups of lanes, buckets, 2, lanes): the edge after a bucket, and its inside
 
 
-def new_screen(n_classes: int, n_slots: int, n: int, allocate: Allocate) -> Screen:
+def new_screen(n_classes: int, n_levels: int, n_slots: int, n: int, allocate: Allocate) -> Screen:
     n_lanes, n_classes = -(-n_slots // N_LANES) * N_LANES, min(n_classes, MAX_CLASSES)
-    n_buckets = min(max(n, RANKED), MOST_BUCKETS) + 3
+    n_buckets, n_codes = min(max(n, RANKED), MOST_BUCKETS) + 3, max(n_levels, MAX_LISTED)
     return Screen(
         allocate(1, GAUGE),
         allocate(4 * n, np.int32),
         allocate(n_buckets * (CLASSES + n_classes * N_LANES), np.int32),
         allocate(n + 1, np.int64),
-        allocate(MAX_LISTED + 33, np.uint8),
-        *(allocate(MAX_LISTED + 1, np.uint16) for _ in range(2)),
+        allocate(n_codes + 33, np.uint8),
+        *(allocate(n_codes + 1, np.uint16) for _ in range(2)),
+        allocate(2 * n_levels, np.int64),
         allocate(n_classes, np.float32),
         allocate(n_classes * N_LANES, np.int32),
         allocate(n_lanes, np.int64),

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from jtree_kernels.contract import MAX_FEATURES, NO_CHILD, NO_CUT, Record
+from jtree_kernels.rule.arithmetic import inverse_power
 from jtree_kernels.rule.constants import (
     BY_C45,
     CAPACITY,
@@ -35,7 +36,9 @@ NO_BOUNDS = (0, 0)  # as `offer`'s positions, for a cut that was not bounded
 @inline
 def grade_of(node: Record, gain: float) -> int:
     """Gains that differ only by rounding get the same grade, so that the order of ties decides."""
-    return NO_CUT if gain < 0 else nearest(lesser(gain / node.grid, float(TOP_GRADE)))
+    return (
+        NO_CUT if gain < 0 else nearest(lesser(gain * inverse_power(node.grid), float(TOP_GRADE)))
+    )
 
 
 @inline

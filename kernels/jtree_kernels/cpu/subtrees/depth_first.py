@@ -29,7 +29,8 @@ from jtree_kernels.cpu.subtrees.stack import (
     Slots,
     Stack,
 )
-from jtree_kernels.rule.criteria.hooks import evaluate_entries
+from jtree_kernels.rule.criteria.hooks import evaluate_entries, has_classes
+from jtree_kernels.rule.criteria.sums import are_whole
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Summary, Work
 from jtree_kernels.runtime.board import Board, is_cancelled, run_jobs
@@ -59,8 +60,10 @@ def _describe(problem: Problem, stack: Stack, work: Work, tree: TreeArrays) -> N
     criterion, node, frame, arena = problem.criterion, summary.node, stack.frames[0], stack.arena
     n_values = or_one(criterion.outputs) * greater(criterion.n_classes, 1)
     record, values = tree.nodes[node.id], at(tree.values, node.id * n_values)
-    measure(criterion, summary, arena, (node.start, node.end))
-    choose_scales(criterion, summary)
+    # Sums of whole weights by class are exact on any scale.
+    if not (has_classes(criterion) and are_whole(criterion, arena) and node.target_scale):
+        measure(criterion, summary, arena, (node.start, node.end))
+        choose_scales(criterion, summary)
     add_up(criterion, summary, arena, (node.start, node.end))
     describe(problem, summary, record, values)
     ids = at(stack.ids, node.start)
@@ -137,7 +140,7 @@ def _finish_node(
     n, n_levels, n_surrogates = node.n_entries, used.levels, used.surrogates
     copy_entries(problem.criterion, local.entries, node.start, n, stack.arena, 0)
     copy(at(stack.centres, n_outputs), row(roots.centres, job), n_outputs)
-    if local.binned.n_rows and node.depth < problem.rule.max_depth:
+    if local.binned.n_rows and node.depth < problem.rule.max_depth and not problem.rule.random_cuts:
         _fetch_codes(local.binned, stack.arena.rows, n)
     span.id, span.start = node.id, used.nodes
     node.id, node.start, node.end = used.nodes, 0, n

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from jtree_kernels.contract import NO_CUT, Record
-from jtree_kernels.cpu.rows.random_cuts import draw_cut
+from jtree_kernels.cpu.rows.random_cuts import Members, draw_cuts_of, draw_threshold
 from jtree_kernels.cpu.search.cuts import (
     cut_between,
     cut_off_missing,
@@ -17,19 +17,19 @@ from jtree_kernels.cpu.search.cuts import (
     precedence,
 )
 from jtree_kernels.cpu.search.scan import count_cuts, scan
-from jtree_kernels.cpu.search.selection import best_by_gain, best_by_ratio
+from jtree_kernels.cpu.search.selection import best_by_ratio
 from jtree_kernels.cpu.subtrees.level_runs import search_listed_levels
 from jtree_kernels.cpu.subtrees.stack import AtRandom, ByRatio, Lists, Slots, list_at
-from jtree_kernels.rule.constants import BY_C45, NO_PRECEDENCE, NONE_CHOSEN, TOP_GRADE
-from jtree_kernels.rule.criteria.hooks import bound_list, needs_runs
-from jtree_kernels.rule.criteria.sums import add_entry, sums_width
+from jtree_kernels.rule.constants import BY_C45, NO_PRECEDENCE, NONE_CHOSEN, TOP_GRADE, WEIGHT
+from jtree_kernels.rule.criteria.hooks import bound_list, needs_runs, outcome
+from jtree_kernels.rule.criteria.sums import add_entry, most_gain, sums_width
 from jtree_kernels.rule.problem import Problem
-from jtree_kernels.rule.records import Judge, Levels, Span, Summary, Units, Work
+from jtree_kernels.rule.records import Judge, Levels, Limits, Span, Summary, Units, Work
 from jtree_kernels.rule.runs import ID_MASK, KEY_SHIFT, MISSING_KEY, count_known, keys_differ
 from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, nearest, select
 from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
-from jtree_kernels.runtime.primitives import clear
-from jtree_kernels.table.columns import value_at
+from jtree_kernels.runtime.primitives import clear, copy
+from jtree_kernels.table.columns import read_rows, value_at
 
 
 @by_type
@@ -108,28 +108,50 @@ def examine_list(
     return 0
 
 
-@inline
-def _bound_lists(problem: Problem, summary: Summary, slots: Slots, lists: Lists, work: Work) -> int:
-    """Fill `lists.reaches`; return the slot of the highest."""
-    criterion, node = problem.criterion, summary.node
-    n, first, highest = node.n_entries, 0, NO_PRECEDENCE
+@by_type
+def _bound_slots(
+    choice: ByRatio | AtRandom | None,
+    problem: Problem,
+    summary: Summary,
+    slots: Slots,
+    lists: Lists,
+    work: Work,
+) -> None:
+    """Fill `lists.reaches`."""
+    criterion, node, n = problem.criterion, summary.node, summary.node.n_entries
     margin = 1 if given(criterion.shares) else greater(problem.rule.min_rows_leaf, 1)
-    perfect, has_perfect = grade_of(node, node.cost + 4 * node.slack), False
+    perfect = NO_CUT  # the grade that no cut exceeds, once one may have it
     for slot in range(slots.n):
         run, feature = list_at(lists, slots, slot), slots.features[slot]
         if lists.settled[slot] < node.depth or not keys_differ(run[0], run[n - 1]):
             grade = NO_CUT
-        elif has_perfect:  # looked at only if that one fails, or loses the tie
+        elif perfect != NO_CUT:  # looked at only if that one fails, or loses the tie
             grade = perfect
         elif run[n - 1] >= MISSING_KEY or problem.columns[feature].n_levels:
             grade = TOP_GRADE
         else:
             top = bound_list(criterion, summary, run, margin, lists.has_ties[slot] != 0, work)
-            grade, has_perfect = grade_of(node, top), node.cost <= top < math.inf
+            grade = grade_of(node, top)
+            if n == 2:  # which can be cut in only one way
+                perfect = grade
+            elif node.cost <= top < math.inf:
+                perfect = grade_of(node, most_gain(node))
         lists.reaches[slot] = precedence(grade, feature)
-        first = select(lists.reaches[slot] > highest, slot, first)
-        highest = greater(lists.reaches[slot], highest)
-    return first
+
+
+@by_type
+def _examine_slot(
+    choice: ByRatio | AtRandom | None,
+    problem: Problem,
+    summary: Summary,
+    slots: Slots,
+    slot: int,
+    least: int,
+    lists: Lists,
+    work: Work,
+) -> None:
+    run = list_at(lists, slots, slot)
+    examine_list(problem, summary, run, lists.rows, work, least, lists.cuts[slot])
 
 
 @by_type
@@ -142,18 +164,21 @@ def best_slot(
     work: Work,
 ) -> int:
     """The slot whose cut wins, or NONE_CHOSEN: the best bound first, then what may beat it."""
-    first = _bound_lists(problem, summary, slots, lists, work)
-    best, floor = NONE_CHOSEN, NO_PRECEDENCE
+    _bound_slots(choice, problem, summary, slots, lists, work)
+    best, floor, first, highest = NONE_CHOSEN, NO_PRECEDENCE, 0, NO_PRECEDENCE
+    for slot in range(slots.n):
+        first = select(lists.reaches[slot] > highest, slot, first)
+        highest = greater(lists.reaches[slot], highest)
     for step in range(-1, slots.n):
         slot = first if step < 0 else step
-        if lists.reaches[slot] > floor:
-            lists.reaches[slot] = NO_PRECEDENCE
-            cut, run = lists.cuts[slot], list_at(lists, slots, slot)
-            forget(cut, slots.features[slot])
-            least = grade_to_match(floor, cut.feature)
-            examine_list(problem, summary, run, lists.rows, work, least, cut)
-            if precedence(cut.grade, cut.feature) > floor:
-                best, floor = slot, precedence(cut.grade, cut.feature)
+        if lists.reaches[slot] <= floor:
+            continue
+        cut, lists.reaches[slot] = lists.cuts[slot], NO_PRECEDENCE
+        forget(cut, slots.features[slot])
+        least = grade_to_match(floor, cut.feature)
+        _examine_slot(choice, problem, summary, slots, slot, least, lists, work)
+        if precedence(cut.grade, cut.feature) > floor:
+            best, floor = slot, precedence(cut.grade, cut.feature)
     return best
 
 
@@ -186,19 +211,48 @@ def _list_by_side(ids: Span, values: Pointer, threshold: float, run: Pointer) ->
                 run[n_listed], n_listed = key | id, n_listed + 1
 
 
-@variant(best_slot, AtRandom)
+@variant(_bound_slots, AtRandom)
 def _(
     choice: AtRandom, problem: Problem, summary: Summary, slots: Slots, lists: Lists, work: Work
-) -> int:
-    node, first_id = summary.node, slots.first_id
+) -> None:
+    """Where no value is missing, a random cut's gain is its own bound."""
+    criterion, node, width = problem.criterion, summary.node, sums_width(problem.criterion)
+    members = Members(at(lists.rows, slots.first_id), work.units, slots.first_id)
+    if not needs_runs(criterion):
+        draw_cuts_of(
+            problem, node, members, slots.features, lists.cuts[: slots.n], choice.sums, choice.tile
+        )
+    judge = Judge(node, summary.centres, Limits(node.cost, 0, 1, 0, 0, 0, 0))
+    copy(work.whole, summary.totals, width)
     for slot in range(slots.n):
-        cut, run = lists.cuts[slot], list_at(lists, slots, slot)
-        forget(cut, slots.features[slot])
-        if not problem.columns[cut.feature].n_levels:
-            draw_cut(problem, node, at(lists.rows, first_id), first_id, work, cut)
-            if not needs_runs(problem.criterion):
-                judge_random_cut(problem, summary, work, cut)
-                continue
-            _list_by_side((first_id, first_id + node.n_entries), work.values, cut.threshold, run)
-        examine_list(problem, summary, run, lists.rows, work, 0, cut)
-    return best_by_gain(lists.cuts, slots.n)
+        feature, left, grade = slots.features[slot], at(choice.sums, 2 * slot * width), TOP_GRADE
+        if not (needs_runs(criterion) or problem.columns[feature].n_levels or left[width + WEIGHT]):
+            gain = outcome(criterion, judge, left, work, 0)[0]
+            grade = select(left[WEIGHT] < summary.totals[WEIGHT], grade_of(node, gain), NO_CUT)
+        lists.reaches[slot] = precedence(grade, feature)
+
+
+@variant(_examine_slot, AtRandom)
+def _(
+    choice: AtRandom,
+    problem: Problem,
+    summary: Summary,
+    slots: Slots,
+    slot: int,
+    least: int,
+    lists: Lists,
+    work: Work,
+) -> None:
+    node, cut, run = summary.node, lists.cuts[slot], list_at(lists, slots, slot)
+    column, first = problem.columns[cut.feature], slots.first_id
+    width = sums_width(problem.criterion)
+    if not (column.n_levels or needs_runs(problem.criterion)):
+        copy(work.left, at(choice.sums, 2 * slot * width), width)
+        copy(work.missing, at(choice.sums, (2 * slot + 1) * width), width)
+        judge_random_cut(problem, summary, work, cut)
+        return
+    if not column.n_levels:
+        read_rows(column, at(lists.rows, first), node.n_entries, at(work.values, first))
+        draw_threshold(node, at(work.values, first), node.n_entries, cut)
+        _list_by_side((first, first + node.n_entries), work.values, cut.threshold, run)
+    examine_list(problem, summary, run, lists.rows, work, 0, cut)

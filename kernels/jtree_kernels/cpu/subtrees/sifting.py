@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from jtree_kernels.contract import Record
-from jtree_kernels.cpu.rows.totals import sum_up_to
 from jtree_kernels.cpu.screen.dealing import read_keys
+from jtree_kernels.cpu.screen.picking import pick, sum_below
 from jtree_kernels.cpu.screen.records import Screen, buckets_of, keys_of, scores_of
 from jtree_kernels.cpu.screen.sweeping import score_lanes
 from jtree_kernels.cpu.search.cuts import (
@@ -25,11 +25,11 @@ from jtree_kernels.cpu.search.cuts import (
 from jtree_kernels.cpu.search.scan import scan
 from jtree_kernels.cpu.storage.coding import Coding, only_value
 from jtree_kernels.cpu.storage.dense import Binned
-from jtree_kernels.cpu.subtrees.lists import make_list, sort_coded
-from jtree_kernels.cpu.subtrees.search import examine_list
-from jtree_kernels.cpu.subtrees.stack import Scratch, Slots, list_at
-from jtree_kernels.rule.constants import FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
-from jtree_kernels.rule.criteria.sums import add_entry, sums_width
+from jtree_kernels.cpu.subtrees.lists import sort_coded
+from jtree_kernels.cpu.subtrees.stack import Scratch, Slots
+from jtree_kernels.cpu.subtrees.subsets import examine_levels, place_by_subset
+from jtree_kernels.rule.constants import COUNT, FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
+from jtree_kernels.rule.criteria.sums import add_entry, most_gain, sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Span, Summary
 from jtree_kernels.rule.runs import CODE_SHIFT, ID_MASK
@@ -37,6 +37,7 @@ from jtree_kernels.runtime.intrinsics import Pointer, bits_of, greater, lesser, 
 from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 from jtree_kernels.runtime.lanes import N_LANES
 from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.table.bin_maps import CATEGORICAL
 from jtree_kernels.table.columns import value_at
 
 _MOST_PASSES = 8  # over a node's entries for one feature; beyond that, sorting them is cheaper
@@ -58,13 +59,13 @@ def _scan_buckets(
     """Improve `cut` by one inside or between the lane's buckets from span[0] to span[1]."""
     lists, work = scratch.lists, scratch.work
     screen: Screen = scratch.screen
-    gauge, column, m = screen.gauge[0], problem.columns[cut.feature], 0
-    n, run = gauge.n_entries, screen.run
-    keys, buckets = keys_of(screen, gauge.lane), buckets_of(screen, gauge.lane)
-    sum_up_to(problem.criterion, (0, n), buckets, span[0] - 1, work, work.before)
-    for id in range(n):
-        run[m] = keys[id] << CODE_SHIFT | id
-        m += np.uint64(buckets[id] - span[0]) <= np.uint64(span[1] - span[0])
+    column = problem.columns[cut.feature]
+    run = screen.run
+    keys = keys_of(screen, screen.gauge[0].lane)
+    sum_below(problem.criterion, screen, span[0], work, work.before)
+    m = pick(screen, (span[0], span[1] + 1), run)
+    for i in range(m):
+        run[i] |= keys[run[i]] << CODE_SHIFT
     sort_coded(binned, column, cut.feature, run, m, lists, work)
     best = scan(problem.criterion, judge, run, m - 1, work, 0, cut)
     if best >= 0:
@@ -82,12 +83,11 @@ def _examine_lane(
     criterion, work = problem.criterion, scratch.work
     screen: Screen = scratch.screen
     gauge, edge, n_passes, bucket = screen.gauge[0], _HAS_THRESHOLD, 0, 0
-    n, n_buckets = gauge.n_entries, screen.n_used[gauge.lane]
-    scores, buckets = scores_of(screen, gauge.lane), buckets_of(screen, gauge.lane)
+    n_buckets, scores = screen.n_used[gauge.lane], scores_of(screen, gauge.lane)
     clear(work.missing, sums_width(criterion))
-    for id in range(n if screen.n_missing[gauge.lane] else 0):
-        if buckets[id] == gauge.n_buckets:
-            add_entry(criterion, work.missing, work.units, id)
+    if screen.n_missing[gauge.lane]:
+        for i in range(pick(screen, (gauge.n_buckets, gauge.n_buckets + 1), screen.run)):
+            add_entry(criterion, work.missing, work.units, screen.run[i])
     limits = open_feature(criterion, problem.rule, summary, problem.trends[cut.feature], work)
     judge = Judge(summary.node, summary.centres, limits)
     while bucket < n_buckets:
@@ -102,7 +102,7 @@ def _examine_lane(
                 edge = _HAS_THRESHOLD
             n_passes += 1
         if scores[2 * bucket * N_LANES] >= bar:
-            sum_up_to(criterion, (0, n), buckets, bucket, work, work.left)
+            sum_below(criterion, screen, bucket + 1, work, work.left)
             edge = bucket if offer(criterion, judge, work, NO_BOUNDS, cut) else edge
             n_passes += 1
         bucket += 1
@@ -129,7 +129,8 @@ def _set_threshold(
     if first == binned.maps[cut.feature].missing_code:
         cut_off_missing(cut)
         return
-    below, above = only_value(coding, cut.feature, last), only_value(coding, cut.feature, first)
+    below = only_value(coding, cut.feature, cut.last_left_code)
+    above = only_value(coding, cut.feature, cut.first_right_code)
     if math.isnan(below) or math.isnan(above):
         picks, n_picked = screen.run, 0
         for id in range(gauge.n_entries):
@@ -150,28 +151,19 @@ def _set_threshold(
 
 @inline
 def _score_features(problem: Problem, binned: Binned, slots: Slots, scratch: Scratch) -> int:
-    """Give a lane to each numeric feature; return how many there are."""
+    """Give each feature a lane, the numeric ones first; return how many of those there are."""
     screen: Screen = scratch.screen
-    n_lanes = 0
+    n_lanes, end = 0, slots.n
     for slot in range(slots.n):
-        screen.slots[n_lanes] = slot
-        n_lanes += problem.columns[slots.features[slot]].n_levels == 0
-    read_keys(binned, slots.features, n_lanes, scratch.lists.rows, screen)
+        is_numeric = problem.columns[slots.features[slot]].n_levels == 0
+        screen.slots[select(is_numeric, n_lanes, end - 1)] = slot
+        n_lanes, end = n_lanes + is_numeric, end - 1 + is_numeric
+    read_keys(binned, slots.features, slots.n, scratch.lists.rows, screen)
     coding = Coding(binned.maps, binned.extremes)
     for lane in range(0, n_lanes, N_LANES):
         lanes = lane, lesser(lane + N_LANES, n_lanes)
         score_lanes(problem.criterion, coding, slots.features, lanes, screen)
     return n_lanes
-
-
-@subroutine
-def _examine_whole(
-    problem: Problem, binned: Binned, summary: Summary, run: Pointer, scratch: Scratch, cut: Record
-) -> None:
-    lists, work, ids = scratch.lists, scratch.work, (0, summary.node.n_entries)
-    make_list(binned, problem.columns[cut.feature], cut.feature + 0, ids, run, lists, work)
-    examine_list(problem, summary, run, lists.rows, work, 0, cut)
-    cut.last_left_code = cut.first_right_code = 0
 
 
 @subroutine
@@ -183,13 +175,13 @@ def best_screened(
     screen: Screen = scratch.screen
     gauge, n_lanes = screen.gauge[0], _score_features(problem, binned, slots, scratch)
     best, floor, best_lane, best_edge = NONE_CHOSEN, NO_PRECEDENCE, 0, _HAS_THRESHOLD
-    for slot in range(slots.n if n_lanes < slots.n else 0):
+    for lane in range(n_lanes, slots.n):
+        slot, gauge.lane = screen.slots[lane], lane
         cut = lists.cuts[slot]
         forget(cut, slots.features[slot])
-        if problem.columns[cut.feature].n_levels:
-            _examine_whole(problem, binned, summary, list_at(lists, slots, slot), scratch, cut)
-            if precedence(cut.grade, cut.feature) > floor:
-                best, floor = slot, precedence(cut.grade, cut.feature)
+        examine_levels(scratch.work.levels, problem, summary, floor, screen, scratch.work, cut)
+        if precedence(cut.grade, cut.feature) > floor:
+            best, floor, best_lane = slot, precedence(cut.grade, cut.feature), lane
     first, highest = 0, NO_PRECEDENCE
     for lane in range(n_lanes):  # of those that look alike, the first column is likely to win
         rough = bits_of(np.float64(screen.best_edge[lane])) >> 42
@@ -197,7 +189,7 @@ def best_screened(
         first, highest = select(rank > highest, lane, first), greater(rank, highest)
     # First trust that the best edge nearly gains what it scores. If it does not, go through again.
     bar = screen.best_edge[first] * (1 - _TRUSTED) if n_lanes else 0.0
-    perfect = grade_of(node, node.cost + 4 * node.slack)
+    perfect = grade_of(node, most_gain(node))
     while True:
         for step in range(-1, n_lanes if n_lanes else -1):
             lane = first if step < 0 else step
@@ -225,13 +217,27 @@ def best_screened(
 
 
 @by_type
-def place_by_keys(screen: Screen | None, bin_map: Record, cut: Record, places: Pointer) -> None:
-    """For the cut that `best_screened` chose, if it lies between two codes."""
+def place_by_keys(
+    screen: Screen | None, bin_map: Record, cut: Record, places: Pointer, tally: Pointer
+) -> bool:
+    """For the cut that `best_screened` chose, if codes tell the sides. Weights are not tallied."""
+    return False
 
 
 @variant(place_by_keys, Screen)
-def _(screen: Screen, bin_map: Record, cut: Record, places: Pointer) -> None:
-    keys, missing = keys_of(screen, screen.gauge[0].lane), np.uint16(bin_map.missing_code)
-    last, missing_child = np.uint16(cut.last_left_code), np.uint16(cut.missing_child)
-    for i in range(screen.gauge[0].n_entries):
-        places[i] = select(keys[i] == missing, missing_child, np.uint16(keys[i] > last))
+def _(screen: Screen, bin_map: Record, cut: Record, places: Pointer, tally: Pointer) -> bool:
+    n, keys = screen.gauge[0].n_entries, keys_of(screen, screen.gauge[0].lane)
+    if bin_map.kind == CATEGORICAL:
+        place_by_subset(screen, bin_map.missing_code, cut, places)
+    elif cut.last_left_code < cut.first_right_code:
+        last, missing = np.uint16(cut.last_left_code), np.uint16(bin_map.missing_code)
+        missing_child = np.uint16(cut.missing_child)
+        for i in range(n):
+            places[i] = select(keys[i] == missing, missing_child, np.uint16(keys[i] > last))
+    else:
+        return False
+    n_right = np.uint16(0)
+    for i in range(n):
+        n_right = np.uint16(n_right + places[i])
+    tally[COUNT], tally[2 + COUNT], tally[4 + COUNT] = n - n_right, n_right, 0
+    return True

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import NO_CHILD, SUBSET, Record
+from jtree_kernels.contract import NO_CHILD, SUBSET, THRESHOLD, Array, Record
 from jtree_kernels.cpu.rows.partition import place_rest, tally_places
+from jtree_kernels.cpu.rows.random_cuts import recall_values
 from jtree_kernels.cpu.screen.gauging import gauge_node
 from jtree_kernels.cpu.screen.records import Screen
 from jtree_kernels.cpu.search.categories import list_levels
@@ -16,15 +17,26 @@ from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.subtrees.lists import make_lists
 from jtree_kernels.cpu.subtrees.search import best_slot, examine_all, examine_list
 from jtree_kernels.cpu.subtrees.sifting import best_screened, place_by_keys
-from jtree_kernels.cpu.subtrees.stack import UNSORTED, Imitation, Output, Scratch, Slots, list_at
+from jtree_kernels.cpu.subtrees.stack import (
+    UNSORTED,
+    AtRandom,
+    ByRatio,
+    Imitation,
+    Output,
+    Scratch,
+    Slots,
+    Stack,
+    list_at,
+)
+from jtree_kernels.cpu.subtrees.subsets import recall_subset
 from jtree_kernels.rule.constants import COUNT, NONE_CHOSEN, SURROGATES, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, narrowed, prepare_lists
-from jtree_kernels.rule.criteria.sums import quantise
+from jtree_kernels.rule.criteria.hooks import Criterion, narrowed, needs_runs, prepare_lists
+from jtree_kernels.rule.criteria.sums import are_whole, quantise
 from jtree_kernels.rule.draws import shuffle, unshuffle
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries, Levels, Summary
 from jtree_kernels.rule.runs import ID_MASK, count_known
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select, with_first
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, select, with_first
 from jtree_kernels.runtime.jit import by_type, inline, variant
 from jtree_kernels.runtime.primitives import copy
 from jtree_kernels.table.bin_maps import LISTED
@@ -57,8 +69,11 @@ def _(
 ) -> None:
     if test.kind == SUBSET:
         cut, used = scratch.lists.cuts[0], out.used[0]
-        forget(cut, test.feature)
-        n = examine_list(problem, summary, run, scratch.lists.rows, scratch.work, 0, cut)
+        if scratch.stack.frames[0].is_screened:
+            n = recall_subset(scratch.screen, levels)
+        else:
+            forget(cut, test.feature)
+            n = examine_list(problem, summary, run, scratch.lists.rows, scratch.work, 0, cut)
         used.levels = list_levels(levels, n, test, out.tree.levels, used.levels)
 
 
@@ -119,8 +134,10 @@ def _open_screen(
 
 @variant(_open_screen, Screen)
 def _(screen: Screen, problem: Problem, binned: Binned, summary: Summary, scratch: Scratch) -> bool:
-    min_rows, units = problem.rule.min_rows_leaf, scratch.work.units
-    return binned.n_rows > 0 and gauge_node(problem.criterion, summary, min_rows, units, screen)
+    criterion, gauge = problem.criterion, screen.gauge[0]
+    gauge.min_rows = greater(problem.rule.min_rows_leaf, 1)
+    unit = int(summary.node.weight_scale) if are_whole(criterion, scratch.stack.arena) else 0
+    return binned.n_rows > 0 and gauge_node(criterion, summary, unit, scratch.work.units, screen)
 
 
 @by_type
@@ -173,7 +190,7 @@ def find_split(
     problem = with_first(problem, narrowed(problem.criterion, summary, ids, work))
     is_screened = _open_screen(scratch.screen, problem, binned, summary, scratch)
     stack.frames[0].is_screened = is_screened
-    if not is_screened:
+    if not (is_screened or problem.rule.random_cuts):
         prepare_lists(problem.criterion, summary, ids, work)
     n_drawn, n_tried, slot = problem.rule.n_drawn, 0, NONE_CHOSEN
     n_shuffled = slots.n if n_drawn < slots.n else 0
@@ -216,6 +233,36 @@ def _place_by_list(run: Pointer, scratch: Scratch, places: Pointer) -> None:
         places[i] = select(sides[ids[i]] == 2, cut.missing_child, np.int32(sides[ids[i]]))
 
 
+@by_type
+def _recall_values(
+    choice: ByRatio | AtRandom | None, problem: Problem, stack: Stack, values: Pointer
+) -> bool:
+    """Write those of the cut's feature, if the search still has them."""
+    return False
+
+
+@variant(_recall_values, AtRandom)
+def _(choice: AtRandom, problem: Problem, stack: Stack, values: Pointer) -> bool:
+    if needs_runs(problem.criterion) or problem.columns[stack.cut[0].feature].n_levels:
+        return False
+    return recall_values(choice.tile, stack.frames[0].slot, stack.nodes[0].n_entries, values)
+
+
+@inline
+def _place_by_values(
+    record: Record, cut: Record, values: Pointer, n: int, levels: Array, places: Pointer
+) -> None:
+    threshold, missing_child = cut.threshold, cut.missing_child
+    if record.kind == THRESHOLD:  # a loop of its own vectorises
+        for i in range(n):
+            side = np.int32(values[i] > threshold)
+            places[i] = select(values[i] != values[i], missing_child, side)
+        return
+    for i in range(n):
+        child = child_of(record, values[i], levels)
+        places[i] = select(child == NO_CHILD, missing_child, child)
+
+
 @inline
 def place_entries(
     problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
@@ -224,15 +271,16 @@ def place_entries(
     node, arena, places, tally = stack.nodes[0], stack.arena, stack.places, stack.tally
     record, span = out.tree.nodes[node.id], (node.start, node.end)
     cut, own = stack.cut[0], at(places, node.start)
-    if stack.frames[0].is_screened and cut.last_left_code < cut.first_right_code:
-        place_by_keys(scratch.screen, binned.maps[cut.feature], cut, own)
-    elif not stack.frames[0].is_screened and _is_listed(problem, binned, cut.feature):
+    is_screened = stack.frames[0].is_screened
+    if is_screened and place_by_keys(scratch.screen, binned.maps[cut.feature], cut, own, tally):
+        settle_missing_child(problem.rule, record, tally)
+        return
+    if not is_screened and _is_listed(problem, binned, cut.feature):
         _place_by_list(list_at(scratch.lists, slots, stack.frames[0].slot), scratch, own)
     else:
-        read_rows(problem.columns[cut.feature], at(arena.rows, node.start), node.n_entries, values)
-        for i in range(node.n_entries):
-            child = child_of(record, values[i], out.tree.levels)
-            own[i] = select(child == NO_CHILD, cut.missing_child, child)
+        if not _recall_values(scratch.choice, problem, stack, values):
+            read_rows(problem.columns[cut.feature], at(arena.rows, span[0]), node.n_entries, values)
+        _place_by_values(record, cut, values, node.n_entries, out.tree.levels, own)
     tally_places(criterion, node, arena, span, places, record.n_children, tally)
     _find_surrogates(scratch.imitation, binned, keeps_lists(problem), slots, scratch, out)
     if problem.rule.missing == SURROGATES:

@@ -8,11 +8,12 @@ import numpy as np
 
 from jtree_kernels.contract import CUT, OPEN, Array, TreeArrays
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
+from jtree_kernels.cpu.rows.random_cuts import Tile, new_tile
 from jtree_kernels.cpu.screen.records import Screen, new_screen
 from jtree_kernels.cpu.work import new_work
 from jtree_kernels.rule.constants import BY_GAIN, LEARNED
 from jtree_kernels.rule.criteria.hooks import gain_per_deviation
-from jtree_kernels.rule.criteria.sums import extent_width, totals_width
+from jtree_kernels.rule.criteria.sums import extent_width, sums_width, totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
 from jtree_kernels.rule.records import Allocate, Entries, Work
 from jtree_kernels.runtime.intrinsics import Pointer, at
@@ -95,9 +96,10 @@ class ByRatio(NamedTuple):
 
 
 class AtRandom(NamedTuple):
-    """Its presence compiles in random cuts."""
+    """Scratch for random cuts. Its presence compiles them in."""
 
-    present: bool = True
+    tile: Tile
+    sums: Array  # (slots, 2, sums)
 
 
 class Imitation(NamedTuple):
@@ -152,7 +154,8 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         cursors=allocate(max_children + 1, np.int64),
         cut=allocate(1, CUT),
     )
-    choice, imitation = None if rule["selection"] == BY_GAIN else ByRatio(), None
+    choice: ByRatio | AtRandom | None = None if rule["selection"] == BY_GAIN else ByRatio()
+    imitation = None
     if rule["max_surrogates"]:
         agreement = agreement_problem(problem)
         totals = allocate(totals_width(agreement.criterion), np.int64)
@@ -172,6 +175,10 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
         group_starts=allocate(n, np.int32),
     )
     work = new_work(problem, n + 1, n, allocate)
-    screen = new_screen(criterion.n_classes, n_slots, n, allocate) if has_screen(problem) else None
-    choice = AtRandom() if rule["random_cuts"] else choice
+    screen = None
+    if has_screen(problem):
+        screen = new_screen(criterion.n_classes, problem.max_levels, n_slots, n, allocate)
+    if rule["random_cuts"]:
+        sums = allocate(2 * n_slots * sums_width(criterion), np.int64)
+        choice = AtRandom(new_tile(criterion, n, allocate), sums)
     return Scratch(stack, lists, work, choice, imitation, screen)

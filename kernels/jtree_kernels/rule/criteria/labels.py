@@ -28,6 +28,8 @@ from jtree_kernels.runtime.intrinsics import (
 from jtree_kernels.runtime.jit import inline
 from jtree_kernels.runtime.primitives import clear
 
+FEW_CLASSES = 32  # up to which arithmetic on the absent ones costs less than a branch
+
 
 @inline
 def add_up_counts(criterion: Criterion, sums: Pointer, n: int) -> None:
@@ -139,8 +141,11 @@ class Labels(Criterion):
 
     def evaluate(self, summary: Summary, values: Pointer) -> tuple[float, float]:
         node, totals = summary.node, summary.totals
-        for k in range(self.n_classes * or_one(self.outputs)):
-            values[k] = totals[HEAD + k] / totals[WEIGHT]
+        n_values, has_few = self.n_classes * or_one(self.outputs), self.n_classes <= FEW_CLASSES
+        clear(values, 0 if has_few else n_values)
+        for k in range(n_values):
+            if has_few or totals[HEAD + k]:
+                values[k] = totals[HEAD + k] / totals[WEIGHT]
         if self.n_classes == 2 and not node.lowest <= values[1] <= node.highest:
             values[1] = lesser(greater(values[1], node.lowest), node.highest)
             values[0] = 1.0 - values[1]

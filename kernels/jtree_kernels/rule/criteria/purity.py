@@ -11,8 +11,14 @@ import numpy as np
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.arithmetic import information
 from jtree_kernels.rule.constants import EPSILON, HEAD, INADMISSIBLE, LOG_2, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, holds_counts, hook
-from jtree_kernels.rule.criteria.labels import Labels
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    gain_per_deviation,
+    has_one_sum,
+    holds_counts,
+    hook,
+)
+from jtree_kernels.rule.criteria.labels import FEW_CLASSES, Labels
 from jtree_kernels.rule.criteria.one_sum import (
     NO_SCORE,
     Deviations,
@@ -165,7 +171,7 @@ class _Concave(Labels):
         weight, terms = sums[WEIGHT] + sign * other[WEIGHT], 0.0
         for k in range(HEAD, sums_width(self)):
             own = sums[k] + sign * other[k]
-            if own:
+            if own or (gain_per_deviation(self) and self.n_classes <= FEW_CLASSES):
                 terms += class_term(self, float(own), float(weight - own))
         return cost_of_terms(self, terms, float(weight))
 

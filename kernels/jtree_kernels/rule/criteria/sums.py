@@ -78,6 +78,12 @@ def weight_units(criterion: Criterion, scale: float, entries: Entries, i: int) -
 
 
 @inline
+def are_whole(criterion: Criterion, entries: Entries) -> bool:
+    """Whether all weights are whole numbers, so that their units are multiples of the scale."""
+    return not given(criterion.weighted) or is_integer(entries.weights[0])
+
+
+@inline
 def quantise(
     criterion: Criterion, summary: Summary, entries: Entries, i: int, units: Units, id: int
 ) -> None:
@@ -160,6 +166,14 @@ def set_cost(node: Record, cost: float, cancelling: float) -> None:
     node.cost = cost
     node.grid = power_above(cost) * GRID
     node.slack = cost * 2.0**-44 + math.sqrt(cost * cancelling) * 2.0**-48
+
+
+@inline
+def most_gain(node: Record) -> float:
+    """No cut gains more. A cost is less accurate than a gain where its squares cancel."""
+    root = (node.slack - node.cost * 2.0**-44) * 2.0**48  # of cost x cancelling
+    of_squares = root * root / node.cost * 2.0**-49 + 2 * node.n_entries / node.square_scale
+    return node.cost + 4 * node.slack + (of_squares if root > 0 else 0.0)
 
 
 @inline
