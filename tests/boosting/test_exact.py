@@ -18,6 +18,7 @@ class NewtonAudit(Audit):
 
     def __init__(self, model, X, gradients, hessians):
         limits = {"missing": "learned", "min_samples_split": 2, "min_impurity_decrease": 0}
+        limits["criterion"] = "damped_error"
         tree = SimpleNamespace(**limits, **model.get_params(), tree_=model.ensemble_.trees[0])
         super().__init__(tree, X, -gradients / hessians, hessians)
 
@@ -29,7 +30,7 @@ class NewtonAudit(Audit):
         step, penalty = self._step(rows), self.model.l2_regularization
         return self.weights[rows] @ (self.y[rows, 0] - step) ** 2 + penalty * step**2
 
-    def _gain(self, rows, shares, left, right):
+    def _gain(self, rows, shares, left, right, criterion):
         if min(left.sum(), right.sum()) < self.model.min_samples_leaf:
             return None
         return self._cost(rows) - self._cost(rows[left]) - self._cost(rows[right])

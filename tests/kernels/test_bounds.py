@@ -32,6 +32,7 @@ from jtree_kernels.table.columns import locate_columns
 from tests.support.tables import random_weights
 
 N_BINS = 5  # and one more for missing values
+L2 = 3.0
 
 
 @kernel
@@ -59,7 +60,7 @@ def bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work):
 def bounds_of(name, y, weights, bin_of):
     table = Table.of_numbers(np.zeros((len(y), 1)))
     sample = Sample(None, y, 0 if y.dtype.kind == "f" else max(2, int(y.max()) + 1), weights)
-    rule = SplitRule("gini" if name == "agreement" else name)
+    rule = SplitRule("gini" if name == "agreement" else name, l2=L2 * (name == "damped_error"))
     problem = pose_problem(table, locate_columns(table), sample, rule, False)
     problem = agreement_problem(problem) if name == "agreement" else problem
     criterion = problem.criterion
@@ -77,6 +78,8 @@ def bounds_of(name, y, weights, bin_of):
 
 def cost(name, y, w):
     """Weight x impurity, averaged over outputs, from the definitions."""
+    if name == "damped_error":
+        return (w @ y**2 - (w @ y) ** 2 / (w.sum() + L2)).mean()
     if y.dtype.kind == "f":
         mean = w @ y / w.sum()
         return (w @ ((y - mean) ** 2 if name == "squared_error" else xlogy(y, y / mean))).mean()
@@ -105,6 +108,7 @@ CASES = [
     ("squared_error", False, 1),
     ("squared_error", True, 2),
     ("poisson", True, 1),
+    ("damped_error", True, 1),
 ]
 
 
@@ -121,7 +125,7 @@ def test_a_bins_bound_covers_its_best_cut(name, weighted, n_outputs, seed):
     sizes = [*rng.integers(1, 6, N_BINS), rng.choice([0, 3])]
     bin_of = np.arange(N_BINS + 1).repeat(sizes)
     y = rng.normal(size=(len(bin_of), n_outputs)) + rng.choice([0, 1]) * (bin_of[:, None] > 2)
-    if name in ("squared_error", "poisson"):
+    if name in ("squared_error", "poisson", "damped_error"):
         y = np.exp(y * rng.choice([0.1, 3]))
     else:
         y = (np.floor(y) % rng.choice([2, 3])).astype(np.int32)

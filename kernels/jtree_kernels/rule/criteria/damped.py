@@ -11,12 +11,12 @@ from __future__ import annotations
 from jtree_kernels.contract import Record
 from jtree_kernels.rule.constants import HEAD, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
-from jtree_kernels.rule.criteria.means import SquaredError
+from jtree_kernels.rule.criteria.means import Means, SquaredError
 from jtree_kernels.rule.records import Judge, Summary
 from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser
 from jtree_kernels.runtime.jit import inline
 
-_plain_evaluate, _plain_gain = inline(SquaredError.evaluate), inline(SquaredError.gain_of)
+_plain_evaluate, _plain_gain = inline(Means.evaluate), inline(SquaredError.gain_of)
 
 
 @inline
@@ -29,7 +29,11 @@ def _damp(
     return mean * kept / node.target_scale, mean * mean * weight * (1.0 - kept)
 
 
-class DampedError(SquaredError):
+class DampedError(Means):
+    """Not a SquaredError, whose shortcuts take the gain to be the fall in squared error."""
+
+    in_own_terms = SquaredError.in_own_terms  # type: ignore[assignment]
+
     def evaluate(self, summary: Summary, values: Pointer) -> tuple[float, float]:
         (cost, cancelling), node, totals = (
             _plain_evaluate(self, summary, values),
