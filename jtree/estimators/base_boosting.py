@@ -99,6 +99,13 @@ class BaseBoosting(TableEstimator):
 
     # ---- Fitting ----
 
+    def get_metadata_routing(self) -> Any:
+        """As scikit-learn's own boosters do since 1.10, ask for the validation rows unprompted."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
     @abstractmethod
     def _loss_for(self, data: TrainingSet) -> Loss: ...
 

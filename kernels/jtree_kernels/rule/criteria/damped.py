@@ -8,6 +8,8 @@ in squared error, whose bounds therefore hold.
 
 from __future__ import annotations
 
+from typing import Any
+
 from jtree_kernels.contract import Record
 from jtree_kernels.rule.constants import HEAD, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
@@ -16,7 +18,8 @@ from jtree_kernels.rule.records import Judge, Summary
 from jtree_kernels.runtime.intrinsics import Pointer, greater, lesser
 from jtree_kernels.runtime.jit import inline
 
-_plain_evaluate, _plain_gain = inline(Means.evaluate), inline(SquaredError.gain_of)
+_plain_evaluate = inline(Means.evaluate)
+_plain_gain: Any = inline(SquaredError.gain_of)
 
 
 @inline
