@@ -253,11 +253,14 @@ class BaseBoosting(TableEstimator):
     def get_tree(self, index: int) -> DecisionTreeRegressor:
         """One tree as a model of its own, for viewers. It predicts what it adds to its score."""
         self._check_fitted()
+        trees = self.ensemble_.trees
+        if not -len(trees) <= operator.index(index) < len(trees):
+            raise IndexError(f"There is no tree {index}: the model has {len(trees):,}.")
         model = DecisionTreeRegressor(regularize_levels=self.regularize_levels)
         shared = ("schema_", "n_features_in_", "n_outputs_", "device_", "feature_names_in_")
         model.__dict__.update({name: vars(self)[name] for name in shared if name in vars(self)})
         model.__dict__["is_boosted_"] = True  # so that viewers show no impurity
-        return model._with_tree(self.ensemble_.trees[operator.index(index)])
+        return model._with_tree(trees[index])
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree, round by round."""

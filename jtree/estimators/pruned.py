@@ -104,7 +104,7 @@ def _check(function: str, model: Any, **arguments: Any) -> None:
     if not isinstance(model, BaseTree):
         raise TypeError(
             f"{function} takes a single jtree tree, not a {type(model).__module__}."
-            f"{type(model).__name__}. Pass a pipeline's last step, or one of a forest's trees."
+            f"{type(model).__name__}. Pass a pipeline's last step, or one tree of an ensemble."
         )
     model._check_fitted()
     validate_parameter_constraints(_CONSTRAINTS, arguments, function)

@@ -38,6 +38,8 @@ def test_text_dates_and_gaps_need_no_encoding(shop):
     importances = dict(zip(X, model.feature_importances_, strict=True))
     assert importances["name"] == 0 and max(importances, key=importances.get) == "seller"
     assert "seller" in jtree.export_text(model.get_tree(0))
+    with pytest.raises(IndexError, match="no tree 30: the model has 30"):
+        model.get_tree(30)
 
 
 def test_subsets_of_too_many_levels_are_refused(shop):
