@@ -39,4 +39,4 @@ def test_only_the_listed_tests_fail():
     ).stdout
     failures = re.findall(r"^FAILED \S*::(\w+)", output, re.MULTILINE)
     assert set(failures) == set(EXPECTED_FAILURES), output
-    assert int(re.findall(r"(\d+) passed", output)[-1]) >= (150 if VERSION >= (1, 10) else 160)
+    assert int(re.findall(r"(\d+) passed", output)[-1]) >= (197 if VERSION >= (1, 10) else 160)
