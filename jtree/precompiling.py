@@ -95,6 +95,11 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         X, y, weights = (part[1::3] for part in _table(3000, 70, has_gaps))
         for layout in (X, sparse.csr_array(X), sparse.csr_array(X, dtype=np.float32)):
             model.fit(layout, y, weights if is_weighted else None).predict(layout)
+    if not (has_categories or is_weighted or isinstance(model, BaseBoosting)):
+        X = np.eye(600, 500)  # each split takes off one row, and so deep a tree has its own walk
+        _use(model.fit(X, X.any(axis=1).astype(np.int64)), X)
+        for dtype in np.float32, np.float64:
+            model.predict(sparse.csr_array(X, dtype=dtype))
     if has_categories:  # a column of identifiers, which is regularised
         model.fit(np.arange(40)[:, None], np.arange(40) % 2)
 
