@@ -1,5 +1,6 @@
 """A packed tree loses nothing, and a forest of them is small."""
 
+import gc
 import io
 import pickle
 import tracemalloc
@@ -46,7 +47,7 @@ def test_only_trees_whose_rows_go_one_way_by_one_cell_are_packed():
         assert pack(fitted(name).tree_.arrays) is None
 
 
-@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 5}, {"max_depth": 6}])
+@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 5}, {"max_depth": 9}])
 @pytest.mark.parametrize("n_classes", [0, 2, 100])
 def test_a_forest_takes_half_of_what_scikit_learns_nodes_do(n_classes, options):
     rng = np.random.default_rng(0)
@@ -62,11 +63,12 @@ def test_a_forest_takes_half_of_what_scikit_learns_nodes_do(n_classes, options):
     jtree.save(forest, file := io.BytesIO())
     assert file.tell() < theirs / 2 + each_tree
     content = pickle.dumps(forest)
-    forest.predict(X), forest.feature_importances_
+    forest.predict(X), forest.feature_importances_, forest[0].predict(X[:1])  # loads the kernels
     tracemalloc.start()
     try:
         again = pickle.loads(content)
         again.predict(X), again.feature_importances_, [tree.predict(X[:1]) for tree in again]
+        gc.collect()
         assert tracemalloc.get_traced_memory()[0] < theirs / 2 + 2 * each_tree
     finally:
         tracemalloc.stop()
