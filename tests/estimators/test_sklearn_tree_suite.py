@@ -38,6 +38,7 @@ VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 @pytest.mark.skipif(VERSION < (1, 9), reason="the lists begin with 1.9")
+@pytest.mark.slow
 def test_only_the_listed_tests_fail():
     command = [sys.executable, "-m", "pytest", "-q", "-rf", "--tb=line", "-p", "no:cacheprovider"]
     command += ["-p", "tests.support.as_sklearn_tree", "--pyargs", "sklearn.tree.tests.test_tree"]

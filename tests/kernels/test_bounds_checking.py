@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_no_kernel_leaves_its_arrays():
     """Random combinations of options again, compiled with Numba's bounds checking."""
     command = [sys.executable, "-m", "tests.kernels.bounds_checked"]

@@ -96,10 +96,12 @@ print(*(hashlib.sha256(a.tobytes()).hexdigest() for a in (*model.tree_.arrays, m
 """
 
 
+@pytest.mark.slow
 def test_a_newer_numba_grows_the_same_tree_without_the_internals():
     assert run_script(AS_NEWER_NUMBA, FIT) == run_script(FIT)
 
 
+@pytest.mark.slow
 def test_nothing_is_left_to_compile_after_precompile(capsys):
     main(["precompile", "DecisionTreeClassifier", "--n-jobs", "1"])
     assert any(Path(capsys.readouterr().out.split(" in ", 1)[1].strip()).iterdir())
