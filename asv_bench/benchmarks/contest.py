@@ -102,8 +102,8 @@ def _compete(name, case, depth, n_trees):
     fit = ENTRANTS[name]
     if name != "jtree" and hasattr(case.X, "columns"):
         fit = _with_text_encoded(fit)
-    warm_up = case if name == "jtree" else case.head(2000)  # ours compiles for each kind of fit
-    fit(warm_up, depth, n_trees)(case.X[:2000])
+    warm_up = case if name == "jtree" else case.head(2000)  # ours compiles for each kind of tree
+    fit(warm_up, depth, n_trees)(warm_up.X)
     fitting, predict = best_seconds(lambda: fit(case, depth, n_trees))
     return fitting, best_seconds(lambda: predict(case.X), patience=1)[0]
 
