@@ -86,12 +86,16 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def _trains_on_device_targets(self, sample_weight: Any) -> bool:
         is_weighted = sample_weight is not None or getattr(self, "class_weight", None) is not None
-        return not (is_weighted or self.oob_score or self.ccp_alpha) and uses_threads()
+        return not (is_weighted or self._asks_out_of_bag or self.ccp_alpha) and uses_threads()
+
+    @property
+    def _asks_out_of_bag(self) -> bool:
+        return bool(self.oob_score or self.oob_importances)
 
     def _drawing(self, data: TrainingSet) -> Drawing:
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
-        if not self.bootstrap and (self.oob_score or self.oob_importances):
+        if not self.bootstrap and self._asks_out_of_bag:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         class_weight = getattr(self, "class_weight", None)
         balances_draws = class_weight == "balanced_subsample" and self.bootstrap
@@ -156,7 +160,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         drawing = self._warm_drawing(X, data) if is_warm else self._drawing(data)
         data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest
         draws_alike = not is_warm or digest == self._digest
-        if (self.oob_score or self.oob_importances) and not draws_alike:
+        if self._asks_out_of_bag and not draws_alike:
             asked = "oob_score" if self.oob_score else "oob_importances"
             raise ValueError(
                 f"{asked} with warm_start needs the rows, weights and max_samples of the earlier "

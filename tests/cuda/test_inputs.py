@@ -156,6 +156,14 @@ def test_bad_device_targets_get_the_hosts_errors(cupy, kind, y, weights, message
         )
 
 
+def test_out_of_bag_importances_take_device_targets(cupy):  # noqa: F811
+    _, X, score = normal_table(20_000, 3)  # a shorter y would go to the host anyway
+    forest = RandomForestClassifier(2, max_depth=1, oob_importances=True, random_state=0)
+    expected = forest.fit(X, np.sign(score)).oob_importances_
+    forest.fit(cupy.asarray(X), cupy.asarray(np.sign(score)))
+    np.testing.assert_array_equal(forest.oob_importances_, expected)
+
+
 def test_a_forest_knows_its_rows_again_wherever_they_lie(cupy):  # noqa: F811
     options = {"max_depth": 2, "random_state": 0, "max_samples": 15}  # some trees grow alone
     forest = RandomForestClassifier(6, warm_start=True, n_jobs=2, **options)
