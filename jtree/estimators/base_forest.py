@@ -86,7 +86,12 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def _trains_on_device_targets(self, sample_weight: Any) -> bool:
         is_weighted = sample_weight is not None or getattr(self, "class_weight", None) is not None
-        return not (is_weighted or self._asks_out_of_bag or self.ccp_alpha) and uses_threads()
+        needs_host = is_weighted or self._asks_out_of_bag or self.ccp_alpha or self._is_warm
+        return not needs_host and uses_threads()
+
+    @property
+    def _is_warm(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
 
     @property
     def _asks_out_of_bag(self) -> bool:
@@ -156,7 +161,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
         data = self._read_training_set(X, y, sample_weight)
-        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        is_warm = self._is_warm
         drawing = self._warm_drawing(X, data) if is_warm else self._drawing(data)
         data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest
         draws_alike = not is_warm or digest == self._digest

@@ -164,6 +164,16 @@ def test_out_of_bag_importances_take_device_targets(cupy):  # noqa: F811
     np.testing.assert_array_equal(forest.oob_importances_, expected)
 
 
+def test_a_device_chunk_may_bring_new_classes(cupy):  # noqa: F811
+    (_, X, score), found = normal_table(20_000, 3), []
+    for place in np.asarray, cupy.asarray:
+        forest = RandomForestClassifier(2, max_depth=1, warm_start=True, random_state=0)
+        forest.fit(place(X), place(np.sign(score)))
+        forest.set_params(n_estimators=4).fit(place(X), place(np.sign(score) + 2))
+        found.append(forest.predict_proba(X[:99]))
+    np.testing.assert_array_equal(*found)
+
+
 def test_a_forest_knows_its_rows_again_wherever_they_lie(cupy):  # noqa: F811
     options = {"max_depth": 2, "random_state": 0, "max_samples": 15}  # some trees grow alone
     forest = RandomForestClassifier(6, warm_start=True, n_jobs=2, **options)
