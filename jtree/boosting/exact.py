@@ -1,4 +1,4 @@
-"""`max_bins=None`: boosting through the exact grower, with Hessians as weights."""
+"""`max_bins=None` on many distinct values: the grower of single trees, with Hessians as weights."""
 
 from __future__ import annotations
 
@@ -33,10 +33,11 @@ class ExactBooster:
     def __init__(
         self, data: TrainingSet, examples: Examples, rule: BoostingRule, n_threads: int
     ) -> None:
-        if rule.groups:
-            raise ValueError("interaction_cst needs bins: it does not work with max_bins=None.")
         if rule.l2 and data.rows.store.backend is not CPU:
-            raise ValueError("With max_bins=None, l2_regularization works only with device='cpu'.")
+            raise ValueError(
+                "With max_bins=None and so many distinct values, l2_regularization works only "
+                "with device='cpu'."
+            )
         self._data = replace(data, rows=StoredRows(data.rows.store, examples.parts[0].rows))
         self._examples, self._rule, self._n_threads = examples, rule, n_threads
         self._state = CPU.derivatives(examples, rule.objective, n_threads)

@@ -34,8 +34,8 @@ def _refuse_wide_subsets(data: TrainingSet) -> None:
     for column in np.flatnonzero(data.n_levels > MAX_BINS).tolist():
         raise ValueError(
             f"Column {data.schema.cite_column(column)} of X has {data.n_levels[column]:,} levels, "
-            f"and boosting on bins searches the subsets of at most {MAX_BINS}. Any number works "
-            "with regularize_levels=True."
+            f"and boosting on bins or with interaction_cst searches the subsets of at most "
+            f"{MAX_BINS}. Any number works with regularize_levels=True."
         )
 
 
@@ -55,7 +55,7 @@ def set_task(
         shown[held_out] = 0  # so that no order of levels knows their targets
     if weights is not None and (weights == 1).all():
         weights = None
-    if settings.max_bins is None:
+    if settings.max_bins is None and settings.interaction_cst is None:
         data = regularize(data, shown)
     else:
         data = regularize(data, shown, MAX_BINS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jtree.boosting.binning import binning_for
 from jtree.boosting.exact import ExactBooster
 from jtree.boosting.examples import Rows, earlier_scores
 from jtree.boosting.losses import Loss
@@ -56,9 +57,9 @@ def _examples(task: Task, earlier: Ensemble) -> Examples:
 
 
 def _start_booster(task: Task, rule: BoostingRule, examples: Examples) -> Booster:
-    if rule.max_bins is None:
+    if (binning := binning_for(examples.parts, rule, task.n_threads)) is None:
         return ExactBooster(task.data, examples, rule, task.n_threads)
-    return task.data.rows.store.backend.booster(examples, rule, task.n_threads)
+    return task.data.rows.store.backend.booster(examples, binning, rule, task.n_threads)
 
 
 class Rounds:

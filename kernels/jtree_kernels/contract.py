@@ -435,7 +435,7 @@ class Backend(Protocol):
 
     def trainer(self, table: Table) -> Trainer: ...
 
-    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+    def booster(self, examples: Any, binning: Any, rule: Any, n_threads: int) -> Any:
         """See `rule.boosting.interface`."""
 
     def router(self, tree: TreeArrays, n_threads: int) -> Router: ...

@@ -17,6 +17,7 @@ from tests.support.boosting import (
     LOSSES,
     assert_same_model,
     booster,
+    exact_splits_by,
     few_values,
     random_case,
     raw_scores,
@@ -78,8 +79,9 @@ def test_separable_classes_leave_only_tiny_hessians():
 @pytest.mark.parametrize("max_bins", [255, None])
 def test_the_units_of_targets_and_weights_do_not_matter(of_y, of_weights, max_bins):
     (X, y), weights = few_values("squared_error", 300), np.random.default_rng(0).random(300)
-    plain = booster(max_bins=max_bins).fit(X, y, weights)
-    scaled = booster(max_bins=max_bins).fit(X, y * of_y, weights * of_weights)
+    with exact_splits_by("trees"):
+        plain = booster(max_bins=max_bins).fit(X, y, weights)
+        scaled = booster(max_bins=max_bins).fit(X, y * of_y, weights * of_weights)
     np.testing.assert_allclose(scaled.predict(X) / of_y, plain.predict(X), rtol=1e-12)
     np.testing.assert_allclose(scaled.feature_importances_, plain.feature_importances_, rtol=1e-9)
 

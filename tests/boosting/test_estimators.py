@@ -1,6 +1,8 @@
 """The boosted estimators as users meet them."""
 
+import gc
 import pickle
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,9 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, roc_auc_score
 
 import jtree
-from tests.support.boosting import LOSSES, assert_same_model, booster, few_values
+from jtree.boosting import binning
+from jtree_kernels.cpu.boosting import booster as cpu_booster
+from tests.support.boosting import LOSSES, assert_same_model, booster, exact_splits_by, few_values
 from tests.support.scripts import posix_only, run_script
 
 
@@ -135,11 +139,37 @@ def test_a_view_of_a_prepared_table_gives_the_same_model(shop):
 
 
 @pytest.mark.parametrize("max_bins", [255, None])
+def test_a_prepared_table_is_binned_once_for_each_choice_of_rows(max_bins):
+    X, y = few_values("squared_error", 900)
+    X += np.random.default_rng(0).random(X.shape)
+    table, model = jtree.prepare(X), booster(max_bins=max_bins)
+    with (
+        mock.patch.object(binning, "_find_bins", wraps=binning._find_bins) as find,
+        mock.patch.object(cpu_booster, "code_dense", wraps=cpu_booster.code_dense) as code,
+    ):
+        for n_leaves in 4, 9:
+            for rows in slice(None), slice(600), slice(300, None):
+                model.set_params(max_leaf_nodes=n_leaves).fit(table[rows], y[rows] ** n_leaves)
+        assert find.call_count == code.call_count == 3
+    assert_same_model(model, clone(model).fit(X[300:], y[300:] ** 9))
+    for held in slice(50), slice(50, 200):
+        arguments = {"y": y, "X_val": X[held] + 0.001, "y_val": y[held]}
+        assert_same_model(model.fit(table, **arguments), clone(model).fit(X, **arguments))
+    model.set_params(monotonic_cst=[-1, 0, 0, 0])
+    assert_same_model(model.fit(table, y), clone(model).fit(X, y))
+    n_kept = len(binning._kept)
+    del table, find, code
+    gc.collect()
+    assert len(binning._kept) < n_kept
+
+
+@pytest.mark.parametrize("max_bins", [255, None])
 @pytest.mark.parametrize("loss", LOSSES[:-1])
 def test_predictions_follow_monotonic_constraints(loss, max_bins):
     X, y = few_values(loss, 800)
     model = booster(loss, max_iter=8, monotonic_cst=[-1, 1, 0, 0], max_bins=max_bins)
-    model.set_params(min_samples_leaf=3, l2_regularization=1.0).fit(X, y)
+    with exact_splits_by("trees"):
+        model.set_params(min_samples_leaf=3, l2_regularization=1.0).fit(X, y)
     for feature, trend in (0, -1), (1, 1):
         grid = np.repeat(X[:50], 20, axis=0)
         grid[:, feature] = np.tile(np.arange(20), 50)

@@ -12,7 +12,14 @@ from sklearn.base import clone
 
 from jtree_kernels.cuda.boosting import growth
 from jtree_kernels.rule.boosting.records import BEST_CUT, GROWN
-from tests.support.boosting import LOSSES, assert_same_model, booster, few_values, random_case
+from tests.support.boosting import (
+    LOSSES,
+    assert_same_model,
+    booster,
+    exact_splits_by,
+    few_values,
+    random_case,
+)
 from tests.support.emulator import emulated_gpus
 from tests.support.emulator.fixtures import cupy, emulated  # noqa: F401
 
@@ -93,11 +100,20 @@ def test_a_loss_function_gets_device_arrays(cupy):  # noqa: F811
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("cupy")
-def test_exact_splits():
+def test_exact_splits_by_the_grower_of_trees():
     X, y = few_values("poisson", 200)
-    check_parity(booster("poisson", max_iter=2, max_leaf_nodes=4, max_bins=None), X, y)
-    with pytest.raises(ValueError, match="l2_regularization works only with device='cpu'"):
-        booster(max_bins=None, l2_regularization=1, device="cuda").fit(X, y)
+    with exact_splits_by("trees"):
+        check_parity(booster("poisson", max_iter=2, max_leaf_nodes=4, max_bins=None), X, y)
+        with pytest.raises(ValueError, match="l2_regularization works only with device='cpu'"):
+            booster(max_bins=None, l2_regularization=1, device="cuda").fit(X, y)
+
+
+def test_exact_splits_among_more_values_than_a_byte_holds(cupy):  # noqa: F811
+    X, y = few_values("poisson", 700, n_features=3, missing=0.1)
+    X += np.random.default_rng(0).random(X.shape)
+    model = booster("poisson", max_iter=2, max_leaf_nodes=5, max_bins=None, l2_regularization=1)
+    model.set_params(subsample=0.6, early_stopping=True, interaction_cst="pairwise")
+    assert_same_model(clone(model).fit(cupy.asarray(X), y), model.fit(X, y))
 
 
 @emulated

@@ -1,8 +1,11 @@
 """Small boosted models, and tables for them."""
 
+from unittest import mock
+
 import numpy as np
 
 from jtree import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from jtree.boosting import binning
 from tests.support.tables import random_table, random_weights
 
 LOSSES = ["squared_error", "poisson", "gamma", "absolute_error", "quantile", 2, 3]
@@ -47,7 +50,7 @@ def random_case(seed, n_rows, most_features=40):
         "l2_regularization": [0.0, 3.0],
         "max_features": [1.0, 0.4],
         "subsample": [1.0, 0.6],
-        "max_bins": [255, 9],
+        "max_bins": [255, 9, None],
         "categorical_features": [[0]],
         "interaction_cst": [None, None, "pairwise", [[0, 1]]],
         "monotonic_cst": [None, None if loss == 3 else [0, *rng.integers(-1, 2, n_features - 1)]],
@@ -56,8 +59,15 @@ def random_case(seed, n_rows, most_features=40):
     options = {name: each[rng.integers(len(each))] for name, each in choices.items()}
     if rng.random() < 0.2:
         options.update(max_leaf_nodes=None, max_depth=4)
+    if options["max_bins"] is None and not options["interaction_cst"]:
+        options["interaction_cst"] = [range(n_features)]  # so that each value gets a bin
     weights = random_weights(rng, n_rows) if rng.random() < 0.4 else None
     return booster(loss, max_iter=2, **options), (X, target_for(loss, signal, rng), weights)
+
+
+def exact_splits_by(grower):
+    """With `max_bins=None`, small tables get a bin for each value, unless this is "trees"."""
+    return mock.patch.object(binning, "MOST_SEARCHED", 0 if grower == "trees" else 2**25)
 
 
 def raw_scores(model, X):

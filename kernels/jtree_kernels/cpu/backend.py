@@ -25,10 +25,10 @@ class CpuBackend:
 
         return Derivatives(examples, objective, n_threads)
 
-    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+    def booster(self, examples: Any, binning: Any, rule: Any, n_threads: int) -> Any:
         from jtree_kernels.cpu.boosting.booster import CpuBooster
 
-        return CpuBooster(examples, rule, n_threads)
+        return CpuBooster(examples, binning, rule, n_threads)
 
     def router(self, tree: TreeArrays, n_threads: int) -> CpuRouter:
         return CpuRouter(tree, n_threads)

@@ -212,10 +212,13 @@ struct Forest {
 // ---- Boosting ----
 
 // The trained rows, then the held-out ones.
-struct ByteCodes {
+struct BinCodes {
   u32* by_row;  // four codes to a word, the first lowest
   u8* by_column;
   const BoostFeature* features;
+  const double* edges;
+  i64 is_exact;  // each value has a bin, whose edge it is
+  i64 is_wide;   // a code takes a whole word, in both arrays
   i64 n_rows;
   i64 n_features;
   i64 row_words;
@@ -236,7 +239,7 @@ struct Scored {
 // One tree in the making.
 struct Growing {
   BoostPlan plan;
-  ByteCodes codes;
+  BinCodes codes;
   const u64* derivatives;
   const double* totals;  // of |gradient| and of the Hessian
   int* halves;

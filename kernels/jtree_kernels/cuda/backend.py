@@ -79,10 +79,10 @@ class CudaBackend:
     def trainer(self, table: Table) -> CudaTrainer:
         return CudaTrainer(DeviceTable(self._gpu, table))
 
-    def booster(self, examples: Any, rule: Any, n_threads: int) -> Any:
+    def booster(self, examples: Any, binning: Any, rule: Any, n_threads: int) -> Any:
         from jtree_kernels.cuda.boosting.booster import CudaBooster
 
-        return CudaBooster(self._gpu, examples, rule, n_threads)
+        return CudaBooster(self._gpu, examples, binning.bins, rule, n_threads)
 
     def shapley_totals(self, shape: tuple[int, ...]) -> Array:
         return walks.new_totals(self._gpu, shape)

@@ -141,7 +141,6 @@ CONSTANTS = {
     "SUM_BITS": gains.SUM_BITS,
     "LEAST_TOTAL": gains.LEAST_TOTAL,
     "MOST_L2": gains.MOST_L2,
-    "LEVEL_PRIOR": gains.LEVEL_PRIOR,
     "SCORES": nodes.SCORES,
     "BAG": nodes.BAG,
     "BAGGED_ANYWAY": nodes.BAGGED_ANYWAY,

@@ -12,13 +12,10 @@ from jtree_kernels.cpu.boosting.derivatives import Derivatives
 from jtree_kernels.cpu.boosting.growth import Grower, grow, new_grower
 from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves, weigh_leaves
 from jtree_kernels.cpu.boosting.sparse import code_sparse
-from jtree_kernels.rule.boosting.bins import Bins, choose_bins, sampled_rows
-from jtree_kernels.rule.boosting.interface import BoostingRule, Examples, Part, Refit
+from jtree_kernels.rule.boosting.interface import Binning, Bins, BoostingRule, Examples, Part, Refit
 from jtree_kernels.rule.boosting.records import encode_groups, encode_plan, set_units
-from jtree_kernels.rule.boosting.sparse_bins import choose_sparse_bins
 from jtree_kernels.rule.boosting.trees import TreeWriter
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.sparse import dense_table
 
 SMALL_TABLE = 2**18  # cells up to which a sparse table is made dense; tests lower it
@@ -26,24 +23,23 @@ SPARSE_ENOUGH = 5  # cells for each stored one, from which skipping zeros is qui
 _MOST_APART = 2**26  # bytes of scratch for trees that grow side by side, each on one thread
 
 
-def _code_table(parts: list[Part], rule: BoostingRule, team: Team) -> tuple[Bins, Any]:
-    trained, rows = parts[0], sampled_rows(parts[0])
-    if isinstance(cells := trained.table.cells, SparseCells):
-        n_cells = cells.shape[0] * cells.shape[1]
-        if n_cells > max(SMALL_TABLE, SPARSE_ENOUGH * len(cells.values)):
-            bins = choose_sparse_bins(cells[rows], len(rows) == trained.n_rows, rule)
-            return bins, code_sparse(parts, bins)
-        dense = dense_table(trained.table, "for boosting")
-        parts = [Part(dense, each.rows) if each.table is trained.table else each for each in parts]
-    bins = choose_bins(Part(parts[0].table, rows), rule, team)
-    return bins, code_dense(parts, bins, team, Workspace())
+def _code_table(parts: list[Part], bins: Bins, team: Team) -> Any:
+    table = parts[0].table
+    if isinstance(cells := table.cells, SparseCells):
+        if table.n_rows * table.n_features > max(SMALL_TABLE, SPARSE_ENOUGH * len(cells.values)):
+            return code_sparse(parts, bins)
+        dense = dense_table(table, "for boosting")
+        parts = [Part(dense, each.rows) if each.table is table else each for each in parts]
+    return code_dense(parts, bins, team)
 
 
 class CpuBooster(Derivatives):
-    def __init__(self, examples: Examples, rule: BoostingRule, n_threads: int) -> None:
+    def __init__(
+        self, examples: Examples, binning: Binning, rule: BoostingRule, n_threads: int
+    ) -> None:
         super().__init__(examples, rule.objective, n_threads)
-        team = self.team
-        bins, codes = _code_table(examples.parts, rule, team)
+        team, bins = self.team, binning.bins
+        codes = binning.codes = binning.codes or _code_table(examples.parts, bins, team)
         self._plan = plan = encode_plan(rule, examples)
         self._writer, groups = TreeWriter(plan, bins), encode_groups(rule.groups)
         # Threads that have a tree each never wait for one another.

@@ -1,4 +1,4 @@
-"""A dense table as one-byte codes: by column to divide rows, and by row to sum them."""
+"""A dense table as codes: by column to divide rows, and by row to sum them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
-from jtree_kernels.rule.boosting.bins import Bins
-from jtree_kernels.rule.boosting.interface import Part
+from jtree_kernels.rule.boosting.interface import Bins, Part
 from jtree_kernels.rule.boosting.records import LEAST_FLOAT32
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, nearest, own, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
@@ -19,7 +18,7 @@ from jtree_kernels.runtime.workspace import Workspace, per_thread
 from jtree_kernels.table.columns import FLOAT32, TILE, locate_columns, read_range, read_rows
 
 STRIP = 8  # the most features that are summed in one pass: their cells fill the first-level cache
-PANEL = 4  # strips that are stored together, so that a row's codes lie in one cache line
+PANEL = 4  # strips of bytes that are stored together, so that a row's codes lie in one cache line
 
 
 class DenseCodes(NamedTuple):
@@ -87,7 +86,7 @@ def _code_tile(
             codes[i] = nearest(select(values[i] != values[i], float(feature.n_bins), values[i]))
         return
     _search_tile(at(bins.edges, feature.first_edge), feature.n_bins + 0, values, n, codes)
-    if column.type != FLOAT32 and source.first_row == 0:
+    if column.type != FLOAT32 and source.first_row == 0 and not bins.is_exact:
         for i in range(n):
             note_crossing(bins, feature, values[i], codes[i] + 0)
 
@@ -118,18 +117,18 @@ def _code_part(
     run_jobs(board, n_jobs, _code_block, (source, bins, out, size, tiles))
 
 
-def code_dense(parts: list[Part], bins: Bins, team: Team, workspace: Workspace) -> DenseCodes:
+def code_dense(parts: list[Part], bins: Bins, team: Team) -> DenseCodes:
     n_rows, n_features = sum(part.n_rows for part in parts), len(bins.features)
+    workspace, dtype = Workspace(), np.min_scalar_type(bins.n_codes - 1)
     n_strips = -(-n_features // STRIP)
-    strip_width, n_panels = -(-n_features // n_strips), -(-n_strips // PANEL)
-    stride = 1 << (min(n_features, PANEL * strip_width) - 1).bit_length()
-    by_row = workspace.flat(n_panels * n_rows * stride + ROW_BYTES, np.uint8)
-    by_column = workspace.flat(n_features * n_rows, np.uint8)
-    out, first_row = (
-        DenseCodes(by_row, by_column, n_rows, strip_width, PANEL * strip_width, stride),
-        0,
-    )
-    tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, np.uint8)
+    strip_width = -(-n_features // n_strips)
+    panel_width = PANEL // dtype.itemsize * strip_width
+    n_panels = -(-n_features // panel_width)
+    stride = 1 << (min(n_features, panel_width) - 1).bit_length()
+    by_row = workspace.flat(n_panels * n_rows * stride + ROW_BYTES, dtype)
+    by_column = workspace.flat(n_features * n_rows, dtype)
+    out, first_row = DenseCodes(by_row, by_column, n_rows, strip_width, panel_width, stride), 0
+    tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, dtype)
     for part in parts:
         rows = np.empty(0, np.int32) if part.rows is None else part.rows
         source = _Source(locate_columns(part.table), rows, part.n_rows, first_row)

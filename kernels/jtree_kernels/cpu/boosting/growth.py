@@ -13,9 +13,8 @@ from jtree_kernels.cpu.boosting.lists import Division, Lists, divide, list_root,
 from jtree_kernels.cpu.boosting.search import Scratch
 from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
 from jtree_kernels.rule.boosting import nodes as opening
-from jtree_kernels.rule.boosting.bins import Bins
 from jtree_kernels.rule.boosting.gains import choose_units, rows_in
-from jtree_kernels.rule.boosting.interface import MAX_BINS
+from jtree_kernels.rule.boosting.interface import MAX_BINS, Bins
 from jtree_kernels.rule.boosting.nodes import NO_SLOT, splits_sooner
 from jtree_kernels.rule.boosting.records import BEST_CUT, CELL, GRADIENT, GROWN, MASS, Groups
 from jtree_kernels.rule.boosting.trees import has_code
@@ -26,7 +25,7 @@ from jtree_kernels.runtime.workspace import Workspace
 
 HISTOGRAM_BYTES = 2**28  # of those that wait; a leaf that finds no room sums both its children
 _FEWEST_SLOTS = 4
-_N_CODES = MAX_BINS + 1
+_N_LEVELS = MAX_BINS + 1  # at most, with the gaps
 
 
 class Grower(NamedTuple):
@@ -34,7 +33,7 @@ class Grower(NamedTuple):
 
     plan: Record
     codes: Any
-    features: Array
+    bins: Bins
     groups: Groups
     lists: Lists
     nodes: Array  # GROWN, in the order of their making
@@ -59,18 +58,17 @@ def new_grower(
     n_nodes, length = 2 * max_leaves - 1, CELL * (bins.n_cells // 4 + 1) * 4
     # A leaf waits only while there are splits left for it.
     n_slots = min(max_leaves // 2 + 3, max(HISTOGRAM_BYTES // (8 * length), _FEWEST_SLOTS))
-    n_pieces, least_piece = plan_pieces(codes, n_features, team.n_threads)
+    n_pieces, least_piece = plan_pieces(codes, bins, team.n_threads)
 
     def each(n: int, dtype: Any = np.int64) -> Any:
         return workspace.per_thread(team, n, dtype)
 
-    tiles = Tile(
-        each(ROW_TILE, np.uint32), each(CELL * ROW_TILE), each(ROW_BYTES * (ROW_TILE + 1), np.uint8)
-    )
+    dtype = np.dtype(np.uint8) if codes.is_sparse else codes.by_row.dtype  # only those are tiled
+    of_rows = each(ROW_BYTES // dtype.itemsize * (ROW_TILE + 1), dtype)
     return Grower(
         plan,
         codes._replace(column=codes.column.copy()) if codes.is_sparse else codes,
-        bins.features,
+        bins,
         groups,
         new_lists(codes.n_rows, n_trained, n_nodes, team, workspace),
         workspace.flat(n_nodes, GROWN),
@@ -82,15 +80,15 @@ def new_grower(
         least_piece,
         np.empty((2, n_features), np.uint8),
         np.empty(n_features, np.int32),
-        np.empty(_N_CODES, np.uint8),
+        np.empty(bins.n_codes, np.uint8),
         np.empty((JOBS_PER_THREAD * team.n_threads, 2), BEST_CUT),
-        tiles,
+        Tile(each(ROW_TILE, np.uint32), each(CELL * ROW_TILE), of_rows),
         Scratch(
-            each(_N_CODES),
-            each(_N_CODES, np.float64),
-            each(_N_CODES),
-            each(_N_CODES),
-            each(CELL * _N_CODES),
+            each(bins.n_codes),
+            each(_N_LEVELS, np.float64),
+            each(_N_LEVELS),
+            each(_N_LEVELS),
+            each(CELL * _N_LEVELS),
         ),
     )
 
@@ -137,7 +135,7 @@ def _enqueue(grower: Grower, index: int, n_splits_left: int) -> None:
 
 @subroutine
 def _choose_features(grower: Grower, index: int, may_split: bool, which: int) -> None:
-    n_features, share = len(grower.features), grower.plan.feature_share
+    n_features, share = len(grower.bins.features), grower.plan.feature_share
     allowed = at(grower.allowed, which * n_features)
     if may_split and len(grower.groups.members):
         opening.allow_features(grower.groups, grower.nodes, grower.cuts, index, n_features, allowed)
@@ -178,14 +176,14 @@ def _write_sides(cut: Record, feature: Record, sides: Array) -> None:
             sides[code] = has_code(cut.on_right, code) if is_listed else cut.missing_child
     else:
         last_left = cut.last_left
-        for code in range(_N_CODES):
+        for code in range(np.int64(feature.n_bins)):
             sides[code] = code > last_left
     sides[feature.n_bins] = cut.missing_child
 
 
 @inline
 def _judge_root(board: Board, grower: Grower, judging: Judging, seed: int, score: int) -> None:
-    root, feature = grower.nodes[0], grower.features[0]
+    root, feature = grower.nodes[0], grower.bins.features[0]
     grower.waiting[0] = grower.free_slots[0] = 0
     for slot in range(len(grower.histograms) - 1, -1, -1):
         _push(grower.free_slots, slot)
@@ -203,16 +201,16 @@ def grow(board: Board, grower: Grower, derivatives: Array, totals: Array, key: t
     """Fill `nodes` and `cuts`; return how many. `key` is the fit's seed, round and score."""
     plan, nodes, cuts, lists = grower.plan, grower.nodes, grower.cuts, grower.lists
     units = choose_units(plan, totals[0], totals[1])
-    summands = Summands(grower.codes, grower.features, lists, derivatives, units)
+    summands = Summands(grower.codes, grower.bins.features, lists, derivatives, units)
     arrays = grower.histograms, grower.pieces, grower.least_piece, grower.allowed, grower.found
-    judging = Judging(summands, nodes, *arrays, grower.tiles, grower.scratch)
+    judging = Judging(summands, grower.bins, nodes, *arrays, grower.tiles, grower.scratch)
     _judge_root(board, grower, judging, opening.round_seed(key[0], key[1]), key[2])
     n_nodes, n_splits_left = 1, plan.max_leaves - 1
     _enqueue(grower, n_nodes - 1, n_splits_left)
     while n_splits_left and grower.waiting[0]:
         index = _pop(grower.waiting)
         node, cut = nodes[index], cuts[index]
-        feature, node.first_child = grower.features[cut.feature], n_nodes
+        feature, node.first_child = grower.bins.features[cut.feature], n_nodes
         n_nodes, n_splits_left = n_nodes + 2, n_splits_left - 1
         opening.open_children(units, nodes, index, cut, feature.trend)
         _write_sides(cut, feature, grower.sides)

@@ -14,7 +14,7 @@ import numpy as np
 from jtree_kernels.contract import Array
 from jtree_kernels.cpu.boosting.codes import STRIP, DenseCodes
 from jtree_kernels.cpu.boosting.lists import BAGGED, END, START, Lists, half_of
-from jtree_kernels.cpu.boosting.vectors import ROW_BYTES, add_pair, copy_row, eight_codes
+from jtree_kernels.cpu.boosting.vectors import add_pair, codes_per_row, copy_row, eight_codes
 from jtree_kernels.rule.boosting.gains import Units, row_sums
 from jtree_kernels.rule.boosting.records import CELL, GRADIENT, MASS
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser
@@ -29,7 +29,7 @@ class Tile(NamedTuple):
 
     rows: Array
     steps: Array  # (ROW_TILE, CELL): what each row adds
-    codes: Array  # (ROW_TILE, ROW_BYTES)
+    codes: Array  # ROW_BYTES for each row
 
 
 class Piece(NamedTuple):
@@ -70,17 +70,17 @@ def _gather(codes: Pointer, stride: int, summands: Summands, n: int, tile: Tile)
     derivatives, units = at(summands.derivatives, 0), summands.units
     for i in range(n):
         row, step = np.int64(tile.rows[i]), at(tile.steps, CELL * i)
-        copy_row(at(tile.codes, ROW_BYTES * i), at(codes, row * stride))
+        copy_row(at(tile.codes, codes_per_row(codes) * i), at(codes, row * stride))
         step[GRADIENT], step[MASS] = row_sums(units, derivatives[2 * row], derivatives[2 * row + 1])
 
 
 @inline
 def _add_strip(cells: tuple, width: int, codes: Pointer, steps: Pointer, n: int) -> None:
     for i in range(n):
-        eight = eight_codes(at(codes, ROW_BYTES * i))
+        eight = eight_codes(at(codes, codes_per_row(codes) * i))
         gradient, mass = steps[CELL * i + GRADIENT], steps[CELL * i + MASS]
         for k in range(width):
-            add_pair(at(cells[k], CELL * (eight >> 8 * k & 255)), gradient, mass)
+            add_pair(at(cells[k], CELL * eight[k]), gradient, mass)
 
 
 @subroutine

@@ -10,9 +10,15 @@ from typing import Any, NamedTuple
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.codes import PANEL
 from jtree_kernels.cpu.boosting.histograms import Piece, Summands, Tile, add_piece, complete_sums
-from jtree_kernels.cpu.boosting.search import Scratch, search_subsets, search_thresholds
+from jtree_kernels.cpu.boosting.search import (
+    Scratch,
+    search_subsets,
+    search_thresholds,
+    settle_threshold,
+)
 from jtree_kernels.cpu.boosting.vectors import run_sums
 from jtree_kernels.rule.boosting.gains import Whole
+from jtree_kernels.rule.boosting.interface import Bins
 from jtree_kernels.rule.boosting.records import CELL, GRADIENT, MASS
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, own
 from jtree_kernels.runtime.jit import inline, subroutine
@@ -31,6 +37,7 @@ class Judging(NamedTuple):
     """All that the jobs read and write."""
 
     summands: Summands
+    bins: Bins
     nodes: Array
     histograms: Array  # (slots, cells x CELL); a node's are running sums, feature by feature
     pieces: Array  # histograms for the pieces after the first
@@ -50,15 +57,15 @@ class _Task(NamedTuple):
     is_summed: bool
 
 
-def plan_pieces(codes: Any, n_features: int, n_threads: int) -> tuple[int, int]:
+def plan_pieces(codes: Any, bins: Bins, n_threads: int) -> tuple[int, int]:
     """The most pieces of a node, and the fewest rows of one."""
     if codes.is_sparse:
         n_stored = int(codes.row_starts[-1]) + 1
-        least = max(_LEAST_PIECE // 8, codes.total_cell * codes.n_rows // n_stored)
+        least = max(_LEAST_PIECE // 8, bins.n_cells * codes.n_rows // n_stored)
         return max(1, min(n_threads, codes.n_rows // least)), least
-    return max(
-        1, n_threads // -(-n_features // (_STRIPS_PER_PIECE * codes.strip_width))
-    ), _LEAST_PIECE
+    n_features = len(bins.features)
+    n_groups = -(-n_features // (_STRIPS_PER_PIECE * codes.strip_width))
+    return max(1, n_threads // n_groups), max(_LEAST_PIECE, 3 * bins.n_cells // n_features)
 
 
 @inline
@@ -152,6 +159,8 @@ def _search(judging: Judging, node: Record, index: int, scratch: Scratch, best: 
         is_better = search_subsets(units, whole, feature, cells, scratch, best)
     else:
         is_better = search_thresholds(units, whole, feature, cells, scratch, best)
+        if is_better:
+            settle_threshold(judging.bins, feature, cells, best)
     if is_better:
         best.feature = index
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
+from jtree_kernels.rule.boosting.bins import between, code_of
 from jtree_kernels.rule.boosting.gains import (
     Units,
     Whole,
@@ -16,6 +17,7 @@ from jtree_kernels.rule.boosting.gains import (
     may_gain_more,
     rows_in,
 )
+from jtree_kernels.rule.boosting.interface import Bins
 from jtree_kernels.rule.boosting.records import CELL, GRADIENT, LEARNED_GAPS, MASS, SET_WORDS
 from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, select
 from jtree_kernels.runtime.jit import inline, subroutine
@@ -24,7 +26,7 @@ _NO_BETTER = -1
 
 
 class Scratch(NamedTuple):
-    """One thread's, with room for every code."""
+    """One thread's. `gains` has room for every code, and the others for every level."""
 
     gains: Array  # as their bits, whose maximum vectorises
     keys: Array
@@ -120,11 +122,26 @@ def search_thresholds(
         if position != _NO_BETTER:
             is_better, best.last_left, best.missing_child = True, position, 1 - side
     if is_better and not gap_mass:
-        if feature.gap_code == LEARNED_GAPS:
-            best.missing_child = _larger_child(units, whole, best)
-        else:
-            best.missing_child = feature.gap_code > best.last_left
+        best.missing_child = _larger_child(units, whole, best)
     return is_better
+
+
+@subroutine
+def settle_threshold(bins: Bins, feature: Record, cells: Pointer, cut: Record) -> None:
+    """Decide for rows that the node does not have: gaps, and values between its two sides."""
+    n_bins, first_right = np.int64(feature.n_bins), cut.last_left + 1
+    if bins.is_exact:
+        while first_right < n_bins and not _sums_of(cells, first_right)[MASS]:
+            first_right += 1
+        values, last_left = at(bins.edges, feature.first_edge), cut.last_left
+        cut.last_left = n_bins - 1
+        if first_right < n_bins:
+            cut.below, cut.above = values[last_left], values[first_right]
+            threshold = between(cut.below, cut.above)
+            code = code_of(values, n_bins, threshold)
+            cut.last_left = code - (values[code] > threshold)
+    if feature.gap_code != LEARNED_GAPS and not _sums_of(cells, n_bins)[MASS]:
+        cut.missing_child = feature.gap_code > cut.last_left
 
 
 @inline

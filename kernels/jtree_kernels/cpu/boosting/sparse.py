@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from jtree_kernels.contract import Array, Record, SparseCells
+from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.boosting.codes import STRIP, note_crossing
 from jtree_kernels.cpu.boosting.histograms import (
     ROW_TILE,
@@ -20,13 +19,13 @@ from jtree_kernels.cpu.boosting.histograms import (
 )
 from jtree_kernels.cpu.boosting.lists import Division, close_column, open_column
 from jtree_kernels.cpu.boosting.vectors import add_pair
-from jtree_kernels.rule.boosting.bins import Bins
+from jtree_kernels.rule.boosting.bins import code_of
 from jtree_kernels.rule.boosting.gains import row_sums
-from jtree_kernels.rule.boosting.interface import Part
+from jtree_kernels.rule.boosting.interface import Bins, Part
 from jtree_kernels.rule.boosting.records import CELL, GRADIENT, MASS
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch, select
+from jtree_kernels.rule.boosting.sparse_bins import stored_cells
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch
 from jtree_kernels.runtime.jit import inline, kernel, variant
-from jtree_kernels.table.columns import column_values
 
 _AHEAD = 4  # rows
 
@@ -36,8 +35,8 @@ class SparseCodes(NamedTuple):
     cells: Array  # uint32, row after row: the cell of a histogram that each entry adds to
     column_starts: Array
     rows: Array  # int32, column after column
-    codes: Array  # uint8, likewise
-    zero_codes: Array  # uint8 per feature
+    codes: Array  # uint32, likewise
+    zero_codes: Array  # per feature
     column: Array  # uint8 per row: scratch, for the feature of a split
     total_cell: int  # after the features': it takes every row
     n_rows: int
@@ -48,11 +47,7 @@ class SparseCodes(NamedTuple):
 
 @inline
 def _code_of(bins: Bins, feature: Record, value: float) -> int:
-    code, n, edges = 0, np.int64(feature.n_bins), at(bins.edges, feature.first_edge)
-    while n > 1:
-        half = n >> 1
-        code, n = select(edges[code + half - 1] < value, code + half, code), n - half
-    return select(value != value, np.int64(feature.n_bins), code)
+    return code_of(at(bins.edges, feature.first_edge), np.int64(feature.n_bins), value)
 
 
 @kernel
@@ -67,7 +62,7 @@ def _code_rows(
         for i in range(starts[row], starts[row + 1]):
             index, feature = features[i], bins.features[features[i]]
             code = _code_of(bins, feature, values[i])
-            if row < n_trained and values.itemsize > 4:
+            if row < n_trained and values.itemsize > 4 and not bins.is_exact:
                 note_crossing(bins, feature, values[i], code)
             out.cells[n_kept], features[n_kept] = feature.first_cell + code, index
             is_kept = code != out.zero_codes[index]
@@ -84,26 +79,16 @@ def _code_rows(
             out.codes[place] = out.cells[i] - bins.features[features[i]].first_cell
 
 
-def _compressed(part: Part) -> tuple[Array, Array, Array]:
-    """Each row's number of stored cells, and their features and values."""
-    if isinstance(cells := part.table.cells, SparseCells):
-        cells = cells if part.rows is None else cells[part.rows]
-        return np.diff(cells.starts), cells.features, cells.values
-    columns = [column_values(part.table, index) for index in range(part.table.n_features)]
-    rows = csr_array(np.column_stack(columns))  # of a dense X_val
-    return np.diff(rows.indptr), rows.indices, rows.data
-
-
 def code_sparse(parts: list[Part], bins: Bins) -> SparseCodes:
-    lengths, features, values = map(np.concatenate, zip(*map(_compressed, parts), strict=True))
+    lengths, features, values = stored_cells(parts)
     n_rows, n_features, n_stored = len(lengths), len(bins.features), len(values)
     out = SparseCodes(
         np.zeros(n_rows + 1, np.int64),
         np.empty(n_stored + 1, np.uint32),
         np.zeros(n_features + 1, np.int64),
         np.empty(n_stored, np.int32),
-        np.empty(n_stored, np.uint8),
-        np.empty(n_features, np.uint8),
+        np.empty(n_stored, np.uint32),
+        np.empty(n_features, np.uint32),
         np.zeros(n_rows, np.uint8),
         bins.n_cells,
         n_rows,
@@ -111,7 +96,7 @@ def code_sparse(parts: list[Part], bins: Bins) -> SparseCodes:
         n_features,
     )
     starts = np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
-    source = starts, features.clip(0, n_features - 1).astype(np.int32, copy=False), values
+    source = starts, features, values
     _code_rows(source, parts[0].n_rows, bins, out, np.empty(n_features, np.int64))
     return out
 
@@ -146,13 +131,12 @@ def _complete_sums(codes: SparseCodes, index: int, cells: Pointer, n: int, total
 
 @variant(open_column, SparseCodes)
 def _open_column(codes: SparseCodes, division: Division) -> Pointer:
-    """Between splits the scratch is 0, so this one's zero code and 0 swap their meanings."""
-    zero, sides = codes.zero_codes[division.feature], division.sides
-    sides[0], sides[zero] = sides[zero], sides[0]
-    for i in range(
-        codes.column_starts[division.feature], codes.column_starts[division.feature + 1]
-    ):
-        codes.column[codes.rows[i]] = select(codes.codes[i] == 0, zero, codes.codes[i])
+    """The scratch is 0 between splits. It marks the rows that do not go with the zeros."""
+    sides, starts = division.sides, at(codes.column_starts, division.feature)
+    of_zeros = sides[codes.zero_codes[division.feature]]
+    for i in range(starts[0], starts[1]):
+        codes.column[codes.rows[i]] = sides[codes.codes[i]] != of_zeros
+    sides[0], sides[1] = of_zeros, 1 - of_zeros
     return at(codes.column, 0)
 
 

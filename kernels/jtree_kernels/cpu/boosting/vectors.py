@@ -35,14 +35,25 @@ def copy_row(typing: Any, target: Any, source: Any) -> Any:
 
 
 @operation
+def codes_per_row(typing: Any, codes: Any) -> Any:
+    """How many of their type fill ROW_BYTES, as a constant."""
+    return types.int64(codes), lambda *_: _WORD(8 * ROW_BYTES // codes.dtype.bitwidth)
+
+
+@operation
 def eight_codes(typing: Any, codes: Any) -> Any:
-    """Eight bytes as an int64, with the first lowest."""
+    """A tuple of int64s, read by whole words."""
+    bits, eight = codes.dtype.bitwidth, types.UniTuple(types.int64, 8)
+    shifts = range(0, 64, bits)[:: 1 if sys.byteorder == "little" else -1]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = builder.load(_pointer_to(_WORD, context, builder, codes, arguments[0]), align=1)
-        return word if sys.byteorder == "little" else builder.bswap(word)
+        first = _pointer_to(_WORD, context, builder, codes, arguments[0])
+        words = [builder.load(builder.gep(first, [_WORD(i)]), align=1) for i in range(bits // 8)]
+        shifted = [builder.lshr(word, _WORD(shift)) for word in words for shift in shifts]
+        mask = _WORD(2**bits - 1)
+        return context.make_tuple(builder, eight, [builder.and_(each, mask) for each in shifted])
 
-    return types.int64(codes), generate
+    return eight(codes), generate
 
 
 @operation

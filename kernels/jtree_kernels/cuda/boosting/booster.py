@@ -17,7 +17,7 @@ from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory, Pool
 from jtree_kernels.cuda.runtime.shapes import Shape, counter_words, threads_for
-from jtree_kernels.rule.boosting.interface import BoostingRule, Examples, Objective, Refit
+from jtree_kernels.rule.boosting.interface import Bins, BoostingRule, Examples, Objective, Refit
 from jtree_kernels.rule.boosting.losses import SUM_TILE
 from jtree_kernels.rule.boosting.nodes import seed_of_round
 from jtree_kernels.rule.boosting.records import encode_groups, encode_plan, set_units
@@ -29,13 +29,15 @@ def _buffer_of(array: Array) -> Buffer:
 
 
 class CudaBooster:
-    def __init__(self, gpu: Gpu, examples: Examples, rule: BoostingRule, n_threads: int) -> None:
+    def __init__(
+        self, gpu: Gpu, examples: Examples, bins: Bins, rule: BoostingRule, n_threads: int
+    ) -> None:
         self._gpu, self._plan = gpu, encode_plan(rule, examples)
         (n_scores, n_rows), n_trained = examples.scores.shape, examples.n_trained
         with gpu.current():
             self._memory = memory = Memory(gpu, Pool(gpu, private=True))
             weakref.finalize(self, memory.release).atexit = False
-            bins, codes = code_parts(memory, examples.parts, rule, n_threads)
+            codes = code_parts(memory, examples.parts, bins, n_threads)
             memory.pool.give_back()  # the cells
             self.scores = gpu.cupy.asarray(examples.scores)
             self._scored = Group(

@@ -1,57 +1,38 @@
-"""The examples as one-byte codes on the device. The cells are needed only to make them."""
+"""The examples as codes on the device. The cells are needed only to make them."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from jtree_kernels.contract import Array
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import thread_each
-from jtree_kernels.cuda.storage.arrays import to_host, upload_beside
 from jtree_kernels.cuda.storage.columns import locate_columns
-from jtree_kernels.rule.boosting.bins import Bins, choose_bins, sampled_rows
-from jtree_kernels.rule.boosting.interface import BoostingRule, Part
-from jtree_kernels.runtime.team import Team
+from jtree_kernels.rule.boosting.interface import MAX_BINS, Bins, Part
 from jtree_kernels.table.sparse import dense_table
 
 
-def _sample_on_host(part: Part) -> Part:
-    rows, cells = sampled_rows(part), part.table.cells
-    if isinstance(cells[0] if isinstance(cells, tuple) else cells, np.ndarray):
-        return Part(part.table, rows)
-
-    def take(block: Array) -> Array:
-        with block.device:
-            return to_host(block.take(upload_beside(block, rows), axis=0))
-
-    taken = tuple(map(take, cells)) if isinstance(cells, tuple) else take(cells)
-    return Part(replace(part.table, cells=taken), np.arange(len(rows), dtype=np.int32))
-
-
-def code_parts(
-    memory: Memory, parts: list[Part], rule: BoostingRule, n_threads: int
-) -> tuple[Bins, Group]:
+def code_parts(memory: Memory, parts: list[Part], bins: Bins, n_threads: int) -> Group:
     dense = {table: dense_table(table, "for a GPU") for table in {part.table for part in parts}}
-    bins = choose_bins(
-        _sample_on_host(Part(dense[parts[0].table], parts[0].rows)), rule, Team(n_threads)
-    )
     n_rows, n_features = sum(part.n_rows for part in parts), len(bins.features)
-    row_words = -(-n_features // 4)
+    is_wide = bins.n_codes > MAX_BINS + 1
+    row_bytes = n_features * (4 if is_wide else 1)
+    row_words = -(-row_bytes // 4)
     row_words += -row_words % (8 if row_words > 4 else 1)  # whole sectors of 32 bytes
     codes = Group(
-        "ByteCodes",
+        "BinCodes",
         by_row=memory.empty(n_rows * row_words, np.uint32),
-        by_column=memory.empty(n_rows * n_features, np.uint8),
+        by_column=memory.empty(n_rows * row_bytes, np.uint8),
         features=memory.upload(bins.features),
+        edges=memory.upload(bins.edges),
+        is_exact=bins.is_exact,
+        is_wide=is_wide,
         n_rows=n_rows,
         n_features=n_features,
         row_words=row_words,
         n_cells=bins.n_cells,
     )
-    edges, crossed = memory.upload(bins.edges), memory.zeros(len(bins.edges), np.int32)
+    crossed = memory.zeros(len(bins.edges), np.int32)
     columns = {table: locate_columns(memory, each, n_threads) for table, each in dense.items()}
     first_row = 0
     for part in parts:
@@ -63,9 +44,8 @@ def code_parts(
             rows=None if part.rows is None else memory.upload(part.rows),
             n_rows=part.n_rows,
             first_row=first_row,
-            edges=edges,
             needs_float64=crossed,
         )
         first_row += part.n_rows
     bins.needs_float64[:] = memory.download(crossed)[0]
-    return bins, codes
+    return codes

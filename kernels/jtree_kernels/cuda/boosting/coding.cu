@@ -1,4 +1,4 @@
-// Turning cells into one-byte codes, a thread to a row.
+// Turning cells into codes, a thread to a row.
 #include "storage/cells.cuh"
 
 // Marks the edges that the value would cross as a float32.
@@ -10,7 +10,7 @@ INLINE void note_crossing(const double* edges, int* needs_float64, double value,
 }
 
 // Codes `n_rows` rows, which may be listed, from `first_row` of the codes on.
-KERNEL code_examples(ByteCodes codes, const Column* columns, const int* rows, i64 n_rows, i64 first_row, const double* edges, int* needs_float64) {
+KERNEL code_examples(BinCodes codes, const Column* columns, const int* rows, i64 n_rows, i64 first_row, int* needs_float64) {
   i64 i = thread_in_grid(), row = first_row + i;
   if (i >= n_rows) return;
   u32 four = 0;
@@ -21,10 +21,14 @@ KERNEL code_examples(ByteCodes codes, const Column* columns, const int* rows, i6
     if (key != MISSING_KEY && feature.is_categorical) {
       code = level_of(key);
     } else if (key != MISSING_KEY) {
-      const double* own = edges + feature.first_edge;
+      const double* own = codes.edges + feature.first_edge;
       code = count_below([&](int j) { return key_of(own[j]); }, feature.n_bins - 1, key);
-      if (first_row == 0 && columns[index].type != FLOAT32)
+      if (first_row == 0 && !codes.is_exact && columns[index].type != FLOAT32)
         note_crossing(own, needs_float64 + feature.first_edge, value_of(key), code);
+    }
+    if (codes.is_wide) {
+      codes.by_row[row * codes.row_words + index] = ((u32*)codes.by_column)[index * codes.n_rows + row] = code;
+      continue;
     }
     codes.by_column[index * codes.n_rows + row] = (u8)code;
     four |= (u32)code << 8 * (index % 4);

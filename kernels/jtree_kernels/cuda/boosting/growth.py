@@ -21,8 +21,7 @@ from jtree_kernels.cuda.records import JOB, MAX_WIDE_THREADS, PLACE, WARP, WAVE
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import MEDIUM_BLOCK, Shape, thread_each, threads_for
-from jtree_kernels.rule.boosting.bins import Bins
-from jtree_kernels.rule.boosting.interface import MAX_BINS
+from jtree_kernels.rule.boosting.interface import MAX_BINS, Bins
 from jtree_kernels.rule.boosting.records import BEST_CUT, CELL, GROWN, Groups
 
 # Neither changes a tree. Tests lower them.
@@ -80,11 +79,15 @@ class Waves:
                 "allowed": memory.empty(self._found.size, np.uint8),
                 "pools": memory.empty(self._found.size, np.int32),
             }
-        starts, words = _group_features(bins, self._gpu.shared_words)
-        self._groups = {"group_starts": memory.upload(starts), "n_groups": len(starts) - 1}
         block = threads_for(n_trained, per_thread=8, most=MAX_WIDE_THREADS)
-        self._summing = self._striding(-(-n_trained // block) * len(starts), block, words)
-        n_blocks = max(self._summing.grid // (len(starts) - 1), 1)
+        self._groups: dict[str, Buffer | int] = {}
+        n_groups, words = 1, 0
+        if not codes["is_wide"]:
+            starts, words = _group_features(bins, self._gpu.shared_words)
+            n_groups = len(starts) - 1
+            self._groups = {"group_starts": memory.upload(starts), "n_groups": n_groups}
+        self._summing = self._striding(-(-n_trained // block) * (n_groups + 1), block, words)
+        n_blocks = max(self._summing.grid // n_groups, 1)
         self._pieces = {"n_blocks": n_blocks, "least_piece": LEAST_PIECE}
         self._n_expected = 0
 
@@ -98,10 +101,10 @@ class Waves:
     def _judge(self, g: Group) -> None:
         launch, found, most_nodes = self._gpu.launch, self._found, 2 * g["most_jobs"]
         launch("divide_rows", self.for_rows(max(g["n_trained"], g["codes"]["n_cells"])), g=g)
-        launch("sum_rows", self._summing, g=g, **self._groups)
+        launch("sum_rows" if self._groups else "sum_wide_rows", self._summing, g=g, **self._groups)
         if self._choice:
             launch("choose_features", thread_each(most_nodes), g=g, **self._choice)
-        searching = self._striding(found.size // 2, 2 * WARP, 8 * (MAX_BINS + 1))
+        searching = self._striding(found.size // 2, 2 * WARP, 4 * (MAX_BINS + 1))
         launch("search_features", searching, g=g, allowed=self._choice.get("allowed"), found=found)
         launch("adopt_best_cuts", self._striding(most_nodes, WARP), g=g, found=found)
 

@@ -47,7 +47,8 @@ INLINE void divide_chunk(const Growing& g, const Part& chunk) {
   i64 parent = g.nodes[chunk.job.node].parent, left = g.nodes[parent].first_child;
   const BestCut& cut = g.cuts[parent];
   const BoostFeature feature = g.codes.features[cut.feature];
-  const u8* column = g.codes.by_column + cut.feature * g.codes.n_rows;
+  i64 column = cut.feature * g.codes.n_rows;
+  auto code_of = [&](i64 row) { return g.codes.is_wide ? ((const u32*)g.codes.by_column)[column + row] : g.codes.by_column[column + row]; };
   const int* source = rows_of(g, parent) + chunk.number * DIVIDED_CHUNK + threadIdx.x % WARP;
   int n = (int)lesser(chunk.job.n_divided - chunk.number * DIVIDED_CHUNK, (i64)DIVIDED_CHUNK), n_right = 0;
   int rows[PER_LANE];
@@ -57,7 +58,7 @@ INLINE void divide_chunk(const Growing& g, const Part& chunk) {
   for (int k = 0; k < PER_LANE; ++k) rows[k] = has_row(k) ? source[k * WARP] : 0;
 #pragma unroll
   for (int k = 0; k < PER_LANE; ++k) {
-    rights[k] = __ballot_sync(ALL_LANES, has_row(k) && side_of(cut, feature, column[rows[k]]));
+    rights[k] = __ballot_sync(ALL_LANES, has_row(k) && side_of(cut, feature, code_of(rows[k])));
     n_right += __popc(rights[k]);
   }
   i64 filled = claim(&g.places[parent].filled, (i64)n_right << 32 | (n - n_right));
@@ -80,6 +81,35 @@ KERNEL divide_rows(Growing g) {
     divide_chunk(g, find_part(g, g.job_ends, chunk));
 }
 
+INLINE Cell step_of_row(const Growing& g, const Scales& units, int row) {
+  u64 pair = g.derivatives[row];
+  return units.row_sums(__uint_as_float((u32)pair), __uint_as_float((u32)(pair >> 32)));
+}
+
+// Calls `visit(row)`, with the rows of a piece divided among the block's threads.
+template <class Visit> INLINE void each_row(const Growing& g, const Part& piece, Visit visit) {
+  const int* rows = rows_of(g, piece.job.node);
+  i64 end = piece.job.n_summed * (piece.number + 1) / piece.n_parts;
+  for (i64 i = piece.job.n_summed * piece.number / piece.n_parts + threadIdx.x; i < end; i += blockDim.x) visit(rows[i]);
+}
+
+// A block to a piece. One feature's cells may outgrow shared memory, so rows add to the node's own.
+WIDE_KERNEL sum_wide_rows(Growing g) {
+  const i64* ends = g.job_ends + g.most_jobs;
+  Scales units = choose_units(g.plan, g.totals);
+  for (i64 task = blockIdx.x; task < count_parts(g, ends); task += gridDim.x) {
+    Part piece = find_part(g, ends, task);
+    Cell* cells = (Cell*)g.histograms + g.nodes[piece.job.node].slot * g.codes.n_cells;
+    each_row(g, piece, [&](int row) {
+      Cell step = step_of_row(g, units, row);
+      for (i64 feature = 0; feature < g.codes.n_features; ++feature) {
+        Cell& cell = cells[g.codes.features[feature].first_cell + g.codes.by_row[row * g.codes.row_words + feature]];
+        atomic_add(&cell.gradient, step.gradient), atomic_add(&cell.mass, step.mass);
+      }
+    });
+  }
+}
+
 // A block takes a piece of a node's rows through a group of features, whose cells fit its shared
 // memory. Groups start at multiples of four. Most gradients fit the low word, so a cell takes
 // three atomics.
@@ -97,12 +127,9 @@ WIDE_KERNEL sum_rows(Growing g, const i64* group_starts, i64 n_groups) {
     for (int i = threadIdx.x; i < 4 * n_cells; i += blockDim.x) low[i] = 0;
     for (int i = threadIdx.x; i < n_features; i += blockDim.x) offsets[i] = (u32)(features[first + i].first_cell - first_cell);
     __syncthreads();  // the cells are clear
-    const int* rows = rows_of(g, piece.job.node);
-    i64 end = piece.job.n_summed * (piece.number + 1) / piece.n_parts;
-    for (i64 i = piece.job.n_summed * piece.number / piece.n_parts + threadIdx.x; i < end; i += blockDim.x) {
-      u64 pair = g.derivatives[rows[i]];
-      Cell step = units.row_sums(__uint_as_float((u32)pair), __uint_as_float((u32)(pair >> 32)));
-      const u32* words = g.codes.by_row + rows[i] * g.codes.row_words + first / 4;
+    each_row(g, piece, [&](int row) {
+      Cell step = step_of_row(g, units, row);
+      const u32* words = g.codes.by_row + row * g.codes.row_words + first / 4;
       u32 four = 0;
       for (int feature = 0; feature < n_features; ++feature, four >>= 8) {
         if (feature % 4 == 0) four = __ldg(words + feature / 4);
@@ -110,7 +137,7 @@ WIDE_KERNEL sum_rows(Growing g, const i64* group_starts, i64 n_groups) {
         add_with_carry(low + cell, high + cell, step.gradient);
         add_with_carry(low + n_cells + cell, high + n_cells + cell, step.mass);
       }
-    }
+    });
     __syncthreads();  // the piece is in
     i64* cells = g.histograms + 2 * (g.nodes[piece.job.node].slot * g.codes.n_cells + first_cell);
     for (int i = threadIdx.x; i < 2 * n_cells; i += blockDim.x) {
@@ -131,7 +158,7 @@ KERNEL reach_leaves(Growing g, i64 round_seed, i64 n_nodes, double* scores, int*
     i64 index = 0;
     while (g.nodes[index].first_child != NO_CHILD) {
       const BestCut& cut = g.cuts[index];
-      int code = words[cut.feature / 4] >> 8 * (cut.feature % 4) & 255;
+      int code = g.codes.is_wide ? words[cut.feature] : words[cut.feature / 4] >> 8 * (cut.feature % 4) & 255;
       index = g.nodes[index].first_child + side_of(cut, g.codes.features[cut.feature], code);
     }
     if (scores) scores[row] += g.nodes[index].value;

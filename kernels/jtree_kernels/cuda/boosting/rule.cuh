@@ -13,7 +13,7 @@ INLINE Cell operator+(Cell a, Cell b) { return {a.gradient + b.gradient, a.mass 
 INLINE Cell operator-(Cell a, Cell b) { return {a.gradient - b.gradient, a.mass - b.mass}; }
 
 struct Scales {
-  double gradient_scale, hessian_scale, min_hessian, l2, per_step;
+  double gradient_scale, hessian_scale, min_hessian, l2, per_step, level_prior;
   i64 row_bits, min_rows;
   bool is_monotonic;
 
@@ -37,6 +37,7 @@ INLINE Scales choose_units(const BoostPlan& plan, const double* totals) {
           greater(plan.min_hessian * plan.hessian_unit * hessian_scale, 1.0),
           lesser(plan.l2 * plan.hessian_unit * hessian_scale, MOST_L2),
           (hessian_scale / gradient_scale) * (plan.hessian_unit / plan.gradient_unit),
+          plan.level_prior,
           plan.row_bits,
           plan.min_rows,
           plan.is_monotonic != 0};
@@ -79,7 +80,7 @@ INLINE double gain_of(const Scales& units, const Whole& whole, Cell sums, int tr
 }
 
 INLINE double level_key(const Scales& units, const Whole& whole, Cell sums) {
-  double prior = LEVEL_PRIOR * (units.hessian_in(whole.sums.mass) + 1.0) / (double)units.rows_in(whole.sums.mass);
+  double prior = units.level_prior * (units.hessian_in(whole.sums.mass) + 1.0) / (double)units.rows_in(whole.sums.mass);
   return (double)sums.gradient / (units.hessian_in(sums.mass) + prior);
 }
 

@@ -1,5 +1,6 @@
 // The best cuts of a wave's new nodes. Job j's smaller child is its node 2j, and the larger 2j + 1.
 #include "boosting/rule.cuh"
+#include "runtime/keys.cuh"
 #include "runtime/team.cuh"
 
 constexpr int N_CODES = MAX_BINS + 1;
@@ -42,15 +43,39 @@ KERNEL choose_features(Growing g, const i64* starts, const i64* members, i64 n_g
   for (i64 i = n_drawn; i < n_allowed; ++i) own[pool[i]] = 0;
 }
 
-// Running sums in shared memory: N_CODES gradients, then as many masses.
+// A feature's running sums in a histogram.
 struct Running {
-  i64* words;
+  Cell* cells;
 
-  INLINE Cell through(int code) const { return {words[code], words[N_CODES + code]}; }
+  INLINE Cell through(int code) const { return cells[code]; }
   INLINE Cell of(int code) const { return code ? through(code) - through(code - 1) : through(0); }
-  INLINE void set(int code, Cell sums) const { words[code] = sums.gradient, words[N_CODES + code] = sums.mass; }
+};
+
+// Where a block adds up to N_CODES cells: their gradients, then as many masses, in shared memory.
+struct Window {
+  i64* words = shared_words();
+
+  INLINE Cell through(int i) const { return {words[i], words[N_CODES + i]}; }
+  INLINE void set(int i, Cell sums) const { words[i] = sums.gradient, words[N_CODES + i] = sums.mass; }
   INLINE void accumulate(int n) const { accumulate_columns(words, 2, N_CODES, n); }
 };
+
+// Turns `n` cells into running sums, and takes those from their parent's, if it is not null.
+INLINE void accumulate_cells(Cell* cells, Cell* parent, int n) {
+  Window window;
+  Cell before{};
+  for (int first = 0; first < n; first += N_CODES) {
+    int length = lesser(n - first, N_CODES);
+    for (int i = threadIdx.x; i < length; i += blockDim.x) window.set(i, cells[first + i]);
+    window.accumulate(length);
+    for (int i = threadIdx.x; i < length; i += blockDim.x) {
+      Cell through = cells[first + i] = before + window.through(i);
+      if (parent) parent[first + i] = parent[first + i] - through;
+    }
+    before = before + window.through(length - 1);
+    __syncthreads();  // the sums are written, and the window is free
+  }
+}
 
 // One thread's best cut so far. Among equal gains the lowest `number` wins.
 struct Offer {
@@ -75,28 +100,41 @@ struct Offer {
   }
 };
 
-INLINE void search_thresholds(const Scales& units, const Whole& whole, const BoostFeature& feature, Running cells, BestCut& cut) {
+// Where each value has a bin, the threshold lies midway between the node's own values.
+INLINE void settle_threshold(const double* values, int n_bins, Running cells, BestCut& cut) {
+  int last_left = (int)cut.last_left;
+  int first_right = count_below([&](int code) { return cells.through(code).mass; }, n_bins, cells.through(last_left).mass + 1);
+  cut.last_left = n_bins - 1;
+  if (first_right == n_bins) return;
+  double below = cut.below = values[last_left], above = cut.above = values[first_right], middle = below / 2 + above / 2;
+  i64 threshold = key_of(below <= middle && middle < above ? middle : below);
+  cut.last_left = count_below([&](int code) { return key_of(values[code]); }, n_bins, threshold + 1) - 1;
+}
+
+INLINE void search_thresholds(const Scales& units, const Whole& whole, const BinCodes& codes, const BoostFeature& feature, Running cells, BestCut& cut) {
   Cell gaps = cells.of(feature.n_bins);
   Offer best{0.0, threadIdx.x, {}};
   for (int side = 0; side < (gaps.mass ? 2 : 1); ++side) {
     for (int code = threadIdx.x; code < feature.n_bins; code += blockDim.x) {
       Cell left = side ? cells.through(code) + gaps : cells.through(code);
-      best.consider(gain_of(units, whole, left, feature.trend), side * N_CODES + code, left);
+      best.consider(gain_of(units, whole, left, feature.trend), (i64)side * feature.n_bins + code, left);
     }
   }
   if (!best.wins()) return;
   best.write(units, whole, cut);
-  cut.last_left = best.number % N_CODES;
-  if (gaps.mass) cut.missing_child = 1 - best.number / N_CODES;
+  if (best.gain <= 0) return;
+  cut.last_left = best.number % feature.n_bins;
+  if (codes.is_exact) settle_threshold(codes.edges + feature.first_edge, feature.n_bins, cells, cut);
+  if (gaps.mass) cut.missing_child = 1 - best.number / feature.n_bins;
   else if (feature.gap_code != LEARNED_GAPS) cut.missing_child = feature.gap_code > cut.last_left;
 }
 
 INLINE void search_subsets(const Scales& units, const Whole& whole, const BoostFeature& feature, Running cells, BestCut& cut) {
   // Codes that the node lacks come last, and add nothing.
   int n_codes = feature.n_bins + 1;
-  Running ordered{shared_words() + 4 * N_CODES};
-  double* keys = (double*)shared_words() + 6 * N_CODES;
-  i64* ranks = shared_words() + 7 * N_CODES;
+  Window ordered;
+  double* keys = (double*)shared_words() + 2 * N_CODES;
+  i64* ranks = shared_words() + 3 * N_CODES;
   for (int code = threadIdx.x; code < n_codes; code += blockDim.x)
     keys[code] = cells.of(code).mass ? level_key(units, whole, cells.of(code)) : infinity();
   __syncthreads();  // the keys are written
@@ -120,40 +158,31 @@ INLINE void search_subsets(const Scales& units, const Whole& whole, const BoostF
 }
 
 // A block takes a job and a feature. It turns the smaller child's cells into running sums, and the
-// parent's into the larger child's. Shared memory has 8 x N_CODES words.
+// parent's into the larger child's. Shared memory has 4 x N_CODES words.
 KERNEL search_features(Growing g, const u8* allowed, BestCut* found) {
   Scales units = choose_units(g.plan, g.totals);
   i64 n_features = g.codes.n_features;
-  Running small{shared_words()}, large{shared_words() + 2 * N_CODES};
   for (i64 pair = blockIdx.x; pair < g.wave->n_jobs * n_features; pair += gridDim.x) {
     const Job& job = g.jobs[pair / n_features];
     const BoostFeature& feature = g.codes.features[pair % n_features];
     if (job.n_summed == 0) continue;
     auto cells_of = [&](i64 index) { return (Cell*)g.histograms + g.nodes[index].slot * g.codes.n_cells + feature.first_cell; };
-    for (int code = threadIdx.x; code <= feature.n_bins; code += blockDim.x) small.set(code, cells_of(job.node)[code]);
-    small.accumulate(feature.n_bins + 1);
-    for (int code = threadIdx.x; code <= feature.n_bins; code += blockDim.x) {
-      cells_of(job.node)[code] = small.through(code);
-      if (job.sibling == NO_CHILD) continue;
-      large.set(code, cells_of(job.sibling)[code] - small.through(code));
-      cells_of(job.sibling)[code] = large.through(code);
-    }
+    accumulate_cells(cells_of(job.node), job.sibling == NO_CHILD ? nullptr : cells_of(job.sibling), feature.n_bins + 1);
     for (int which = 0; which < 2; ++which) {
-      __syncthreads();  // the sums are written, and the other child's search has ended
       i64 position = pair / n_features * 2 + which, index = searched_node(g, units, position);
       i64 place = position * n_features + pair % n_features;
       if (index == NO_CHILD) continue;
-      Running cells = which ? large : small;
+      Running cells{cells_of(index)};
       Whole whole{cells.through(feature.n_bins), g.nodes[index].lowest, g.nodes[index].highest};
       if (allowed && !allowed[place]) {
         if (threadIdx.x == 0) found[place].gain = 0.0;
       } else if (feature.is_categorical) {
         search_subsets(units, whole, feature, cells, found[place]);
       } else {
-        search_thresholds(units, whole, feature, cells, found[place]);
+        search_thresholds(units, whole, g.codes, feature, cells, found[place]);
       }
+      __syncthreads();  // shared memory is free
     }
-    __syncthreads();  // the next pair may overwrite them
   }
 }
 

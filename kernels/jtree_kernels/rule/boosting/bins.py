@@ -1,15 +1,13 @@
-"""Choosing each feature's bins from a sample. The host does it for either back end."""
+"""Choosing each feature's bins. The host does it for either back end."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.rule.boosting.interface import BoostingRule, Part
+from jtree_kernels.rule.boosting.interface import Bins, BoostingRule, Part
 from jtree_kernels.rule.boosting.records import FEATURE, LEARNED_GAPS
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import TILE, locate_columns, read_rows
@@ -18,21 +16,20 @@ _MOST_SAMPLED = 200_000
 _SAMPLED_TOGETHER = 16  # features: a cache line of a row
 
 
-class Bins(NamedTuple):
-    features: Array  # FEATURE
-    edges: Array  # the greatest value of each bin, feature after feature; the last is infinite
-    needs_float64: Array  # per edge, as in NODE; filled in as cells are coded
-
-    @property
-    def n_cells(self) -> int:
-        last = self.features[-1]
-        return int(last["first_cell"] + last["n_bins"] + 1)
+@inline
+def between(below: float, above: float) -> float:
+    middle = below / 2 + above / 2
+    return (middle if below <= middle < above else below) + 0.0
 
 
 @inline
-def _between(below: float, above: float) -> float:
-    middle = below / 2 + above / 2
-    return (middle if below <= middle < above else below) + 0.0
+def code_of(edges: Pointer, n_bins: int, value: float) -> int:
+    """The first bin whose edge is not below the value, or else the last. A gap's is after that."""
+    code, n = 0, n_bins
+    while n > 1:
+        half = n >> 1
+        code, n = select(edges[code + half - 1] < value, code + half, code), n - half
+    return select(value != value, n_bins, code)
 
 
 @subroutine
@@ -63,20 +60,20 @@ def cut_runs(values: Pointer, ends: Pointer, n_runs: int, max_bins: int, edges: 
         n_open = max_bins - n_bins
         is_even = (n_held + following / 2) * (n_open - n_heavy) > rows_left
         if n_open > 1 and (is_even or size >= full or following >= full or n_runs - run <= n_open):
-            edges[n_bins] = _between(values[run], values[run + 1])
+            edges[n_bins] = between(values[run], values[run + 1])
             n_bins, rows_left, n_held = n_bins + 1, rows_left - n_held, 0
     edges[n_bins] = np.inf
     return n_bins + 1
 
 
 @kernel
-def _read_samples(columns: Array, rows: Array, samples: Array) -> None:
+def _read_samples(columns: Array, rows: Array, start: int, samples: Array) -> None:
+    """Into each feature's row of `samples`, from `start` on."""
     for first in range(0, len(rows), TILE):
         n = lesser(TILE, len(rows) - first)
         for feature in range(len(columns)):
-            read_rows(
-                columns[feature], at(rows, first), n, at(samples, feature * len(rows) + first)
-            )
+            out = at(samples, feature * samples.shape[1] + start + first)
+            read_rows(columns[feature], at(rows, first), n, out)
 
 
 @kernel
@@ -103,25 +100,65 @@ def sampled_rows(part: Part) -> Array:
     return places if part.rows is None else part.rows.take(places)
 
 
+def _listed_rows(part: Part) -> Array:
+    return np.arange(part.n_rows, dtype=np.int32) if part.rows is None else part.rows
+
+
+def _sorted_together(n_features: int, n_rows: int, team: Team) -> int:
+    least = 2**14 // n_rows
+    return team.job_size(n_features, least, max(_SAMPLED_TOGETHER * 2**15 // n_rows, least, 1))
+
+
 def choose_bins(sample: Part, rule: BoostingRule, team: Team) -> Bins:
-    """From listed rows of a table on the host."""
+    """From rows of a table on the host."""
     columns, n_features, max_bins = locate_columns(sample.table), len(rule.trends), rule.max_bins
     assert max_bins is not None
     edges, n_bins = np.empty((n_features, max_bins)), np.empty(n_features, np.int64)
 
     def choose(start: int, end: int) -> None:
         samples = np.empty((end - start, sample.n_rows))
-        _read_samples(columns[start:end], sample.rows, samples)
+        _read_samples(columns[start:end], _listed_rows(sample), 0, samples)
         samples.sort()
         _cut_samples(
             samples, np.empty(sample.n_rows, np.int64), edges[start:end], n_bins[start:end]
         )
 
-    least = 2**14 // sample.n_rows
-    most = max(_SAMPLED_TOGETHER * 2**15 // sample.n_rows, least, 1)
-    team.each_range(n_features, team.job_size(n_features, least, most), choose)
+    team.each_range(n_features, _sorted_together(n_features, sample.n_rows, team), choose)
     kept = edges[np.arange(max_bins) < n_bins[:, None]]
     return describe_bins(kept, n_bins, sample.table.n_levels, rule)
+
+
+def bin_each_value(
+    parts: list[Part], rule: BoostingRule, most_bins: float, team: Team
+) -> Bins | None:
+    """Of tables on the host. None as soon as there are too many.
+
+    What gaps count as is a value too, and so is 0, as in any column of a sparse table.
+    """
+    n_features, n_rows = len(rule.trends), sum(part.n_rows for part in parts)
+    sources = [(locate_columns(part.table), _listed_rows(part)) for part in parts]
+    further = np.column_stack([rule.gap_values, np.zeros(n_features)])
+    edges: dict[int, Array] = {}
+    n_bins = np.zeros(n_features, np.int64)
+
+    def find(start: int, end: int) -> None:
+        if n_bins.sum() > most_bins:
+            return
+        values = np.empty((end - start, n_rows + further.shape[1]))
+        values[:, n_rows:], first = further[start:end], 0
+        for columns, rows in sources:
+            _read_samples(columns[start:end], rows, first, values)
+            first += len(rows)
+        values.sort()
+        is_new = np.ones(values.shape, np.bool_)
+        np.greater(values[:, 1:], values[:, :-1], out=is_new[:, 1:])
+        edges[start], n_bins[start:end] = values[is_new], [*map(np.count_nonzero, is_new)]
+
+    team.each_range(n_features, _sorted_together(n_features, n_rows, team), find)
+    if n_bins.sum() > most_bins:
+        return None
+    in_order = np.concatenate([edges[start] for start in sorted(edges)])
+    return describe_bins(in_order, n_bins, parts[0].table.n_levels, rule)
 
 
 def describe_bins(edges: Array, n_edges: Array, n_levels: Array, rule: BoostingRule) -> Bins:
@@ -137,4 +174,4 @@ def describe_bins(edges: Array, n_edges: Array, n_levels: Array, rule: BoostingR
     for feature in np.flatnonzero(~np.isnan(rule.gap_values)):
         own = edges[features["first_edge"][feature] :][: n_edges[feature]]
         features["gap_code"][feature] = own.searchsorted(rule.gap_values[feature])
-    return Bins(features, edges, np.zeros(len(edges), np.bool_))
+    return Bins(features, edges + 0.0, np.zeros(len(edges), np.bool_), rule.max_bins is None)

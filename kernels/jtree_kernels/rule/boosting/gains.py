@@ -21,7 +21,6 @@ from jtree_kernels.runtime.jit import inline
 SUM_BITS = 50  # sums stay below twice this power of two, so that `as_float` is exact
 LEAST_TOTAL = 2.0**-50  # keeps scales so low that a float32 near underflow always rounds to 0
 MOST_L2 = 2.0**200  # in units
-LEVEL_PRIOR = 10  # rows, by which a level's step is shrunk before the levels are ordered
 
 
 class Units(NamedTuple):
@@ -35,6 +34,7 @@ class Units(NamedTuple):
     l2: float
     per_step: float  # a step in units, times this, is the user's
     per_gradient: float  # likewise
+    level_prior: float
     is_monotonic: bool
 
 
@@ -66,6 +66,7 @@ def choose_units(plan: Record, gradient_total: float, hessian_total: float) -> U
         lesser(plan.l2 * plan.hessian_unit * hessian_scale, MOST_L2),
         (hessian_scale / gradient_scale) * (plan.hessian_unit / plan.gradient_unit),
         1.0 / gradient_scale / plan.gradient_unit,
+        plan.level_prior,
         plan.is_monotonic != 0,
     )
 
@@ -187,5 +188,5 @@ def bounded_gain(units: Units, whole: Whole, gradient: int, mass: int, trend: in
 @inline
 def level_key(units: Units, whole: Whole, gradient: int, mass: int) -> float:
     """Levels are ordered by this, then by their codes."""
-    prior = LEVEL_PRIOR * (hessian_in(units, whole.mass) + 1.0) / rows_in(units, whole.mass)
+    prior = units.level_prior * (hessian_in(units, whole.mass) + 1.0) / rows_in(units, whole.mass)
     return as_float(gradient) / (hessian_in(units, mass) + prior)

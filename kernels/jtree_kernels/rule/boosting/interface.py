@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from jtree_kernels.contract import Array, Table, TreeArrays
 
-MAX_BINS = 255  # a code is one byte, and one more stands for a missing value
+MAX_BINS = 255  # so that a code fits a byte, with one more for a missing value
 
 # GIVEN gradients come from a user's function.
 SQUARED, PINBALL, POISSON, GAMMA, LOGISTIC, SOFTMAX, GIVEN = range(7)
@@ -66,6 +66,31 @@ class BoostingRule:
     trends: Array  # int8 per feature
     groups: list[list[int]]  # the features on a path must be of one group, if there are any
     gap_values: Array  # per feature: what a gap counts as, or NaN if that is to be learned
+
+
+class Bins(NamedTuple):
+    features: Array  # FEATURE
+    edges: Array  # the greatest value of each bin, feature after feature
+    needs_float64: Array  # per edge, as in NODE; filled in as cells are coded
+    is_exact: bool  # each value has a bin, whose edge it is; otherwise the last edge is infinite
+
+    @property
+    def n_cells(self) -> int:
+        last = self.features[-1]
+        return int(last["first_cell"] + last["n_bins"] + 1)
+
+    @property
+    def n_codes(self) -> int:
+        """Of the feature that has most, and no fewer than a byte holds."""
+        return max(int(self.features["n_bins"].max()), MAX_BINS) + 1
+
+
+@dataclass(eq=False)
+class Binning:
+    """The bins of some examples. A booster may leave its `codes` here, for the next on the same."""
+
+    bins: Bins
+    codes: Any = None
 
 
 Refit = Callable[[TreeArrays, Array], Array]  # (a tree, each trained row's leaf) -> its values

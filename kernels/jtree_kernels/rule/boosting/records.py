@@ -24,11 +24,15 @@ PLAN = np.dtype(
         ("row_share", "f8"),
         ("gradient_unit", "f8"),
         ("hessian_unit", "f8"),
+        ("level_prior", "f8"),
         ("weight_scale", "f8"),  # units per unit of the rows' weights; 0 if there are none
         ("is_monotonic", "i8"),  # some feature has a trend
         ("is_best_first", "i8"),  # or else every split that gains is made, in any order
     ]
 )
+# Rows, by which a level's step is shrunk before the levels are ordered. The best subset needs the
+# plain order, which the second gives without a division by 0.
+_LEVEL_PRIOR, _NO_PRIOR = 10.0, 2.0**-100
 
 # Codes below `n_bins` stand for values, and `n_bins` itself for a gap.
 FEATURE = np.dtype(
@@ -57,6 +61,8 @@ BEST_CUT = np.dtype(
         ("feature", "i8"),
         ("last_left", "i8"),  # code, for a threshold
         ("missing_child", "i8"),
+        ("below", "f8"),  # if each value has a bin: the node's values on either side of a threshold
+        ("above", "f8"),
         ("listed", "i8", SET_WORDS),  # for a subset: the levels that the node's rows have...
         ("on_right", "i8", SET_WORDS),  # ...and those of them that go right
     ]
@@ -90,12 +96,18 @@ def encode_groups(groups: list[list[int]]) -> Groups:
     return Groups(starts, np.fromiter(itertools.chain(*groups), np.int64))
 
 
+def most_leaves(rule: BoostingRule, n_rows: int) -> tuple[int, bool]:
+    """That a tree can have, and whether `max_leaves` is what limits them."""
+    n_leaves = min(max(n_rows // rule.min_rows_leaf, 1), 2 ** min(rule.max_depth, 30))
+    limit = rule.max_leaves or n_leaves
+    return min(limit, n_leaves), limit < n_leaves
+
+
 def encode_plan(rule: BoostingRule, examples: Examples) -> Record:
     n_rows, weight_scale = examples.n_trained, 0.0
     if examples.weights is not None:
         weight_scale = 2.0 ** min(1000, 61 - math.frexp(examples.weights[:n_rows].sum())[1])
-    most_leaves = min(max(n_rows // rule.min_rows_leaf, 1), 2 ** min(rule.max_depth, 30))
-    max_leaves = min(rule.max_leaves or most_leaves, most_leaves)
+    max_leaves, is_best_first = most_leaves(rule, n_rows)
     fields = (
         max_leaves,
         rule.max_depth,
@@ -108,9 +120,10 @@ def encode_plan(rule: BoostingRule, examples: Examples) -> Record:
         rule.row_share,
         rule.objective.gradient_unit,
         rule.objective.hessian_unit,
+        _LEVEL_PRIOR if rule.max_bins else _NO_PRIOR,
         weight_scale,
         rule.trends.any(),
-        max_leaves < most_leaves,
+        is_best_first,
     )
     return np.array([fields], PLAN)[0]
 

@@ -3,12 +3,30 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from jtree_kernels.contract import Array, SparseCells
-from jtree_kernels.rule.boosting.bins import Bins, cut_runs, describe_bins
-from jtree_kernels.rule.boosting.interface import BoostingRule
+from jtree_kernels.rule.boosting.bins import cut_runs, describe_bins
+from jtree_kernels.rule.boosting.interface import Bins, BoostingRule, Part
 from jtree_kernels.runtime.intrinsics import at
 from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.table.columns import column_values
+
+
+def _compressed(part: Part) -> tuple[Array, Array, Array]:
+    if isinstance(cells := part.table.cells, SparseCells):
+        cells = cells if part.rows is None else cells[part.rows]
+        return np.diff(cells.starts), cells.features, cells.values
+    columns = [column_values(part.table, index) for index in range(part.table.n_features)]
+    rows = csr_array(np.column_stack(columns))  # of a dense X_val
+    return np.diff(rows.indptr), rows.indices, rows.data
+
+
+def stored_cells(parts: list[Part]) -> tuple[Array, Array, Array]:
+    """Copies of each row's number of stored cells, and of their features and values."""
+    lengths, features, values = map(np.concatenate, zip(*map(_compressed, parts), strict=True))
+    last = parts[0].table.n_features - 1  # another thread may have changed the user's indices
+    return lengths, features.clip(0, last, out=features).astype(np.int32, copy=False), values
 
 
 @kernel
@@ -54,16 +72,32 @@ def _cut_columns(
         n_edges += n_bins[feature]
 
 
-def choose_sparse_bins(sample: SparseCells, is_whole: bool, rule: BoostingRule) -> Bins:
-    """`sample` is our own copy. If it has all rows, columns too empty to split get one bin."""
-    n_rows, n_features = sample.shape
-    features, order = sample.features.clip(0, n_features - 1), sample.values.argsort()
+def _sort_columns(features: Array, values: Array, n_features: int) -> tuple[Array, Array]:
+    """Where each column starts, and its values in ascending order."""
     starts = np.concatenate([[0], np.bincount(features, minlength=n_features).cumsum()])
-    stored, values = np.empty(len(order)), sample.values.take(order).astype(np.float64)
-    _deal_to_columns(features.take(order), values, starts.copy(), stored)
+    order, stored = values.argsort(), np.empty(len(values))
+    ascending = values.take(order).astype(np.float64)
+    _deal_to_columns(features.take(order), ascending, starts.copy(), stored)
+    return starts, stored
+
+
+def choose_sparse_bins(sample: Part, least_stored: int, rule: BoostingRule) -> Bins:
+    """A column with fewer cells than `least_stored` gets one bin."""
+    n_features = sample.table.n_features
+    starts, stored = _sort_columns(*stored_cells([sample])[1:], n_features)
     edges, n_bins = np.empty(len(stored) + n_features), np.empty(n_features, np.int64)
     longest = int(np.diff(starts).max()) + 1
     runs = np.empty(longest), np.empty(longest, np.int64)
-    limits = n_rows, rule.max_bins, rule.min_rows_leaf * is_whole
-    _cut_columns(starts, stored, limits, runs, edges, n_bins)
-    return describe_bins(edges[: n_bins.sum()].copy(), n_bins, np.zeros(n_features, np.int32), rule)
+    _cut_columns(starts, stored, (sample.n_rows, rule.max_bins, least_stored), runs, edges, n_bins)
+    return describe_bins(edges[: n_bins.sum()], n_bins, sample.table.n_levels, rule)
+
+
+def bin_each_stored_value(parts: list[Part], rule: BoostingRule) -> Bins:
+    (_, features, values), n_features = stored_cells(parts), len(rule.trends)
+    features = np.concatenate([features, np.arange(n_features, dtype=np.int32)])
+    with_zeros = np.concatenate([values, np.zeros(n_features, values.dtype)])
+    starts, stored = _sort_columns(features, with_zeros, n_features)
+    is_new = np.concatenate([[True], stored[1:] > stored[:-1]])
+    is_new[starts[:-1]] = True
+    n_bins = np.add.reduceat(is_new, starts[:-1], dtype=np.int64)
+    return describe_bins(stored[is_new], n_bins, parts[0].table.n_levels, rule)

@@ -15,8 +15,9 @@ from jtree_kernels.contract import (
     Record,
     TreeArrays,
 )
-from jtree_kernels.rule.boosting.bins import Bins
+from jtree_kernels.rule.boosting.bins import between
 from jtree_kernels.rule.boosting.gains import choose_units, rows_in
+from jtree_kernels.rule.boosting.interface import Bins
 from jtree_kernels.runtime.intrinsics import shift_right
 from jtree_kernels.runtime.jit import inline, kernel
 
@@ -29,13 +30,23 @@ def has_code(words: Array, code: int) -> int:
 
 
 @inline
+def _write_threshold(cut: Record, bins: Bins, feature: Record, node: Record) -> None:
+    node.kind, edge = THRESHOLD, feature.first_edge + cut.last_left
+    if not bins.is_exact:
+        node.threshold, node.needs_float64 = bins.edges[edge], bins.needs_float64[edge]
+    elif cut.last_left == feature.n_bins - 1:
+        node.threshold = np.inf
+    else:
+        node.threshold = threshold = between(cut.below, cut.above)
+        node.needs_float64 = not np.float32(cut.below) <= threshold < np.float32(cut.above)
+
+
+@inline
 def _write_split(cut: Record, bins: Bins, node: Record, levels: Array, n_listed: int) -> None:
     feature = bins.features[cut.feature]
     node.feature, node.n_children, node.missing_child = cut.feature, 2, cut.missing_child
     if not feature.is_categorical:
-        edge = feature.first_edge + cut.last_left
-        node.kind, node.threshold = THRESHOLD, bins.edges[edge]
-        node.needs_float64 = bins.needs_float64[edge]
+        _write_threshold(cut, bins, feature, node)
         return
     node.kind, node.levels_start = SUBSET, n_listed
     for level in range(feature.n_bins):
