@@ -78,7 +78,7 @@ class Ensemble:
 
     def values(self, table: Table, n_threads: int) -> Array:
         """The predictions: (rows, outputs) values, or each class's probability."""
-        return apply_link(self.link, self.raw(table, n_threads))
+        return apply_link(self.link, self.raw(table, n_threads), n_threads)
 
     def raw(self, table: Table, n_threads: int) -> Array:
         """Summed in the trees' order, so that the result is the same for any number of threads."""

@@ -89,7 +89,7 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
         if self.n_classes_ == 1:
             with on_device_of(raw):
                 return np.ones_like(raw)
-        return apply_link(self.ensemble_.link, raw)
+        return apply_link(self.ensemble_.link, raw, self.n_jobs)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
@@ -178,7 +178,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         return Loss.of_values(self.loss, self.quantile)
 
     def _expected(self, raw: Array) -> Array:
-        return apply_link(self.ensemble_.link, raw)[:, 0]
+        return apply_link(self.ensemble_.link, raw, self.n_jobs)[:, 0]
 
     def predict(self, X: Any) -> Array:
         return self._expected(self._raw_predict(X))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jtree_kernels.contract import LEAF, Array, PackedTree, Table, TreeArrays, Visits
-from jtree_kernels.cpu.predict.slices import end_of_slice, resuming, work_on_rows
+from jtree_kernels.cpu.predict.slices import JobRows, end_of_slice, resuming, work_on_rows
 from jtree_kernels.cpu.predict.tiles import tile_finder
 from jtree_kernels.cpu.predict.walker import LeafUser, Walker
 from jtree_kernels.runtime.calls import nanoseconds
@@ -101,7 +101,7 @@ class CpuRouter:
         self._shares_rows = shares_rows(tree.nodes)
 
     def _in_slices(self, worker: Callable[[int, int], int], table: Table, n_threads: int) -> None:
-        work_on_rows(resuming(worker), table.n_rows, 1, _MOST_ROWS, n_threads)
+        work_on_rows(resuming(worker), table.n_rows, 1, JobRows(_MOST_ROWS), n_threads)
 
     def _find_leaves(
         self, table: Table, n_threads: int, use: LeafUser, stops: bool = False

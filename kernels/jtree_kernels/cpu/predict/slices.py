@@ -7,6 +7,7 @@ watches the clock, and says how far it came.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.jit import inline
@@ -18,21 +19,29 @@ _SLICE_NS = 50_000_000
 _LEAST_STEPS = 20_000  # of a job
 
 
+class JobRows(NamedTuple):
+    most: int
+    wanted: int = 0  # at least, if there are so many for each thread
+    block: int = 32  # they are a multiple of this
+
+
 @inline
 def end_of_slice() -> int:
     return nanoseconds() + _SLICE_NS
 
 
 def work_on_rows(
-    work: RowWork, n_rows: int, n_steps: float, most: int, n_threads: int, block: int = 32
+    work: RowWork, n_rows: int, n_steps: float, sizes: JobRows, n_threads: int
 ) -> None:
-    """A row takes about `n_steps` through nodes. A job gets whole blocks, up to `most` rows."""
+    """A row takes about `n_steps` through nodes."""
+    most, block = sizes.most, sizes.block
     least = max(block, int(_LEAST_STEPS / max(n_steps, 8)))
     if n_rows <= min(most, 2 * least):
         for _ in work(0, n_rows):
             pass
         return
     team = Team(n_threads)
+    least = max(least, min(sizes.wanted, n_rows // team.n_threads))
 
     def walk_rows(start: int, end: int) -> None:
         for _ in work(start, end):

@@ -17,25 +17,36 @@ from numba import types
 from numba.core import cgutils
 
 from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
-from jtree_kernels.cpu.predict.slices import work_on_rows
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, load, operation, select
+from jtree_kernels.cpu.predict.slices import JobRows, work_on_rows
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    greater,
+    lesser,
+    load,
+    operation,
+    pointers,
+    select,
+)
 from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.primitives import clear
 from jtree_kernels.table.columns import locate_columns, read_range
 from jtree_kernels.trees import packed as layout
 
 _BLOCK = 256  # rows; their places fill half of the vector registers
+_MOST_COUNTED = 32  # thresholds of a column, beyond which bisection is quicker than counting
 _MOST_LEAVES, _MOST_THRESHOLDS, _GAP = 256, 254, 255  # more thresholds get a further column
 # A byte is in range if, with `shift` added and read as signed, it exceeds `cut`.
 _MOVE = np.dtype([("codes", "u4"), ("shift", "u1"), ("cut", "u1"), ("first", "u1"), ("to", "u1")])
 # Processor cycles per row, to compare with a walk.
-_PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 14, 60, 0.05, 1.5, 6
+_PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 8, 60, 0.05, 1.5, 6
 _JOB_CYCLES = 2**26
 
 
 class Sweeps(NamedTuple):
     features: Array  # per column of bytes
     edge_starts: Array  # per column, and one more
-    edges: Array  # each column's thresholds, padded with infinity to a power of two
+    edges: Array  # each column's thresholds, padded with infinity to a power of two, 8 or more
     move_starts: Array  # per tree, and one more
     moves: Array  # _MOVE
     first_leaves: Array  # per tree
@@ -51,7 +62,7 @@ def _columns_for(keys: Array, thresholds: Array) -> tuple[Array, Array, tuple[Ar
     pairs, pair_of_test = np.unique(pairs, return_inverse=True)
     ranks = (np.arange(len(pairs)) - pairs.real.searchsorted(pairs.real)) % _MOST_THRESHOLDS
     columns = (ranks == 0).cumsum() - 1
-    sizes = 1 << np.frexp(np.bincount(columns))[1].astype(np.int64)
+    sizes = 1 << np.frexp(np.bincount(columns) | 7)[1].astype(np.int64)
     starts = np.concatenate([[0], sizes.cumsum()])
     edges = np.full(starts[-1], np.inf)
     edges[starts[columns] + ranks] = pairs.imag
@@ -113,6 +124,15 @@ def plan_sweeps(trees: Sequence[PackedTree], located: Array) -> Sweeps | None:
 # ---- Sweeping ----
 
 
+class _Scratch(NamedTuple):
+    """For a block of rows."""
+
+    cells: Array
+    ranks: Array
+    sums: Array
+    codes: Array  # for each column, and then the places
+
+
 @operation
 def _move_rows(typing: Any, moves: Any, n: Any, codes: Any, first: Any, places: Any) -> Any:
     """Make `n` moves of a block that starts at leaf `first`. The arrays are given by address."""
@@ -145,42 +165,40 @@ def _move_rows(typing: Any, moves: Any, n: Any, codes: Any, first: Any, places: 
 
 
 @inline
-def _rank_cells(cells: Pointer, n: int, edges: Pointer, n_edges: int, codes: Pointer) -> None:
-    """Four searches at a time, so up to three more cells are read and ranked."""
-    for i in range(0, n, 4):
-        w, x, y, z = cells[i], cells[i + 1], cells[i + 2], cells[i + 3]
-        a, b, c, d, half = -1, -1, -1, -1, n_edges >> 1  # the last edge below each
-        while half:
-            a, b = (
-                select(w > edges[a + half], a + half, a),
-                select(x > edges[b + half], b + half, b),
-            )
-            c, d = (
-                select(y > edges[c + half], c + half, c),
-                select(z > edges[d + half], d + half, d),
-            )
-            half >>= 1
-        codes[i], codes[i + 1], codes[i + 2], codes[i + 3] = a + 1, b + 1, c + 1, d + 1
-    for i in range(n):
-        codes[i] = _GAP if cells[i] != cells[i] else codes[i]
+def _rank_cells(cells: Pointer, n: int, edges: Pointer, n_edges: int, ranks: Pointer) -> None:
+    """How many edges lie below each. Counting every `gap`th vectorises; bisection does the rest."""
+    gap = greater(n_edges // _MOST_COUNTED, 1)
+    clear(ranks, n)
+    for first in range(gap - 1, n_edges, 8 * gap):
+        low, high = at(edges, first), at(edges, first + 4 * gap)
+        a, b, c, d = low[0], low[gap], low[2 * gap], low[3 * gap]
+        e, f, g, h = high[0], high[gap], high[2 * gap], high[3 * gap]
+        for i in range(n):
+            x = cells[i]
+            rank = ranks[i] + (x > a) + (x > b) + (x > c) + (x > d)
+            ranks[i] = rank + (x > e) + (x > f) + (x > g) + (x > h)
+    while gap > 1:
+        gap >>= 1
+        for i in range(n):
+            ranks[i] = 2 * ranks[i] + (cells[i] > edges[(2 * ranks[i] + 1) * gap - 1])
 
 
 @kernel
-def _sweep(
-    sweeps: Sweeps, columns: Array, first_row: int, floats: Array, codes: Array, total: Array
-) -> None:
-    """`floats` has a block per score and one more, and `codes` per column and one more."""
-    n_rows, n_scores = total.shape
-    cells, places = at(floats, n_scores * _BLOCK), at(codes, len(columns) * _BLOCK)
+def _sweep(sweeps: Sweeps, columns: Array, first_row: int, scratch: _Scratch, total: Array) -> None:
+    (n_rows, n_scores), codes = total.shape, scratch.codes
+    cells, ranks, sums, _ = pointers(scratch)
+    places = at(codes, len(columns) * _BLOCK)
     moves_at, codes_at = np.int64(sweeps.moves.ctypes.data), np.int64(codes.ctypes.data)
     for start in range(0, n_rows, _BLOCK):
         n, own_total = lesser(_BLOCK, n_rows - start), at(total, start * n_scores)
         for column in range(len(columns)):
             read_range(columns[column], first_row + start, n, cells)
             first, end = sweeps.edge_starts[column], sweeps.edge_starts[column + 1]
-            _rank_cells(cells, n, at(sweeps.edges, first), end - first, at(codes, column * _BLOCK))
+            _rank_cells(cells, n, at(sweeps.edges, first), end - first, ranks)
+            own = at(codes, column * _BLOCK)
+            for row in range(n):
+                own[row] = select(cells[row] != cells[row], _GAP, ranks[row])
         for score in range(n_scores):
-            sums = at(floats, score * _BLOCK)
             for row in range(n):
                 sums[row] = own_total[row * n_scores + score]
             for tree in range(score, len(sweeps.values), n_scores):
@@ -205,10 +223,10 @@ def add_by_sweeps(sweeps: Sweeps, table: Table, total: Array, n_threads: int) ->
     columns, n_steps = locate_columns(table)[sweeps.features], steps_of_sweeping(sweeps, table)
 
     def work(start: int, end: int) -> Iterator[None]:
-        floats = np.zeros((total.shape[1] + 1, _BLOCK))
         codes = np.empty((len(columns) + 1, _BLOCK), np.uint8)
-        _sweep(sweeps, columns, start, floats, codes, total[start:end])
+        scratch = _Scratch(np.empty(_BLOCK), np.empty(_BLOCK, np.int64), np.empty(_BLOCK), codes)
+        _sweep(sweeps, columns, start, scratch, total[start:end])
         yield
 
     most = max(_BLOCK, int(_JOB_CYCLES / _PER_STEP / n_steps))
-    work_on_rows(work, table.n_rows, n_steps, most, n_threads, _BLOCK)
+    work_on_rows(work, table.n_rows, n_steps, JobRows(most, block=_BLOCK), n_threads)

@@ -10,7 +10,7 @@ import numpy as np
 from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
 from jtree_kernels.cpu.predict.cells import CellFinder, few_rows
 from jtree_kernels.cpu.predict.lanes import leaves_of_few, walk_lanes
-from jtree_kernels.cpu.predict.slices import work_on_rows
+from jtree_kernels.cpu.predict.slices import JobRows, work_on_rows
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.trees.packed import NODE_BYTES, locate_trees
 
@@ -29,6 +29,7 @@ _LEAST_PAIRS, _MOST_PAIRS = 2**13, 2**17  # of a row and a tree, in one call
 _COPIED_BYTES = 2**22
 _DEEP = 40  # the mean depth from which trees may have shortcuts
 _STEPS_PER_NODE = 30  # that finding them costs
+_STEPS_PER_STORED = 4  # cell of a sparse row, which a leap looks up
 _SHORTENED_NODES = 2**20  # at a time; shortcuts are several times as large as their trees
 
 
@@ -61,7 +62,7 @@ class Walker:
         job = _Job(table, CellFinder(table, self.n_steps, self._has_masks), use, wanted)
         cells = table.cells
         n_stored = len(cells.values) / len(cells) if isinstance(cells, SparseCells) else 0
-        n_saved = self.n_steps - n_trees * n_stored  # a leap looks at each stored cell
+        n_saved = self.n_steps - n_trees * n_stored * _STEPS_PER_STORED
         if not self._is_deep or table.n_rows * n_saved < _STEPS_PER_NODE * self.n_nodes:
             self._walk(job, range(n_trees), None, n_threads)
             return
@@ -112,4 +113,6 @@ class Walker:
                 use(start, some, leaves)
                 yield
 
-        work_on_rows(work, table.n_rows, self.n_steps, most, n_threads)
+        # Each job fetches all the trees, which repays from about a row for each of a tree's nodes.
+        sizes = JobRows(most, self.n_nodes // len(self._trees))
+        work_on_rows(work, table.n_rows, self.n_steps, sizes, n_threads)
