@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache, lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -39,6 +40,24 @@ def _frozen(arrays: TreeArrays) -> TreeArrays:
     return TreeArrays(*map(_read_only, arrays))
 
 
+# A forest of small trees would otherwise spend much of its memory on the headers of arrays.
+
+
+@cache
+def _empty(dtype: np.dtype) -> Array:
+    return _read_only(np.empty(0, dtype))
+
+
+@lru_cache(maxsize=16)
+def _common(numbers: tuple[int, ...]) -> Array:
+    return _read_only(np.array(numbers, np.intp))
+
+
+def _lean(packed: PackedTree) -> PackedTree:
+    arrays = (part if len(part) else _empty(part.dtype) for part in packed[:-2])
+    return PackedTree._make((*arrays, *packed[-2:]))
+
+
 class Tree:
     """A fitted tree. It never changes: pruning returns a new one.
 
@@ -55,12 +74,11 @@ class Tree:
         n_classes: Any,
         orders: LevelOrders = (),
     ) -> None:
-        self.stored = _frozen(stored) if isinstance(stored, TreeArrays) else stored
+        self.stored = _frozen(stored) if isinstance(stored, TreeArrays) else _lean(stored)
         self.is_packed = isinstance(stored, PackedTree)
         self.n_features = n_features
-        self.n_classes = np.asarray(n_classes, np.intp)
+        self.n_classes = _common(tuple(n_classes))
         self.orders = orders
-        self._routers: dict[str, Router] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, (self.stored, self.n_features, self.n_classes, self.orders)
@@ -72,11 +90,18 @@ class Tree:
     def arrays(self) -> TreeArrays:
         return _frozen(unpack(self.stored))
 
-    @cached_property
+    @property
     def smallest(self) -> TreeArrays | PackedTree:
         """Packed, if it can be."""
-        stored = self.stored
-        return (pack(stored) or stored) if isinstance(stored, TreeArrays) else stored
+        return self.stored if self.is_packed else self._packed_arrays
+
+    @cached_property
+    def _packed_arrays(self) -> TreeArrays | PackedTree:
+        return pack(self.arrays) or self.arrays
+
+    @cached_property
+    def _routers(self) -> dict[str, Router]:
+        return {}
 
     def packed(self) -> Tree:
         """The same tree in less memory, until something asks for its arrays."""

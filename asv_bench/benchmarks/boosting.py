@@ -17,6 +17,7 @@ import jtree
 
 from . import accuracy, tables
 from .contest import CORES, best_seconds
+from .forests import flights_with_text
 from .gpu import N_ROWS, _cupy
 from .scale import peak_beyond
 
@@ -25,12 +26,13 @@ CASES = {  # a table, leaves and rounds
     "binary, 255 leaves": (tables.classes, 255, 30),
     "regression": (tables.regression, 31, 50),
     "flights": (tables.flights, 31, 100),
-    "fashion": (tables.fashion, 31, 5),
+    "fashion": (tables.fashion, 31, 100),
     "1,000 rows": (lambda: tables.classes(1250), 31, 100),
     "10,000 rows": (lambda: tables.classes(12_500), 31, 100),
     "50,000 rows": (lambda: tables.classes(62_500), 31, 100),
     "wide": (lambda: tables.regression(6250, 500), 31, 20),
     "heavy tails": (tables.SHAPES["heavy tails"], 31, 50),
+    "frame with text": (flights_with_text, 31, 100),
     "26 classes": (lambda: tables.classes(25_000, 20, 26), 31, 10),
 }
 PEERS = ["lightgbm", "lightgbm quantised", "xgboost", "sklearn"]
@@ -45,6 +47,7 @@ def _model(name, kind, n_leaves, n_rounds, device="cpu"):
     options = {"n_estimators": n_rounds, "learning_rate": 0.1, "n_jobs": CORES}
     if name == "xgboost":
         options |= {"grow_policy": "lossguide", "max_leaves": n_leaves, "max_depth": 0}
+        options |= {"enable_categorical": True}
         return getattr(importlib.import_module(name), "XGB" + kind)(device=device, **options)
     if name == "lightgbm quantised":
         options |= {"use_quantized_grad": True, "num_grad_quant_bins": 16}
@@ -52,18 +55,36 @@ def _model(name, kind, n_leaves, n_rounds, device="cpu"):
     return getattr(library, "LGBM" + kind)(num_leaves=n_leaves, verbose=-1, **options)
 
 
+class _WithCategories:
+    """The peers take text only once it is categorical."""
+
+    def __init__(self, model):
+        self._model = model
+
+    def fit(self, X, y):
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+        self._dtypes = X.select_dtypes("category").dtypes.to_dict()
+        self._model.fit(X, y)
+        return self
+
+    def predict_proba(self, X):
+        return self._model.predict_proba(X.astype(self._dtypes))
+
+
 def _compete(name, case, n_leaves, n_rounds):
     warnings.simplefilter("ignore")
-    order = np.random.default_rng(0).permutation(len(case.y))
+    order, is_frame = np.random.default_rng(0).permutation(len(case.y)), hasattr(case.X, "iloc")
     (X, y), (X_test, y_test) = (
-        (case.X[rows], case.y[rows]) for rows in np.split(order, [len(order) * 4 // 5])
+        (case.X.take(rows, axis=0), case.y[rows]) for rows in np.split(order, [len(order) * 4 // 5])
     )
     method = "predict" if case.kind == "Regressor" else "predict_proba"
+    warm_up, model = (_model(name, case.kind, n_leaves, n) for n in (2, n_rounds))
+    if is_frame and name != "jtree":
+        warm_up, model = _WithCategories(warm_up), _WithCategories(model)
     # On a corner of the table, so that it leaves little memory for the fit to reuse.
-    getattr(_model(name, case.kind, n_leaves, 2).fit(X[:5000, :10], y[:5000]), method)(
-        X_test[:5000, :10]
-    )
-    model, start = _model(name, case.kind, n_leaves, n_rounds), time.perf_counter()
+    corner = X[:5000] if is_frame else X[:5000, :10]
+    getattr(warm_up.fit(corner, y[:5000]), method)(corner)
+    start = time.perf_counter()
     peak = peak_beyond(lambda: model.fit(X, y))[0]
     fitting = time.perf_counter() - start
     if fitting < 1:

@@ -88,8 +88,8 @@ def hold_out(data: TrainingSet, present: Array, fraction: float, seed: int) -> t
 
 def earlier_scores(earlier: Ensemble, data: TrainingSet, rows: Rows, n_threads: int) -> Array:
     """(scores, rows), for a warm start. The same rows get the scores that they had in training."""
-    trees: Sequence[Tree] = list(earlier.trees)
+    trees: Sequence[Tree] = earlier.kept_trees
     part = rows.columns
     if data.orders and all(are_equal(tree.orders, data.orders) for tree in trees):
-        part, trees = rows.inputs, [Tree(tree.arrays, len(data.n_levels), [1]) for tree in trees]
+        part, trees = rows.inputs, [Tree(tree.stored, len(data.n_levels), [1]) for tree in trees]
     return on_host(Ensemble(trees, earlier.baseline).raw(table_of(part), n_threads)).T

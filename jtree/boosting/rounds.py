@@ -18,6 +18,7 @@ from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, TreeArrays
 from jtree_kernels.rule.boosting.interface import PINBALL, Booster, BoostingRule, Examples
+from jtree_kernels.trees.packing import pack
 
 
 @dataclass(eq=False)
@@ -66,7 +67,8 @@ class Rounds:
     """Adds trees to an ensemble, which may have none yet."""
 
     def __init__(self, task: Task, rule: BoostingRule, earlier: Ensemble) -> None:
-        self.task, self.trees, self._rule, self._earlier = task, list(earlier.trees), rule, earlier
+        self.task, self._rule, self._earlier = task, rule, earlier
+        self.trees = earlier.kept_trees.copy()
         self._booster = _start_booster(task, rule, _examples(task, earlier))
         self._n_trained = len(task.trained.targets)
 
@@ -85,7 +87,7 @@ class Rounds:
         """Yield before each round, and after the last: if `measures`, each part's mean loss."""
         task, booster, loss = self.task, self._booster, self.task.loss
         weights, heaviest = [rows.total_weight for rows in task.parts], task.heaviest
-        n_columns, n_classes = len(task.data.schema.features), np.ones(1, np.intp)
+        n_columns = len(task.data.schema.features)
         refit = self._refit if loss.kind == PINBALL else None
         with booster.arrays() as library:
             targets = library.asarray(task.trained.targets) if loss.function else None
@@ -101,7 +103,7 @@ class Rounds:
                     scores = booster.scores[:, : self._n_trained]
                     booster.take_derivatives(*loss.call(library, targets, scores, heaviest))
             for arrays in booster.grow(task.seed, round, refit):
-                self.trees.append(Tree(arrays, n_columns, n_classes, task.data.orders))
+                self.trees.append(Tree(pack(arrays) or arrays, n_columns, [1], task.data.orders))
 
     def _refit(self, tree: TreeArrays, leaves: Array) -> Array:
         trained, rule = self.task.trained, self._rule

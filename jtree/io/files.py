@@ -41,6 +41,7 @@ from jtree_kernels.contract import Array
 
 Place = str | os.PathLike[str] | BinaryIO
 
+_REPEATED = ("parameters", "attributes")
 _READ_BYTES = 2**20
 _MAGIC = b"\x89JTREE\r\n"  # a transfer in text mode would change it
 _HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arrays
@@ -78,7 +79,9 @@ def save(model: TableEstimator, path: Place) -> None:
     except ValueError as error:
         raise ValueError(f"This model was changed after fit and would not load: {error}") from error
     encoder = Encoder()
-    text = json.dumps(_encode_state(state_of(model), encoder), allow_nan=False).encode()
+    document = _encode_state(state_of(model), encoder)
+    _leave_out_repeats(document.get("trees", []))
+    text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % ALIGNMENT)
     header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), encoder.n_bytes)
     chunks = [header, text, *encoder.chunks]
@@ -106,6 +109,7 @@ def load(path: Place) -> Any:
     try:
         state = json.loads(text.decode(), object_hook=decoder.decode)
         require(decoder.n_bytes == len(data), "some of its arrays belong to nothing")
+        _restore_repeats(state.get("trees", []))
         for each in [state, *state.get("trees", ())]:
             _resolve_estimator(each)
             require(each is state or "trees" not in each, "a tree holds other trees")
@@ -160,6 +164,22 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
         else:
             document[part] = encode(f"The {part}", content, "Fit the model again")
     return document
+
+
+def _leave_out_repeats(trees: list[State]) -> None:
+    """A forest's trees differ in little but their seeds. Those marked `like_first` say no more."""
+    for tree in trees[1:]:
+        if all(tree[part].keys() == trees[0][part].keys() for part in _REPEATED):
+            for part in _REPEATED:
+                first = trees[0][part]  # compared as text, in which 1, 1.0 and True differ
+                tree[part] = {k: v for k, v in tree[part].items() if repr(v) != repr(first[k])}
+            tree["like_first"] = True
+
+
+def _restore_repeats(trees: list[State]) -> None:
+    for tree in trees:
+        if tree.pop("like_first", False):
+            tree.update({part: trees[0][part] | tree[part] for part in _REPEATED})
 
 
 def _resolve_estimator(state: State) -> None:

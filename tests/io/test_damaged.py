@@ -151,7 +151,7 @@ def test_inconsistent_documents(load, content, keys, value, message):
         ("packed", "test", -1, 999, "not packed as its nodes say"),
         ("packed", "word", -1, (0x7FF8 << 48) + 10**6, "refers to nodes, values or notes"),
         ("packed", "word", -1, 0, "refers to nodes, values or notes"),
-        ("values", ..., 0, np.inf, "has a value"),
+        ("values", ..., 0, np.inf, "impurity that is negative or not a number"),  # noted from them
         ("notes", ..., -1, 7, "tree"),
     ],
 )

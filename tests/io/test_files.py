@@ -110,6 +110,17 @@ def test_a_forest_comes_back_and_holds_its_schema_once(round_trip, path, forest)
     assert path.read_bytes().count(b'"member"') == 2  # in the schema and in feature_names_in_
 
 
+def test_a_forests_trees_keep_their_own_parameters(path):
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    forest = ExtraTreesRegressor(4, max_depth=2, random_state=0).fit(X, X[:, 0])
+    forest[1].set_params(max_features=1)  # equal to the first tree's 1.0, with another meaning
+    forest[2].note_ = "its own"
+    save(forest, path)
+    for loaded, tree in zip(load(path), forest, strict=True):
+        assert repr(loaded.get_params()) == repr(tree.get_params())
+        assert vars(loaded).keys() == vars(tree).keys()
+
+
 def test_boosting_comes_back(round_trip):
     X, score = mixed_table()
     model = fit(HistGradientBoostingClassifier(max_iter=4), X, score)

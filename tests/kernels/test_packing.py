@@ -47,7 +47,7 @@ def test_only_trees_whose_rows_go_one_way_by_one_cell_are_packed():
         assert pack(fitted(name).tree_.arrays) is None
 
 
-@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 5}, {"max_depth": 9}])
+@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 5}, {"max_depth": 6}])
 @pytest.mark.parametrize("n_classes", [0, 2, 100])
 def test_a_forest_takes_half_of_what_scikit_learns_nodes_do(n_classes, options):
     rng = np.random.default_rng(0)
@@ -55,13 +55,13 @@ def test_a_forest_takes_half_of_what_scikit_learns_nodes_do(n_classes, options):
     y = X[:, 0] + rng.normal(size=4000)
     y = y.argsort().argsort() * n_classes // 4000 if n_classes else y
     kind = jtree.RandomForestClassifier if n_classes else jtree.RandomForestRegressor
-    forest = kind(6, n_jobs=1, random_state=0, **options).fit(X, y)
+    forest = kind(20, n_jobs=1, random_state=0, **options).fit(X, y)
     theirs = sum(tree.tree_.node_count for tree in forest) * (
         NODE_DTYPE.itemsize + 8 * max(n_classes, 1)
     )
-    each_tree = 6 * 2500  # an estimator and its parameters, which scikit-learn has too
     jtree.save(forest, file := io.BytesIO())
-    assert file.tell() < theirs / 2 + each_tree
+    assert file.tell() < theirs / 2
+    each_tree = 20 * 3000  # an estimator, which scikit-learn has too, and the plan of its sweeps
     content = pickle.dumps(forest)
     forest.predict(X), forest.feature_importances_, forest[0].predict(X[:1])  # loads the kernels
     tracemalloc.start()
@@ -69,6 +69,6 @@ def test_a_forest_takes_half_of_what_scikit_learns_nodes_do(n_classes, options):
         again = pickle.loads(content)
         again.predict(X), again.feature_importances_, [tree.predict(X[:1]) for tree in again]
         gc.collect()
-        assert tracemalloc.get_traced_memory()[0] < theirs / 2 + 2 * each_tree
+        assert tracemalloc.get_traced_memory()[0] < theirs / 2 + each_tree
     finally:
         tracemalloc.stop()

@@ -1,7 +1,7 @@
 """A finished tree in a third of its size, and back, without loss.
 
-Both directions go from the last node to the first, so that a node's weight and values can be
-noted as their small differences from what its children add up to.
+Both directions go from the last node to the first, so that a node's weight, values and impurity
+can be noted as their small differences from what its children add up to.
 """
 
 from __future__ import annotations
@@ -71,6 +71,23 @@ def _sums_of_children(nodes: Array, node: Record) -> tuple[float, float]:
     return left.n_rows + right.n_rows, left.weight + right.weight
 
 
+@inline
+def _guess_impurity(tree: TreeArrays, index: int) -> float:
+    """Gini's, or the squared error, from a leaf's values or by the law of total variance."""
+    node, width, squares = tree.nodes[index], tree.values.shape[1], 0.0
+    if width > _FEW_VALUES:  # whose nodes are small enough beside a row of values
+        return 0.0
+    if node.kind == LEAF:
+        return 2 * tree.values[index, 0] * tree.values[index, 1] if width == 2 else 0.0
+    first, second = node.first_child + 0, node.first_child + 1
+    for slot in range(width):
+        difference = tree.values[first, slot] - tree.values[second, slot]
+        squares += difference * difference
+    left, right = tree.nodes[first], tree.nodes[second]
+    within = left.weight * left.impurity + right.weight * right.impurity
+    return (within + left.weight * right.weight * squares / node.weight) / node.weight
+
+
 @subroutine
 def _pack_answer(values: Pointer, width: int, weight: float, parts: _Parts, used: Pointer) -> int:
     """Return the leaf's word."""
@@ -117,7 +134,7 @@ def _pack(tree: TreeArrays, parts: _Parts, used: Array) -> float:
         n_rows, weight = _sums_of_children(tree.nodes, node)
         position = write_note(notes, position, node.n_rows, n_rows)
         position = write_note(notes, position, node.weight, weight)
-        position = write_note(notes, position, node.impurity, 0.0)
+        position = write_note(notes, position, node.impurity, _guess_impurity(tree, index))
         if node.kind == LEAF:
             values = at(tree.values, index * width)
             small.word = _pack_answer(values, width, node.weight, parts, at(used, 0))
@@ -209,10 +226,10 @@ def _unpack(parts: _Parts, tree: TreeArrays) -> bool:
         n_rows, weight = _sums_of_children(tree.nodes, node)
         node.n_rows, position = read_note(notes, position, n_rows)
         node.weight, position = read_note(notes, position, weight)
-        node.impurity, position = read_note(notes, position, 0.0)
+        if node.kind == LEAF and not _unpack_answer(parts, parts.nodes[index].word, width, values):
+            return False
+        node.impurity, position = read_note(notes, position, _guess_impurity(tree, index))
         if node.kind == LEAF:
-            if not _unpack_answer(parts, parts.nodes[index].word, width, values):
-                return False
             continue
         for slot in range(width):
             mean, is_noted = _mean_of_children(tree, node, slot)
