@@ -40,7 +40,8 @@ class ExactBooster:
             )
         self._data = replace(data, rows=StoredRows(data.rows.store, examples.parts[0].rows))
         self._examples, self._rule, self._n_threads = examples, rule, n_threads
-        self._state = CPU.derivatives(examples, rule.objective, n_threads)
+        self._state = CPU.scored(examples, rule.objective, n_threads)
+        self._derivatives = self._state.new_derivatives(self._state.team)
         self.scores = self._state.scores
 
     def arrays(self) -> Any:
@@ -61,13 +62,9 @@ class ExactBooster:
 
     def _sample(self, score: int, bag: Array | None) -> Sample:
         """In the objective's units."""
-        derivatives, (gradient_total, hessian_total) = (
-            self._state.derivatives[score],
-            self._state.totals[score],
-        )
-        gradients, hessians = (derivatives if bag is None else derivatives[bag]).T.astype(
-            np.float64, "C"
-        )
+        self._derivatives.take(self._state, score)
+        pairs, (gradient_total, hessian_total) = self._derivatives.pairs, self._derivatives.totals
+        gradients, hessians = (pairs if bag is None else pairs[bag]).T.astype(np.float64, "C")
         longest = _LONGEST_STEP * max(gradient_total / max(hessian_total, _LEAST_HESSIAN), 1.0)
         np.maximum(hessians, abs(gradients) / longest + _LEAST_HESSIAN, out=hessians)
         steps = np.divide(gradients, -hessians, out=gradients)[:, None]
@@ -76,7 +73,7 @@ class ExactBooster:
         return Sample(bag, steps, 0, hessians)
 
     def _split_rule(self, seed: int) -> SplitRule:
-        rule, unit = self._rule, self._state.objective.hessian_unit
+        rule, unit = self._rule, self._state.rows.objective.hessian_unit
         n_drawn = math.ceil(rule.feature_share * len(rule.trends))
         return SplitRule(
             "damped_error" if rule.l2 else "squared_error",
@@ -102,7 +99,7 @@ class ExactBooster:
     def _grow_tree(
         self, score: int, seed: int, bag: Array | None, refit: Refit | None
     ) -> TreeArrays:
-        split_rule, objective = self._split_rule(seed), self._state.objective
+        split_rule, objective = self._split_rule(seed), self._state.rows.objective
         tree = fit_tree(
             self._data, self._sample(score, bag), split_rule, self._n_threads, self._rule.max_leaves
         )

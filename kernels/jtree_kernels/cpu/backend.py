@@ -19,11 +19,11 @@ class CpuBackend:
     def trainer(self, table: Table) -> Trainer:
         return CpuTrainer(table)
 
-    def derivatives(self, examples: Any, objective: Any, n_threads: int) -> Any:
+    def scored(self, examples: Any, objective: Any, n_threads: int) -> Any:
         """A booster that grows no trees."""
-        from jtree_kernels.cpu.boosting.derivatives import Derivatives
+        from jtree_kernels.cpu.boosting.derivatives import Scored
 
-        return Derivatives(examples, objective, n_threads)
+        return Scored(examples, objective, n_threads)
 
     def booster(self, examples: Any, binning: Any, rule: Any, n_threads: int) -> Any:
         from jtree_kernels.cpu.boosting.booster import CpuBooster

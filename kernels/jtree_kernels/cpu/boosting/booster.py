@@ -8,7 +8,7 @@ import numpy as np
 
 from jtree_kernels.contract import NO_CHILD, SparseCells, TreeArrays
 from jtree_kernels.cpu.boosting.codes import code_dense
-from jtree_kernels.cpu.boosting.derivatives import Derivatives
+from jtree_kernels.cpu.boosting.derivatives import Derivatives, Scored
 from jtree_kernels.cpu.boosting.growth import Grower, grow, new_grower
 from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves, weigh_leaves
 from jtree_kernels.cpu.boosting.sparse import code_sparse
@@ -33,7 +33,7 @@ def _code_table(parts: list[Part], bins: Bins, team: Team) -> Any:
     return code_dense(parts, bins, team)
 
 
-class CpuBooster(Derivatives):
+class CpuBooster(Scored):
     def __init__(
         self, examples: Examples, binning: Binning, rule: BoostingRule, n_threads: int
     ) -> None:
@@ -44,16 +44,20 @@ class CpuBooster(Derivatives):
         self._writer, groups = TreeWriter(plan, bins), encode_groups(rule.groups)
         # Threads that have a tree each never wait for one another.
         n_scores, n_threads = len(self.scores), team.n_threads
-        n_bytes = 8 * codes.n_rows + 8 * bins.n_cells * int(plan["max_leaves"])
+        n_bytes = 16 * codes.n_rows + 8 * bins.n_cells * int(plan["max_leaves"])
         divides_evenly = -n_scores % n_threads <= n_scores // 4
         is_apart = n_threads > 1 and divides_evenly and n_bytes * n_threads <= _MOST_APART
         teams = [Team(1) for _ in range(n_threads)] if is_apart else [team]
         self._growers = [
-            (each, new_grower(plan, codes, bins, groups, self.n_trained, each)) for each in teams
+            (
+                self.new_derivatives(each),
+                new_grower(plan, codes, bins, groups, self.n_trained, each),
+            )
+            for each in teams
         ]
 
     def grow(self, seed: int, round: int, refit: Refit | None) -> list[TreeArrays]:
-        set_units(self._plan, self.objective)
+        set_units(self._plan, self.rows.objective)
         trees: dict[int, TreeArrays] = {}
 
         def grow_tree(score: int, thread: int) -> None:
@@ -67,13 +71,22 @@ class CpuBooster(Derivatives):
         return [trees[score] for score in range(len(trees))]
 
     def _grow_tree(
-        self, team: Team, grower: Grower, key: tuple[int, int, int], refit: Refit | None
+        self,
+        derivatives: Derivatives,
+        grower: Grower,
+        key: tuple[int, int, int],
+        refit: Refit | None,
     ) -> TreeArrays:
-        score = key[-1]
-        totals = self.totals[score]
-        nodes = grower.nodes[: grow(team.board, grower, self.derivatives[score], totals, key)]
-        if len(self.weights):
-            weigh_leaves(team.board, grower.lists, nodes, self.weights, self._plan["weight_scale"])
+        team, totals, weights, score = (
+            derivatives.team,
+            derivatives.totals,
+            self.rows.weights,
+            key[-1],
+        )
+        derivatives.take(self, score)
+        nodes = grower.nodes[: grow(team.board, grower, derivatives.pairs, totals, key)]
+        if len(weights):
+            weigh_leaves(team.board, grower.lists, nodes, weights, self._plan["weight_scale"])
         tree, origins = self._writer.write(totals, nodes, grower.cuts)
         if refit:
             leaves = np.full(self.n_trained, NO_CHILD, np.int32)

@@ -1,4 +1,8 @@
-"""The rows' raw scores, and the loss and its derivatives there."""
+"""The rows' raw scores, and the loss and its derivatives there.
+
+A score's derivatives are taken just before its tree grows, so many classes need no more room for
+them than one. Until then that score has not changed, and of the others it needs only `softmax`.
+"""
 
 from __future__ import annotations
 
@@ -24,38 +28,35 @@ from jtree_kernels.rule.boosting.losses import SUM_TILE, exp, fold, weighed
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater, lesser, own, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.team import Board, Team, run_jobs
-from jtree_kernels.runtime.workspace import Workspace
+from jtree_kernels.runtime.workspace import Workspace, per_thread
 
 _NOT_GIVEN = np.empty((0, 0))
 
 
 class _Rows(NamedTuple):
-    """The rows from `start` to `end`, and what is wanted of them."""
-
-    start: int
-    end: int
-    differentiates: bool
-    measures: bool
+    objective: Objective
     targets: Array
     weights: Array  # empty if there are none
     scores: Array
+    softmax: Array  # (2, rows), if that is the loss: the highest score, and 1 / Σ exp(score - it)
     given_gradients: Array
     given_hessians: Array
-
-
-class _Results(NamedTuple):
-    derivatives: Array  # (scores, rows, 2) float32: weighted gradient and Hessian, in their units
-    by_tile: Array  # (totals, tiles)
-    totals: Array  # for each score, of |gradient| and of the Hessian; last, of the loss
 
 
 class _Tile(NamedTuple):
     gradients: Array
     hessians: Array
     ones: Array
-    highest: Array  # for softmax, as are the others
-    sums: Array
-    odds: Array
+
+
+class _Pass(NamedTuple):
+    """Over the rows from `start` to `end`, with `size` tiles to a job."""
+
+    start: int
+    end: int
+    size: int
+    tiles: _Tile
+    by_tile: Array  # (2, tiles): their sums
 
 
 @subroutine
@@ -97,137 +98,164 @@ def _measure(objective: Objective, y: Pointer, raw: Pointer, n: int, out: Pointe
             out[i] = losses.logistic_loss(y[i], raw[i])
 
 
-@subroutine
-def _prepare_softmax(scores: Array, start: int, n: int, tile: _Tile) -> None:
-    (n_scores, n_rows), highest, sums = scores.shape, tile.highest, tile.sums
+@inline
+def _sum_odds(rows: _Rows, start: int, n: int) -> tuple[Pointer, Pointer]:
+    """In `softmax`: the highest scores, and the sums before they are inverted."""
+    n_scores, n_rows = rows.scores.shape
+    highest, sums = at(rows.softmax, start), at(rows.softmax, n_rows + start)
     for i in range(n):
         highest[i], sums[i] = -np.inf, 0.0
     for score in range(n_scores):
-        raw = at(scores, score * n_rows + start)
+        raw = at(rows.scores, score * n_rows + start)
         for i in range(n):
             highest[i] = greater(raw[i], highest[i])
     for score in range(n_scores):
-        raw, odds = at(scores, score * n_rows + start), at(tile.odds, score * SUM_TILE)
+        raw = at(rows.scores, score * n_rows + start)
         for i in range(n):
-            odds[i] = exp(raw[i] - highest[i])
-        for i in range(n):
-            sums[i] += odds[i]
+            sums[i] += exp(raw[i] - highest[i])
+    return highest, sums
 
 
 @inline
-def _sum_loss(objective: Objective, rows: _Rows, start: int, n: int, tile: _Tile) -> float:
-    y, out = at(rows.targets, start), tile.gradients
-    if objective.kind == SOFTMAX:
-        for i in range(n):
-            out[i] = losses.log_one_plus(tile.sums[i] - 1.0)
-        for i in range(n):
-            out[i] += tile.highest[i] - rows.scores[np.int64(y[i]), start + i]
-    else:
-        _measure(objective, y, at(rows.scores, start), n, out)
-    if len(rows.weights):
-        weights = at(rows.weights, start)
-        for i in range(n):
-            out[i] = select(weights[i] > 0, out[i] * weights[i], 0.0)
-    return fold(out, n)
+def _tiles_of(over: _Pass, job: int) -> tuple[int, int]:
+    return job * over.size, lesser((job + 1) * over.size, _count_tiles(over))
 
 
 @inline
-def _fill_tile(objective: Objective, rows: _Rows, score: int, span: tuple, tile: _Tile) -> None:
-    (start, n), g, h = span, tile.gradients, tile.hessians
-    y = at(rows.targets, start)
-    if objective.kind == SOFTMAX:
-        odds, per_total = at(tile.odds, score * SUM_TILE), tile.sums
-        if score == 0:
+def _count_tiles(over: _Pass) -> int:
+    return -((over.start - over.end) // SUM_TILE)
+
+
+@inline
+def _survey_tiles(job: int, thread: int, rows: _Rows, over: _Pass, measures: bool) -> None:
+    out, (first, last) = own(over.tiles, thread).gradients, _tiles_of(over, job)
+    for number in range(first, last):
+        start = over.start + number * SUM_TILE
+        y, n = at(rows.targets, start), lesser(SUM_TILE, over.end - start)
+        if rows.objective.kind == SOFTMAX:
+            highest, sums = _sum_odds(rows, start, n)
+            for i in range(n if measures else 0):
+                out[i] = losses.log_one_plus(sums[i] - 1.0)
+            for i in range(n if measures else 0):
+                out[i] += highest[i] - rows.scores[np.int64(y[i]), start + i]
             for i in range(n):
-                per_total[i] = 1.0 / per_total[i]
-        for i in range(n):
-            g[i], h[i] = losses.softmax_derivatives(y[i] == score, odds[i], per_total[i])
-    elif objective.kind == GIVEN:
-        for i in range(n):
-            g[i], h[i] = (
-                rows.given_gradients[score, start + i],
-                rows.given_hessians[score, start + i],
-            )
-    else:
-        _differentiate(objective, y, at(rows.scores, start), n, tile)
-
-
-@inline
-def _store_tile(objective: Objective, weights: Pointer, n: int, tile: _Tile, out: Pointer) -> None:
-    """Leaves in the tile what is to be summed."""
-    g, h = tile.gradients, tile.hessians
-    for i in range(n):
-        gradient = weighed(g[i], weights[i], objective.gradient_unit)
-        hessian = weighed(h[i], weights[i], objective.hessian_unit)
-        out[2 * i], out[2 * i + 1], g[i], h[i] = gradient, hessian, abs(gradient), hessian
-
-
-@inline
-def _evaluate_tiles(
-    job: int, thread: int, objective: Objective, rows: _Rows, out: _Results, size: int, tiles: _Tile
-) -> None:
-    tile, (n_scores, n_trained, _) = own(tiles, thread), out.derivatives.shape
-    for number in range(
-        job * size, lesser((job + 1) * size, -((rows.start - rows.end) // SUM_TILE))
-    ):
-        start = rows.start + number * SUM_TILE
-        n = lesser(SUM_TILE, rows.end - start)
-        if objective.kind == SOFTMAX:
-            _prepare_softmax(rows.scores, start, n, tile)
-        if rows.measures:
-            out.by_tile[2 * n_scores, number] = _sum_loss(objective, rows, start, n, tile)
-        weights = at(rows.weights, start) if len(rows.weights) else tile.ones
-        for score in range(n_scores if rows.differentiates else 0):
-            _fill_tile(objective, rows, score, (start, n), tile)
-            stored = at(out.derivatives, 2 * (score * n_trained + start))
-            _store_tile(objective, weights, n, tile, stored)
-            out.by_tile[2 * score, number] = fold(tile.gradients, n)
-            out.by_tile[2 * score + 1, number] = fold(tile.hessians, n)
+                sums[i] = 1.0 / sums[i]
+        else:
+            _measure(rows.objective, y, at(rows.scores, start), n, out)
+        if measures and len(rows.weights):
+            weights = at(rows.weights, start)
+            for i in range(n):
+                out[i] = select(weights[i] > 0, out[i] * weights[i], 0.0)
+        over.by_tile[0, number] = fold(out, n) if measures else 0.0
 
 
 @kernel
-def _evaluate(
-    board: Board, objective: Objective, rows: _Rows, out: _Results, size: int, tiles: _Tile
+def _survey(board: Board, rows: _Rows, over: _Pass, measures: bool) -> float:
+    """Fill in `softmax`. If it `measures`, return the weighted sum of the loss."""
+    n_tiles = _count_tiles(over)
+    run_jobs(board, -(-n_tiles // over.size), _survey_tiles, (rows, over, measures))
+    return fold(at(over.by_tile, 0), n_tiles)
+
+
+@inline
+def _fill_tile(rows: _Rows, score: int, start: int, n: int, tile: _Tile) -> None:
+    g, h, n_rows = tile.gradients, tile.hessians, rows.scores.shape[1]
+    y, raw = at(rows.targets, start), at(rows.scores, score * n_rows + start)
+    if rows.objective.kind == SOFTMAX:
+        highest, per_total = at(rows.softmax, start), at(rows.softmax, n_rows + start)
+        for i in range(n):
+            g[i] = exp(raw[i] - highest[i])
+        for i in range(n):
+            g[i], h[i] = losses.softmax_derivatives(y[i] == score, g[i], per_total[i])
+    elif rows.objective.kind == GIVEN:
+        for i in range(n):
+            g[i] = rows.given_gradients[score, start + i]
+            h[i] = rows.given_hessians[score, start + i]
+    else:
+        _differentiate(rows.objective, y, raw, n, tile)
+
+
+@inline
+def _derive_tiles(
+    job: int, thread: int, rows: _Rows, over: _Pass, score: int, pairs: Array
 ) -> None:
-    n_tiles, last = -((rows.start - rows.end) // SUM_TILE), len(out.totals) - 1
-    run_jobs(board, -(-n_tiles // size), _evaluate_tiles, (objective, rows, out, size, tiles))
-    for total in range(0 if rows.differentiates else last, last + rows.measures):
-        out.totals[total] = fold(at(out.by_tile, total * out.by_tile.shape[1]), n_tiles)
+    tile, (first, last), objective = own(over.tiles, thread), _tiles_of(over, job), rows.objective
+    g, h = tile.gradients, tile.hessians
+    for number in range(first, last):
+        start = number * SUM_TILE
+        out, n = at(pairs, 2 * start), lesser(SUM_TILE, over.end - start)
+        weights = at(rows.weights, start) if len(rows.weights) else tile.ones
+        _fill_tile(rows, score, start, n, tile)
+        for i in range(n):
+            gradient = weighed(g[i], weights[i], objective.gradient_unit)
+            hessian = weighed(h[i], weights[i], objective.hessian_unit)
+            out[2 * i], out[2 * i + 1], g[i], h[i] = gradient, hessian, abs(gradient), hessian
+        over.by_tile[0, number], over.by_tile[1, number] = fold(g, n), fold(h, n)
+
+
+@kernel
+def _derive(
+    board: Board, rows: _Rows, over: _Pass, score: int, pairs: Array, totals: Array
+) -> None:
+    n_tiles = _count_tiles(over)
+    run_jobs(board, -(-n_tiles // over.size), _derive_tiles, (rows, over, score, pairs))
+    for total in range(2):
+        totals[total] = fold(at(over.by_tile, total * over.by_tile.shape[1]), n_tiles)
+
+
+def _new_pass(start: int, end: int, n_scores: int, team: Team) -> _Pass:
+    n_tiles = -((start - end) // SUM_TILE)
+    tiles = _Tile(*(per_thread(team, SUM_TILE, np.float64) for _ in _Tile._fields))
+    tiles.ones.rows[:] = 1
+    # A job for each thread, as in `lists`, so that most rows stay in one core's cache.
+    size = min(max(-(-n_tiles // team.n_threads), 4 // n_scores, 1), 2**13 // n_scores + 1)
+    return _Pass(start, end, size, tiles, np.zeros((2, n_tiles + 1)))
 
 
 class Derivatives:
+    """Room for those of one score at a time, which the team takes."""
+
+    def __init__(self, n_trained: int, team: Team) -> None:
+        self.team, self._over = team, _new_pass(0, n_trained, 1, team)
+        self.pairs = Workspace().empty((n_trained, 2), np.float32)  # weighted, in their units
+        self.totals = np.empty(2)  # of |gradient| and of the Hessian
+
+    def take(self, scored: Scored, score: int) -> None:
+        _derive(self.team.board, scored.rows, self._over, score, self.pairs, self.totals)
+
+
+class Scored:
     """The part of a booster that does not depend on how trees are grown."""
 
     def __init__(self, examples: Examples, objective: Objective, n_threads: int) -> None:
-        team, workspace = Team(n_threads), Workspace()
-        self.scores, self.objective, self.team = examples.scores, objective, team
-        (n_scores, n_rows), self.n_trained = self.scores.shape, examples.n_trained
-        self.weights = weights = np.empty(0) if examples.weights is None else examples.weights
-        self._arrays = examples.targets, weights, self.scores
-        self.derivatives = workspace.empty((n_scores, self.n_trained, 2), np.float32)
-        n_totals, n_tiles = 2 * n_scores + 1, -(-n_rows // SUM_TILE)
-        self._out = _Results(self.derivatives, np.empty((n_totals, n_tiles)), np.empty(n_totals))
-        self.totals = self._out.totals[:-1].reshape(n_scores, 2)
-        lengths = [SUM_TILE] * 5 + [SUM_TILE * n_scores]
-        self._tiles = _Tile(*(workspace.per_thread(team, n, np.float64) for n in lengths))
-        self._tiles.ones.rows[:] = 1
-        # A job for each thread, as in `lists`, so that most rows stay in one core's cache.
-        self._size = min(max(-(-n_tiles // team.n_threads), 4 // n_scores), 2**13 // n_scores + 1)
+        self.scores, self.team, self.n_trained = (
+            examples.scores,
+            Team(n_threads),
+            examples.n_trained,
+        )
+        n_scores, n_rows = self.scores.shape
+        weights = np.empty(0) if examples.weights is None else examples.weights
+        softmax = np.empty((2, n_rows * (objective.kind == SOFTMAX)))
+        arrays = examples.targets, weights, self.scores, softmax, _NOT_GIVEN, _NOT_GIVEN
+        self.rows = _Rows(objective, *arrays)
+        parts = (0, self.n_trained), (self.n_trained, n_rows)
+        self._passes = [_new_pass(*part, n_scores, self.team) for part in parts]
 
     def arrays(self) -> nullcontext[Any]:
         return nullcontext(np)
 
-    def _evaluate(self, *wanted: Any, given: tuple[Array, Array] = (_NOT_GIVEN,) * 2) -> float:
-        rows = _Rows(*wanted, *self._arrays, *given)
-        _evaluate(self.team.board, self.objective, rows, self._out, self._size, self._tiles)
-        return self._out.totals[-1]
+    def new_derivatives(self, team: Team) -> Derivatives:
+        return Derivatives(self.n_trained, team)
 
     def differentiate(self, measures: bool) -> Array | None:
-        loss = self._evaluate(0, self.n_trained, True, measures)
-        if not measures:
-            return None
-        return np.array([loss, self._evaluate(self.n_trained, self.scores.shape[1], False, True)])
+        board, rows = self.team.board, self.rows
+        if measures:
+            return np.array([_survey(board, rows, over, True) for over in self._passes])
+        if rows.objective.kind == SOFTMAX:
+            _survey(board, rows, self._passes[0], False)
+        return None
 
     def take_derivatives(self, gradients: Array, hessians: Array, objective: Objective) -> None:
-        self.objective = objective
-        self._evaluate(0, self.n_trained, True, False, given=(gradients, hessians))
+        self.rows = self.rows._replace(
+            objective=objective, given_gradients=gradients, given_hessians=hessians
+        )
