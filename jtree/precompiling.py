@@ -46,6 +46,9 @@ def precompile(
     CACHE_FOLDER.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=CACHE_FOLDER).close()  # a fit would skip an unwritable cache quietly
     plain = [kind() for kind in _USUAL] if models is None else [_plain(model) for model in models]
+    # With so many leaves, exact boosting takes the grower of single trees.
+    exact = [clone(model) for model in plain if getattr(model, "max_bins", 0) is None]
+    plain += [model.set_params(max_leaf_nodes=None, min_samples_leaf=1) for model in exact]
     cases = list(itertools.product(plain, (False, True), (False, True)))
     n_workers = max(1, min(count_threads(n_jobs), len(cases)))
     parallel = joblib.Parallel(n_workers, "loky", "generator_unordered", batch_size=1)
@@ -92,7 +95,8 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
     for n_rows, has_gaps in itertools.product((200, 12_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
     for has_gaps in () if has_categories else (False, True):
-        X, y, weights = (part[1::3] for part in _table(3000, 70, has_gaps))
+        n_features = 300 if isinstance(model, BaseBoosting) else 70  # or it is made dense
+        X, y, weights = (part[1::3] for part in _table(3000, n_features, has_gaps))
         for layout in (X, sparse.csr_array(X), sparse.csr_array(X, dtype=np.float32)):
             model.fit(layout, y, weights if is_weighted else None).predict(layout)
     if not (has_categories or is_weighted or isinstance(model, BaseBoosting)):

@@ -18,7 +18,6 @@ from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, TreeArrays
 from jtree_kernels.rule.boosting.interface import PINBALL, Booster, BoostingRule, Examples
-from jtree_kernels.trees.packing import pack
 
 
 @dataclass(eq=False)
@@ -103,7 +102,7 @@ class Rounds:
                     scores = booster.scores[:, : self._n_trained]
                     booster.take_derivatives(*loss.call(library, targets, scores, heaviest))
             for arrays in booster.grow(task.seed, round, refit):
-                self.trees.append(Tree(pack(arrays) or arrays, n_columns, [1], task.data.orders))
+                self.trees.append(Tree(arrays, n_columns, [1], task.data.orders).packed())
 
     def _refit(self, tree: TreeArrays, leaves: Array) -> Array:
         trained, rule = self.task.trained, self._rule

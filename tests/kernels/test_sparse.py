@@ -27,7 +27,10 @@ CASES = [
     ("gini", True, "learned", 1),
     slow("squared_error", True, "fractional", 1),
     slow("gini", False, "surrogate", 1),
+    slow("squared_error", True, "learned", 1),
     slow("entropy", False, "learned", 1),
+    slow("error", True, "learned", 2),
+    slow("poisson", False, "learned", 2),
 ]
 
 options = st.fixed_dictionaries(
