@@ -105,11 +105,15 @@ class Tree:
 
     def packed(self) -> Tree:
         """The same tree in less memory, until something asks for its arrays."""
-        return self.with_arrays(self.smallest)
+        return self if self._is_only_packed else self.with_arrays(self.smallest)
+
+    @property
+    def _is_only_packed(self) -> bool:
+        return self.is_packed and "arrays" not in vars(self)
 
     def on_loan(self) -> Tree:
         """The same tree, which can be unpacked without this one growing."""
-        return self.packed() if self.is_packed and "arrays" not in vars(self) else self
+        return self.with_arrays(self.stored) if self._is_only_packed else self
 
     @property
     def n_values(self) -> int:

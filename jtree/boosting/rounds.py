@@ -14,6 +14,7 @@ from jtree.boosting.losses import Loss
 from jtree.boosting.quantiles import hold_to_trends, leaf_quantiles
 from jtree.devices import on_host
 from jtree.ensembles.ensemble import Ensemble
+from jtree.ensembles.packing import TOGETHER, with_small_packed
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, TreeArrays
@@ -67,16 +68,22 @@ class Rounds:
 
     def __init__(self, task: Task, rule: BoostingRule, earlier: Ensemble) -> None:
         self.task, self._rule, self._earlier = task, rule, earlier
-        self.trees = earlier.kept_trees.copy()
+        self._trees = earlier.kept_trees.copy()
+        self._unpacked: list[Tree] = []  # the latest
         self._booster = _start_booster(task, rule, _examples(task, earlier))
         self._n_trained = len(task.trained.targets)
 
     @property
     def n_done(self) -> int:
-        return len(self.trees) // self.task.loss.n_scores
+        return (len(self._trees) + len(self._unpacked)) // self.task.loss.n_scores
+
+    def _pack_latest(self) -> None:
+        self._trees += [tree.packed() for tree in with_small_packed(self._unpacked) if tree]
+        self._unpacked.clear()
 
     def ensemble(self) -> Ensemble:
-        return Ensemble(self.trees.copy(), self._earlier.baseline, self._earlier.link)
+        self._pack_latest()
+        return Ensemble(self._trees, self._earlier.baseline, self._earlier.link)
 
     def scores(self) -> list[Array]:
         """(rows, scores) on the host, for the trained rows and the held-out ones."""
@@ -102,7 +109,9 @@ class Rounds:
                     scores = booster.scores[:, : self._n_trained]
                     booster.take_derivatives(*loss.call(library, targets, scores, heaviest))
             for arrays in booster.grow(task.seed, round, refit):
-                self.trees.append(Tree(arrays, n_columns, [1], task.data.orders).packed())
+                self._unpacked.append(Tree(arrays, n_columns, [1], task.data.orders))
+            if len(self._unpacked) >= TOGETHER:
+                self._pack_latest()
 
     def _refit(self, tree: TreeArrays, leaves: Array) -> Array:
         trained, rule = self.task.trained, self._rule

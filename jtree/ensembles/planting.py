@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree.ensembles.bootstrap import Bootstrap
+from jtree.ensembles.packing import with_small_packed
 from jtree.ensembles.spreading import on_threads, spread, uses_threads
 from jtree.growth.fitting import fit_tree
 from jtree.growth.groves import divide, fit_trees
@@ -141,7 +142,8 @@ class Planting:
         checks_room: bool = False,
     ) -> list[Tree]:
         seeds = map(Seeds, grove.bootstrap_seeds, grove.seeds)
-        grown = zip(seeds, fit_trees(self.drawing.data, *self._task, grove, n_threads), strict=True)
+        fitted = fit_trees(self.drawing.data, *self._task, grove, n_threads)
+        grown = zip(seeds, fitted if self.prune else with_small_packed(fitted), strict=True)
         trees: list[Tree] = []
         while some := list(islice(grown, _TREES_PER_THREAD * n_threads)):
             trees += on_threads(Planting._finish_or_grow, self, some, n_threads, advance)

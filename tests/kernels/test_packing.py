@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from sklearn.tree._tree import NODE_DTYPE
 
 import jtree
-from jtree_kernels.contract import TreeArrays
-from jtree_kernels.trees.packing import pack, unpack
+from jtree_kernels.contract import EVERY_CHILD, TreeArrays
+from jtree_kernels.trees.packing import pack, pack_all, unpack
 from tests.support.made_up_trees import made_up_tree
 from tests.support.models import fitted
 
@@ -28,6 +28,18 @@ def assert_comes_back(arrays):
 def test_any_binary_tree_comes_back(width, n_splits):
     rng = np.random.default_rng(width + n_splits)
     assert_comes_back(made_up_tree(rng, n_splits, [0, 0, 5, 63, 64, 3000], width).arrays)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_trees_packed_together_are_packed_as_alone(width):
+    rng = np.random.default_rng(width)
+    trees = [made_up_tree(rng, n, [0, 5, 300], width).arrays for n in (40, 0, 7, 90, 1)]
+    nodes = trees[2].nodes.copy()
+    nodes["missing_child"][0] = EVERY_CHILD
+    trees[2] = jtree.tree.Tree(trees[2]._replace(nodes=nodes), 3, [width]).arrays
+    together = pack_all(trees)
+    assert [each is None for each in together] == [False, False, True, False, False]
+    np.testing.assert_equal(together, [pack(tree) for tree in trees])
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

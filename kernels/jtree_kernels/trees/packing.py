@@ -6,6 +6,7 @@ can be noted as their small differences from what its children add up to.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from jtree_kernels.contract import (
     Record,
     TreeArrays,
 )
-from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, lesser, select
+from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, lesser, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.trees import packed as layout
 from jtree_kernels.trees.notes import LONGEST_NOTE, read_note, write_note
@@ -122,9 +123,9 @@ def _has_only_what_is_kept(node: Record) -> bool:
     return is_plain & ((node.kind != SUBSET) | (bits_of(node.threshold) == 0))
 
 
-@kernel
-def _pack(tree: TreeArrays, parts: _Parts, used: Array) -> float:
-    """Return how many rows its splits have divided, or -1 if the tree cannot be packed."""
+@inline
+def _pack(tree: TreeArrays, parts: _Parts, used: Pointer) -> float:
+    """Return the mean depth of its rows, or -1 if the tree cannot be packed."""
     notes, width, position, n_divided = parts.notes, tree.values.shape[1], 0, 0.0
     for index in range(len(tree.nodes) - 1, -1, -1):
         node, small = tree.nodes[index], parts.nodes[index]
@@ -137,7 +138,7 @@ def _pack(tree: TreeArrays, parts: _Parts, used: Array) -> float:
         position = write_note(notes, position, node.impurity, _guess_impurity(tree, index))
         if node.kind == LEAF:
             values = at(tree.values, index * width)
-            small.word = _pack_answer(values, width, node.weight, parts, at(used, 0))
+            small.word = _pack_answer(values, width, node.weight, parts, used)
             continue
         n_divided += node.n_rows
         for slot in range(width):
@@ -154,28 +155,64 @@ def _pack(tree: TreeArrays, parts: _Parts, used: Array) -> float:
             small.word = stop_word(LISTED, node.n_listed, used[_N_COUNTS])
             small.test, small.offset, used[_N_COUNTS] = 0, 0, used[_N_COUNTS] + 3
     used[_N_NOTES] = position
-    return n_divided
+    return n_divided / greater(tree.nodes[0].n_rows, 1.0)
+
+
+@kernel
+def _pack_all(joined: TreeArrays, starts: Array, parts: _Parts, ends: Array, depths: Array) -> None:
+    """`starts` has each tree's first node and level. `ends[i + 1]` follows tree i's parts."""
+    for number in range(len(depths)):
+        first, end, before = starts[number, 0], starts[number + 1, 0], ends[number]
+        levels = joined.levels[starts[number, 1] :]
+        tree = TreeArrays(joined.nodes[first:end], joined.values[first:end], levels, joined[-1])
+        values, counts = parts.values[before[_N_VALUES] :], parts.counts[before[_N_COUNTS] :]
+        own = _Parts(parts.nodes[first:end], values, counts, parts.notes[before[_N_NOTES] :])
+        used = at(ends, (number + 1) * ends.shape[1])
+        depths[number] = _pack(tree, own, used)
+        for part in range(ends.shape[1]):
+            used[part] += before[part]
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    """As bytes, since `np.concatenate` is slow to compare the fields of records."""
+    if len(arrays) == 1:
+        return arrays[0]
+    content = b"".join([each.view(np.uint8) for each in arrays if len(each)])
+    return np.frombuffer(content, arrays[0].dtype).reshape(-1, *arrays[0].shape[1:])
+
+
+def pack_all(trees: Sequence[TreeArrays]) -> list[PackedTree | None]:
+    """Trees of one width, with read-only arrays, in one call. Their parts lie end to end.
+
+    None for a tree with surrogates, shared rows or multiway splits.
+    """
+    starts = np.array([(0, 0)] + [(len(tree.nodes), len(tree.levels)) for tree in trees]).cumsum(0)
+    nodes, values, levels, _ = zip(*trees, strict=True)
+    joined = TreeArrays(_joined(nodes), _joined(values), _joined(levels), _NO_SURROGATES)
+    n_nodes, width = joined.values.shape
+    if n_nodes > layout.MOST_NODES or n_nodes * (width + 4) >= 2**32:
+        return [None] * len(trees)
+    parts = _Parts(  # of which only the pages that are used take memory
+        np.empty(n_nodes, layout.PACKED),
+        np.empty(n_nodes * width),  # nearly all may be leaves, until a multiway split is met
+        np.empty(n_nodes * (width + 4), np.uint32),
+        np.empty(n_nodes * (width + 4) * LONGEST_NOTE, np.uint8),
+    )
+    ends, depths = np.zeros((len(trees) + 1, 3), np.int64), np.empty(len(trees))
+    _pack_all(joined, starts, parts, ends, depths)
+    firsts, ends = starts[:, 0].tolist(), ends.tolist()
+
+    def packed(number: int, depth: float) -> PackedTree:
+        spans = zip(parts[1:], ends[number], ends[number + 1], strict=True)
+        values, counts, notes = [part[start:end].copy() for part, start, end in spans]
+        nodes = parts.nodes[firsts[number] : firsts[number + 1]]
+        return PackedTree(nodes, values, counts, levels[number], notes, width, depth)
+
+    return [None if depth < 0 else packed(i, depth) for i, depth in enumerate(depths.tolist())]
 
 
 def pack(tree: TreeArrays) -> PackedTree | None:
-    """None for a tree with surrogates, shared rows or multiway splits. Its arrays are read-only."""
-    n_nodes, width = tree.values.shape
-    if n_nodes > layout.MOST_NODES or n_nodes * (width + 4) >= 2**32:
-        return None
-    parts = _Parts(  # of which only the pages that are used take memory
-        np.empty(n_nodes, layout.PACKED),
-        np.empty((n_nodes + 1) // 2 * width),
-        np.empty((n_nodes + 1) // 2 * (width + 4), np.uint32),
-        np.empty(n_nodes * (width + 4) * LONGEST_NOTE, np.uint8),
-    )
-    used = np.zeros(3, np.int64)
-    if (n_divided := _pack(tree, parts, used)) < 0:
-        return None
-    values, counts, notes = (
-        part[:n].copy() for part, n in zip(parts[1:], used.tolist(), strict=True)
-    )
-    depth = n_divided / max(tree.nodes[0]["n_rows"].item(), 1.0)
-    return PackedTree(parts.nodes, values, counts, tree.levels, notes, width, depth)
+    return pack_all([tree])[0]
 
 
 @subroutine

@@ -126,7 +126,7 @@ def search_thresholds(
     return is_better
 
 
-@subroutine
+@inline
 def settle_threshold(bins: Bins, feature: Record, cells: Pointer, cut: Record) -> None:
     """Decide for rows that the node does not have: gaps, and values between its two sides."""
     n_bins, first_right = np.int64(feature.n_bins), cut.last_left + 1
