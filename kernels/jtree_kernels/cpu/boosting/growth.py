@@ -176,7 +176,7 @@ def _write_sides(cut: Record, feature: Record, sides: Array) -> None:
             sides[code] = has_code(cut.on_right, code) if is_listed else cut.missing_child
     else:
         last_left = cut.last_left
-        for code in range(np.int64(feature.n_bins)):
+        for code in range(feature.n_bins):
             sides[code] = code > last_left
     sides[feature.n_bins] = cut.missing_child
 

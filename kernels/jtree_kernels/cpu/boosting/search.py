@@ -129,7 +129,7 @@ def search_thresholds(
 @inline
 def settle_threshold(bins: Bins, feature: Record, cells: Pointer, cut: Record) -> None:
     """Decide for rows that the node does not have: gaps, and values between its two sides."""
-    n_bins, first_right = np.int64(feature.n_bins), cut.last_left + 1
+    n_bins, first_right = feature.n_bins + 0, cut.last_left + 1
     if bins.is_exact:
         while first_right < n_bins and not _sums_of(cells, first_right)[MASS]:
             first_right += 1

@@ -47,7 +47,7 @@ class SparseCodes(NamedTuple):
 
 @inline
 def _code_of(bins: Bins, feature: Record, value: float) -> int:
-    return code_of(at(bins.edges, feature.first_edge), np.int64(feature.n_bins), value)
+    return code_of(at(bins.edges, feature.first_edge), feature.n_bins + 0, value)
 
 
 @kernel
