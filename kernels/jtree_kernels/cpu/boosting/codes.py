@@ -11,11 +11,12 @@ from jtree_kernels.cpu.boosting.vectors import ROW_BYTES
 from jtree_kernels.rule.boosting.interface import Bins, Part
 from jtree_kernels.rule.boosting.records import LEAST_FLOAT32
 from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, nearest, own, select
-from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.primitives import copy
 from jtree_kernels.runtime.team import Board, Team, run_jobs
 from jtree_kernels.runtime.workspace import Workspace, per_thread
 from jtree_kernels.table.columns import FLOAT32, TILE, locate_columns, read_range, read_rows
+from jtree_kernels.table.ranks import rank_values
 
 STRIP = 8  # the most features that are summed in one pass: their cells fill the first-level cache
 PANEL = 4  # strips of bytes that are stored together, so that a row's codes lie in one cache line
@@ -36,27 +37,6 @@ class _Source(NamedTuple):
     rows: Array  # empty for all
     n_rows: int
     first_row: int  # in the codes
-
-
-@inline
-def _step(middles: Pointer, half: int, code: int, value: float) -> int:
-    return select(middles[code] < value, code + half, code)
-
-
-@subroutine
-def _search_tile(edges: Pointer, n_bins: int, values: Pointer, n: int, codes: Pointer) -> None:
-    """Bisect for four values at a time, so that none waits for its last comparison."""
-    for first in range(0, n, 4):
-        four, n_left, a, b, c, d = at(values, first), n_bins, 0, 0, 0, 0
-        while n_left > 1:
-            half = n_left >> 1
-            middles, n_left = at(edges, half - 1), n_left - half
-            a, b = _step(middles, half, a, four[0]), _step(middles, half, b, four[1])
-            c, d = _step(middles, half, c, four[2]), _step(middles, half, d, four[3])
-        out = at(codes, first)
-        out[0], out[1], out[2], out[3] = a, b, c, d
-    for i in range(n):
-        codes[i] = select(values[i] != values[i], n_bins, codes[i] + 0)
 
 
 @inline
@@ -85,7 +65,10 @@ def _code_tile(
         for i in range(n):
             codes[i] = nearest(select(values[i] != values[i], float(feature.n_bins), values[i]))
         return
-    _search_tile(at(bins.edges, feature.first_edge), feature.n_bins + 0, values, n, codes)
+    n_bins = feature.n_bins + 0
+    rank_values(values, n, at(bins.edges, feature.first_edge), n_bins, codes)
+    for i in range(n):
+        codes[i] = select(values[i] != values[i], n_bins, codes[i])
     if column.type != FLOAT32 and source.first_row == 0 and not bins.is_exact:
         for i in range(n):
             note_crossing(bins, feature, values[i], codes[i] + 0)
@@ -128,7 +111,7 @@ def code_dense(parts: list[Part], bins: Bins, team: Team) -> DenseCodes:
     by_row = workspace.flat(n_panels * n_rows * stride + ROW_BYTES, dtype)
     by_column = workspace.flat(n_features * n_rows, dtype)
     out, first_row = DenseCodes(by_row, by_column, n_rows, strip_width, panel_width, stride), 0
-    tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, dtype)
+    tiles = per_thread(team, TILE, np.float64), per_thread(team, TILE, np.int64)
     for part in parts:
         rows = np.empty(0, np.int32) if part.rows is None else part.rows
         source = _Source(locate_columns(part.table), rows, part.n_rows, first_row)

@@ -19,22 +19,19 @@ from numba.core import cgutils
 from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
 from jtree_kernels.cpu.predict.slices import JobRows, work_on_rows
 from jtree_kernels.runtime.intrinsics import (
-    Pointer,
     at,
-    greater,
     lesser,
     load,
     operation,
     pointers,
     select,
 )
-from jtree_kernels.runtime.jit import inline, kernel
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.table.columns import locate_columns, read_range
+from jtree_kernels.table.ranks import rank_values
 from jtree_kernels.trees import packed as layout
 
 _BLOCK = 256  # rows; their places fill half of the vector registers
-_MOST_COUNTED = 32  # thresholds of a column, beyond which bisection is quicker than counting
 _MOST_LEAVES, _MOST_THRESHOLDS, _GAP = 256, 254, 255  # more thresholds get a further column
 # A byte is in range if, with `shift` added and read as signed, it exceeds `cut`.
 _MOVE = np.dtype([("codes", "u4"), ("shift", "u1"), ("cut", "u1"), ("first", "u1"), ("to", "u1")])
@@ -46,7 +43,7 @@ _JOB_CYCLES = 2**26
 class Sweeps(NamedTuple):
     features: Array  # per column of bytes
     edge_starts: Array  # per column, and one more
-    edges: Array  # each column's thresholds, padded with infinity to a power of two, 8 or more
+    edges: Array  # each column's thresholds, and then infinity
     move_starts: Array  # per tree, and one more
     moves: Array  # _MOVE
     first_leaves: Array  # per tree
@@ -62,8 +59,7 @@ def _columns_for(keys: Array, thresholds: Array) -> tuple[Array, Array, tuple[Ar
     pairs, pair_of_test = np.unique(pairs, return_inverse=True)
     ranks = (np.arange(len(pairs)) - pairs.real.searchsorted(pairs.real)) % _MOST_THRESHOLDS
     columns = (ranks == 0).cumsum() - 1
-    sizes = 1 << np.frexp(np.bincount(columns) | 7)[1].astype(np.int64)
-    starts = np.concatenate([[0], sizes.cumsum()])
+    starts = np.concatenate([[0], (np.bincount(columns) + 1).cumsum()])
     edges = np.full(starts[-1], np.inf)
     edges[starts[columns] + ranks] = pairs.imag
     features = pairs.real[ranks == 0].astype(np.intp)
@@ -164,25 +160,6 @@ def _move_rows(typing: Any, moves: Any, n: Any, codes: Any, first: Any, places: 
     return types.none(*[types.int64] * 5), generate
 
 
-@inline
-def _rank_cells(cells: Pointer, n: int, edges: Pointer, n_edges: int, ranks: Pointer) -> None:
-    """How many edges lie below each. Counting every `gap`th vectorises; bisection does the rest."""
-    gap = greater(n_edges // _MOST_COUNTED, 1)
-    clear(ranks, n)
-    for first in range(gap - 1, n_edges, 8 * gap):
-        low, high = at(edges, first), at(edges, first + 4 * gap)
-        a, b, c, d = low[0], low[gap], low[2 * gap], low[3 * gap]
-        e, f, g, h = high[0], high[gap], high[2 * gap], high[3 * gap]
-        for i in range(n):
-            x = cells[i]
-            rank = ranks[i] + (x > a) + (x > b) + (x > c) + (x > d)
-            ranks[i] = rank + (x > e) + (x > f) + (x > g) + (x > h)
-    while gap > 1:
-        gap >>= 1
-        for i in range(n):
-            ranks[i] = 2 * ranks[i] + (cells[i] > edges[(2 * ranks[i] + 1) * gap - 1])
-
-
 @kernel
 def _sweep(sweeps: Sweeps, columns: Array, first_row: int, scratch: _Scratch, total: Array) -> None:
     (n_rows, n_scores), codes = total.shape, scratch.codes
@@ -194,7 +171,7 @@ def _sweep(sweeps: Sweeps, columns: Array, first_row: int, scratch: _Scratch, to
         for column in range(len(columns)):
             read_range(columns[column], first_row + start, n, cells)
             first, end = sweeps.edge_starts[column], sweeps.edge_starts[column + 1]
-            _rank_cells(cells, n, at(sweeps.edges, first), end - first, ranks)
+            rank_values(cells, n, at(sweeps.edges, first), end - first, ranks)
             own = at(codes, column * _BLOCK)
             for row in range(n):
                 own[row] = select(cells[row] != cells[row], _GAP, ranks[row])
