@@ -5,10 +5,9 @@ All grow best-first trees on 255 bins at a rate of 0.1. A fifth of the rows is h
 
 import importlib
 import importlib.util
-import multiprocessing
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from sklearn.metrics import log_loss
@@ -16,7 +15,7 @@ from sklearn.metrics import log_loss
 import jtree
 
 from . import accuracy, tables
-from .contest import CORES, best_seconds
+from .contest import CORES, Contests, best_seconds, in_own_process, kept
 from .forests import flights_with_text
 from .gpu import N_ROWS, _cupy
 from .scale import peak_beyond
@@ -102,8 +101,7 @@ def contest(name):
     case = make()
     for entrant in ["jtree", *PEERS]:
         if importlib.util.find_spec(entrant.split()[0]):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                results[entrant] = process.submit(_compete, entrant, case, *size).result()
+            results[entrant] = in_own_process(_compete, entrant, case, *size)
     return results
 
 
@@ -115,47 +113,74 @@ def ratios(results):
     return *leads, ours[2] / np.median(peers[:, 2]), memory
 
 
-class AgainstPeers:
+class AgainstPeers(Contests):
     params = (list(CASES),)
     param_names = ("case",)
     unit = "times"
     timeout = 1800
 
-    def setup_cache(self):
-        return {name: ratios(contest(name)) for name in CASES}
+    def setup(self, case):
+        self.results = kept(contest, case)
 
-    def track_lead_in_fitting(self, results, case):
-        return results[case][0]
+    def track_seconds_to_fit(self, case):
+        return self.results["jtree"][0]
 
-    def track_lead_in_predicting(self, results, case):
-        return results[case][1]
+    def track_lead_in_fitting(self, case):
+        return ratios(self.results)[0]
 
-    def track_loss_over_median(self, results, case):
-        return results[case][2]
+    def track_lead_in_predicting(self, case):
+        return ratios(self.results)[1]
 
-    def track_memory_over_lightgbm(self, results, case):
-        return results[case][3]
+    def track_loss_over_median(self, case):
+        return ratios(self.results)[2]
+
+    def track_memory_over_lightgbm(self, case):
+        return ratios(self.results)[3]
+
+    track_seconds_to_fit.unit = "seconds"
+
+
+def _flights_and_noise():
+    case = tables.flights()
+    noise = np.random.default_rng(0).random(len(case.y), np.float32)
+    return replace(case, X=np.column_stack([case.X, noise]))
+
+
+EXACT = {
+    "binary": tables.classes,
+    "10,000 rows": lambda: tables.classes(10_000),
+    "flights": tables.flights,
+    "flights and a continuous column": _flights_and_noise,
+}
 
 
 class ExactSplits:
-    params = (["binary", "flights"],)
+    """Whole fits of ten rounds, at XGBoost's default depth and penalty."""
+
+    params = (list(EXACT),)
     param_names = ("table",)
     timeout = 600
-
-    def track_lead_over_xgboost(self, table):
-        xgboost, case = importlib.import_module("xgboost"), tables.HEADLINE[table]()
-        ours = _model("jtree", case.kind, None, 10).set_params(
-            max_bins=None, max_depth=6, l2_regularization=1
-        )
-        theirs = xgboost.XGBClassifier(n_estimators=10, learning_rate=0.1, tree_method="exact")
-        ours.fit(case.X[:20_000], case.y[:20_000])
-        seconds = [best_seconds(lambda m=m: m.fit(case.X, case.y), 1)[0] for m in (theirs, ours)]
-        return seconds[0] / seconds[1]
 
     def setup(self, table):
         if not importlib.util.find_spec("xgboost"):
             raise NotImplementedError("needs xgboost")
+        self.case = EXACT[table]()
+        self.model = _model("jtree", self.case.kind, None, 1)
+        self.model.set_params(max_bins=None, max_depth=6, l2_regularization=1)
+        self.model.fit(self.case.X, self.case.y).set_params(max_iter=10)
 
+    def _seconds(self, model):
+        return best_seconds(lambda: model.fit(self.case.X, self.case.y), 3, 1)[0]
+
+    def track_seconds(self, table):
+        return self._seconds(self.model)
+
+    def track_lead_over_xgboost(self, table):
+        ours, options = self._seconds(self.model), {"learning_rate": 0.1, "tree_method": "exact"}
+        theirs = importlib.import_module("xgboost").XGBClassifier(n_estimators=10, **options)
+        return self._seconds(theirs) / ours
+
+    track_seconds.unit = "seconds"
     track_lead_over_xgboost.unit = "times"
 
 

@@ -5,10 +5,12 @@ Each entrant has a process of its own, so that no library's idle threads slow an
 
 import importlib.util
 import multiprocessing
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -120,13 +122,30 @@ def peers_for(case, depth, n_trees=1):
     return names
 
 
+def in_own_process(function, *arguments):
+    sys.path.append(str(Path(__file__).parents[1]))  # asv imports this package from off the path
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def contest(case, depth, n_trees=1, names=None):
     """{entrant: (seconds to fit, seconds to predict)}."""
     results = {}
     for name in names or ["jtree", *peers_for(case, depth, n_trees)]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results[name] = process.submit(_compete, name, case, depth, n_trees).result()
+        results[name] = in_own_process(_compete, name, case, depth, n_trees)
     return results
+
+
+class Contests:
+    """For benchmarks that report several figures of one contest."""
+
+    def setup_cache(self):
+        """Makes asv run them in one folder, where `kept` has its files."""
+
+
+def kept(race, *names):
+    """`race(*names)`, once for each run of asv."""
+    return joblib.Memory(".", verbose=0).cache(race)(*names)
 
 
 def leads(results):

@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 import jtree
 
-from .contest import best_seconds, contest, leads
+from .contest import Contests, best_seconds, contest, kept, leads
 from .tables import Case, classes
 
 
@@ -42,14 +42,25 @@ def race(table, model):
     return contest(case, depth, n_trees, ["jtree", "sklearn"])
 
 
-class Sparse:
+class Sparse(Contests):
     params = (list(TABLES), list(MODELS))
     param_names = ("table", "model")
     unit = "times"
     timeout = 3600  # scikit-learn's full tree on the articles takes many minutes
 
-    def track_fit(self, table, model):
-        return leads(race(table, model))[0]
+    def setup(self, table, model):
+        self.results = kept(race, table, model)
+
+    def track_seconds_to_fit(self, table, model):
+        return self.results["jtree"][0]
+
+    def track_lead_in_fitting(self, table, model):
+        return leads(self.results)[0]
+
+    def track_lead_in_predicting(self, table, model):
+        return leads(self.results)[1]
+
+    track_seconds_to_fit.unit = "seconds"
 
 
 class Vocabulary:

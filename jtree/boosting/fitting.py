@@ -34,7 +34,7 @@ def _refuse_wide_subsets(data: TrainingSet) -> None:
     for column in np.flatnonzero(data.n_levels > MAX_BINS).tolist():
         raise ValueError(
             f"Column {data.schema.cite_column(column)} of X has {data.n_levels[column]:,} levels, "
-            f"and boosting on bins or with interaction_cst searches the subsets of at most "
+            "and boosting on bins or with interaction_cst searches the subsets of at most "
             f"{MAX_BINS}. Any number works with regularize_levels=True."
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from jtree_kernels.contract import NO_CHILD, SparseCells, TreeArrays
 from jtree_kernels.cpu.boosting.codes import code_dense
 from jtree_kernels.cpu.boosting.derivatives import Derivatives, Scored
-from jtree_kernels.cpu.boosting.growth import Grower, grow, new_grower
+from jtree_kernels.cpu.boosting.growth import CodedTable, Grower, grow, new_grower
 from jtree_kernels.cpu.boosting.lists import add_values, mark_leaves, weigh_leaves
 from jtree_kernels.cpu.boosting.sparse import code_sparse
 from jtree_kernels.rule.boosting.interface import Binning, Bins, BoostingRule, Examples, Part, Refit
@@ -48,11 +48,9 @@ class CpuBooster(Scored):
         divides_evenly = -n_scores % n_threads <= n_scores // 4
         is_apart = n_threads > 1 and divides_evenly and n_bytes * n_threads <= _MOST_APART
         teams = [Team(1) for _ in range(n_threads)] if is_apart else [team]
+        table = CodedTable(codes, bins, groups, self.n_trained)
         self._growers = [
-            (
-                self.new_derivatives(each),
-                new_grower(plan, codes, bins, groups, self.n_trained, each),
-            )
+            (self.new_derivatives(each), new_grower(plan, table, each, self.workspace))
             for each in teams
         ]
 
@@ -77,15 +75,10 @@ class CpuBooster(Scored):
         key: tuple[int, int, int],
         refit: Refit | None,
     ) -> TreeArrays:
-        team, totals, weights, score = (
-            derivatives.team,
-            derivatives.totals,
-            self.rows.weights,
-            key[-1],
-        )
+        team, totals, score = derivatives.team, derivatives.totals, key[-1]
         derivatives.take(self, score)
         nodes = grower.nodes[: grow(team.board, grower, derivatives.pairs, totals, key)]
-        if len(weights):
+        if len(weights := self.rows.weights):
             weigh_leaves(team.board, grower.lists, nodes, weights, self._plan["weight_scale"])
         tree, origins = self._writer.write(totals, nodes, grower.cuts)
         if refit:

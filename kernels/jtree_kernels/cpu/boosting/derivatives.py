@@ -215,9 +215,9 @@ def _new_pass(start: int, end: int, n_scores: int, team: Team) -> _Pass:
 class Derivatives:
     """Room for those of one score at a time, which the team takes."""
 
-    def __init__(self, n_trained: int, team: Team) -> None:
+    def __init__(self, n_trained: int, team: Team, workspace: Workspace) -> None:
         self.team, self._over = team, _new_pass(0, n_trained, 1, team)
-        self.pairs = Workspace().empty((n_trained, 2), np.float32)  # weighted, in their units
+        self.pairs = workspace.empty((n_trained, 2), np.float32)  # weighted, in their units
         self.totals = np.empty(2)  # of |gradient| and of the Hessian
 
     def take(self, scored: Scored, score: int) -> None:
@@ -228,11 +228,8 @@ class Scored:
     """The part of a booster that does not depend on how trees are grown."""
 
     def __init__(self, examples: Examples, objective: Objective, n_threads: int) -> None:
-        self.scores, self.team, self.n_trained = (
-            examples.scores,
-            Team(n_threads),
-            examples.n_trained,
-        )
+        self.scores, self.n_trained = examples.scores, examples.n_trained
+        self.team, self.workspace = Team(n_threads), Workspace()
         n_scores, n_rows = self.scores.shape
         weights = np.empty(0) if examples.weights is None else examples.weights
         softmax = np.empty((2, n_rows * (objective.kind == SOFTMAX)))
@@ -245,7 +242,7 @@ class Scored:
         return nullcontext(np)
 
     def new_derivatives(self, team: Team) -> Derivatives:
-        return Derivatives(self.n_trained, team)
+        return Derivatives(self.n_trained, team, self.workspace)
 
     def differentiate(self, measures: bool) -> Array | None:
         board, rows = self.team.board, self.rows

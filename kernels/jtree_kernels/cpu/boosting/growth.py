@@ -51,10 +51,16 @@ class Grower(NamedTuple):
     scratch: Scratch
 
 
-def new_grower(
-    plan: Record, codes: Any, bins: Bins, groups: Groups, n_trained: int, team: Team
-) -> Grower:
-    workspace, n_features, max_leaves = Workspace(), len(bins.features), int(plan["max_leaves"])
+class CodedTable(NamedTuple):
+    codes: Any
+    bins: Bins
+    groups: Groups
+    n_trained: int
+
+
+def new_grower(plan: Record, table: CodedTable, team: Team, workspace: Workspace) -> Grower:
+    codes, bins, groups, n_trained = table
+    n_features, max_leaves = len(bins.features), int(plan["max_leaves"])
     n_nodes, length = 2 * max_leaves - 1, CELL * (bins.n_cells // 4 + 1) * 4
     # A leaf waits only while there are splits left for it.
     n_slots = min(max_leaves // 2 + 3, max(HISTOGRAM_BYTES // (8 * length), _FEWEST_SLOTS))
