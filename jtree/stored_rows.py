@@ -36,6 +36,11 @@ class Store:
         remedy = "Pass device='cpu', where it stays sparse."
         return self.backend.trainer(dense_table(self.table, "for the GPU", remedy))
 
+    @cached_property
+    def host_trainer(self) -> Any:
+        """For the top of a tree whose table is too large for its GPU."""
+        return choose_backend("cpu", self.table).trainer(self.table)
+
 
 @dataclass(eq=False)
 class StoredRows:

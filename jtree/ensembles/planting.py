@@ -15,9 +15,11 @@ from jtree.ensembles.packing import with_small_packed
 from jtree.ensembles.spreading import on_threads, spread, uses_threads
 from jtree.growth.fitting import fit_tree
 from jtree.growth.groves import divide, fit_trees
+from jtree.growth.resuming import outgrows_device
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import total_weight
 from jtree.resources import count_threads
+from jtree.stored_rows import Store
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Grove, GroveTrainer, Sample, SplitRule
 from jtree_kernels.runtime.forks import cached_property
@@ -58,7 +60,7 @@ class Drawing:
     def weights_for(self, seed: int) -> Array | None:
         if not self.bootstrap:
             return self.weights
-        counts = self.bootstrap.counts(seed)
+        counts = self.data.count_draws(self.bootstrap, seed)
         if self.balances_draws:
             return self.data.weigh_classes("balanced", counts, counts)
         return counts
@@ -100,13 +102,16 @@ class Planting:
         """`advance` is told how many more trees are done."""
         if not seeds:
             return []
-        n_threads, trainer = count_threads(n_jobs), self.drawing.data.rows.store.trainer
+        n_threads, store = count_threads(n_jobs), self.drawing.data.rows.store
+        trainer = store.trainer
         grover = trainer if isinstance(trainer, GroveTrainer) and self._suits_groves() else None
+        if grover and not grover.grove_per_thread and self._outgrows(store):
+            grover = None
         if grover and not grover.grove_per_thread:
             return self._grow_grove(self._as_grove(seeds), n_threads, advance, checks_room=True)
         # The first tree has all threads, also to bin the table, and shows how large trees get.
         first = self.grow(seeds[0], n_threads)
-        _require_room(first, len(seeds))
+        require_room(first, len(seeds))
         advance(1)
         rest = self._as_grove(seeds[1:])
         size = grover.grove_size(*self._task, rest.n_draws, 1) if grover and rest.seeds else 0
@@ -114,6 +119,10 @@ class Planting:
             return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
         work, groves = partial(Planting._grow_grove, advance=advance), divide(rest, size, n_threads)
         return [first, *chain.from_iterable(on_threads(work, self, groves, n_threads))]
+
+    def _outgrows(self, store: Store) -> bool:
+        sample, rule = self._task
+        return outgrows_device(store, sample.as_drawn(self._n_draws), rule)
 
     def _suits_groves(self) -> bool:
         """Whether the back end can draw the trees' rows itself, and one rule serves them all."""
@@ -148,7 +157,7 @@ class Planting:
         while some := list(islice(grown, _TREES_PER_THREAD * n_threads)):
             trees += on_threads(Planting._finish_or_grow, self, some, n_threads, advance)
             if checks_room and len(trees) == len(some):
-                _require_room(trees[0], len(grove.seeds))
+                require_room(trees[0], len(grove.seeds))
         return trees
 
     def _finish_or_grow(self, grown: tuple[Seeds, Tree | None], n_threads: int) -> Tree:
@@ -158,7 +167,7 @@ class Planting:
         return self.finish(tree, self.drawing.weights_for(seeds.rows) if self.prune else None)
 
 
-def _require_room(first: Tree, n_trees: int) -> None:
+def require_room(first: Tree, n_trees: int) -> None:
     size = sum(part.nbytes for part in first.stored if isinstance(part, np.ndarray))
     require_memory(
         size * (n_trees - 1),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from numbers import Integral
@@ -19,12 +20,14 @@ from sklearn.utils._param_validation import StrOptions, validate_parameter_const
 
 from jtree.devices import is_device_table, on_device_of, on_host, take_labels
 from jtree.ensembles.ensemble import Ensemble
+from jtree.estimators import on_dask
+from jtree.estimators.on_dask import is_dask
 from jtree.estimators.state import StatefulEstimator, default_parameters
 from jtree.gaps import columns_with_gaps
 from jtree.growth.fitting import fit_tree
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
-from jtree.growth.weights import check_sizes
+from jtree.growth.weights import check_weights
 from jtree.prediction import inputs_for, look_up
 from jtree.prepared import prediction_rows
 from jtree.resources import count_threads, progress_bar
@@ -94,12 +97,33 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
         """Whether nothing in `fit` needs y and the weights on the host."""
         return False
 
-    def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+    def _lacks_on_partitions(self) -> str | None:
+        """What of this model, if anything, cannot be trained on a Dask collection."""
+        return type(self).__name__
+
+    def _check_fit(self, y: Any) -> None:
         self._validate_params()
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+
+    @contextmanager
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> Iterator[TrainingSet]:
+        """In memory or, for as long as the context lasts, on Dask's workers."""
+        if not is_dask(X):
+            yield self._read_training_set(X, y, sample_weight)
+            return
+        self._check_fit(y)
+        if lack := self._lacks_on_partitions():
+            raise on_dask.refusal(lack)
+        with on_dask.training_set(self, X, y, sample_weight) as data:
+            yield self._with_levels_checked(data)
+
+    def _read_training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        self._check_fit(y)
+        if is_dask(X):
+            raise on_dask.refusal(self._lacks_on_partitions() or "This method")
         data = TrainingSet.read(
             X,
             y,
@@ -111,6 +135,9 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
         )
         with_gaps = columns_with_gaps(data.rows, count_threads(self.n_jobs))
         data.schema = replace(data.schema, with_gaps=with_gaps)
+        return self._with_levels_checked(data)
+
+    def _with_levels_checked(self, data: TrainingSet) -> TrainingSet:
         if getattr(self, "regularize_levels", False):
             return mark_many_levels(data)
         refuse_too_many_levels(data)
@@ -152,8 +179,8 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
         fitted.update(
             schema_=data.schema,
             n_features_in_=len(data.schema.features),
-            n_outputs_=data.targets.shape[1],
-            device_=data.rows.store.backend.name,
+            n_outputs_=data.n_outputs,
+            device_=data.device,
         )
         if data.schema.names is not None:
             fitted["feature_names_in_"] = np.array(data.schema.names, object)
@@ -212,8 +239,7 @@ class BaseTree(TableEstimator):
         `check_input` is there for scikit-learn's meta-estimators, which pass False to save time.
         The checks that keep kernels inside their arrays are cheap, so they run either way.
         """
-        data = self._read_training_set(X, y, sample_weight)
-        with on_device_of(data.targets):
+        with self._training_set(X, y, sample_weight) as data, data.on_its_device():
             weights = self._weights(data)
             return self._fit(regularize(data, weights), weights)
 
@@ -242,7 +268,7 @@ class BaseTree(TableEstimator):
 
 def accuracy(truth: Array, guess: Array, weights: Array | None = None) -> float:
     """Of class numbers, since scikit-learn's metrics refuse some labels that `fit` takes."""
-    check_sizes(None, weights)
+    check_weights(weights)
     return float(np.average((truth == guess).all(axis=1), weights=weights))
 
 
@@ -280,10 +306,14 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
+        if is_dask(X):
+            return on_dask.lazily(self, "predict", X)
         return self._vote(self._read_table(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, by weight, that have every output right."""
+        if is_dask(X):
+            return on_dask.score(self, X, y, sample_weight)
         predicted = on_host(self.predict(X))
         classes = self.classes_ if self.n_outputs_ > 1 else [self.classes_]
         truth, guess = (
@@ -293,9 +323,13 @@ class Classifier(MultiOutputMixin, ClassifierMixin):
 
     def predict_proba(self, X: Any) -> Any:
         """(rows, classes) probabilities, or a list of them for several outputs."""
+        if is_dask(X):
+            return on_dask.lazily(self, "predict_proba", X)
         return self._by_output(self._values(self._read_table(X)))
 
     def predict_log_proba(self, X: Any) -> Any:
+        if is_dask(X):
+            return on_dask.lazily(self, "predict_log_proba", X)
         shares = self._values(self._read_table(X))
         with np.errstate(divide="ignore"), on_device_of(shares):
             return self._by_output(np.log(shares))
@@ -306,6 +340,8 @@ class TreeClassifier(Classifier, BaseTree):
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
+        if is_dask(X):
+            return super().predict(X)
         table = self._read_table(X)
         if self.tree_.shares_rows or self.tree_.is_packed:
             return self._vote(table)
@@ -332,6 +368,8 @@ class Regressor(MultiOutputMixin, RegressorMixin):
         return tags
 
     def predict(self, X: Any) -> Array:
+        if is_dask(X):
+            return on_dask.lazily(self, "predict", X)
         values = self._values(self._read_table(X))
         return values[:, 0] if self.n_outputs_ == 1 else values
 
@@ -339,6 +377,8 @@ class Regressor(MultiOutputMixin, RegressorMixin):
         """R²."""
         from sklearn.metrics import r2_score
 
+        if is_dask(X):
+            return on_dask.score(self, X, y, sample_weight)
         return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
 

@@ -20,7 +20,7 @@ from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import DecisionTreeRegressor
 from jtree.growth.training import TrainingSet
-from jtree.growth.weights import check_sizes
+from jtree.growth.weights import check_weights
 from jtree.prepared import prediction_rows
 from jtree.table import read_targets, read_weights
 from jtree.table.labels import conform_labels
@@ -135,7 +135,7 @@ class BaseBoosting(TableEstimator):
         if targets.shape[1] > 1:
             raise ValueError(f"y_val should be one column, but has {targets.shape[1]}.")
         weights = read_weights(on_host(weights), table.n_rows)
-        check_sizes(None, weights)
+        check_weights(weights)
         return Validation(table, targets[:, 0], weights)
 
     def _is_validated(self, has_rows: bool, has_scores: bool) -> bool:

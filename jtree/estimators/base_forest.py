@@ -23,7 +23,7 @@ from jtree.ensembles.joining import carry_over, join_chunk, with_columns_in_use
 from jtree.ensembles.out_of_bag import permutation_importances, predict_out_of_bag
 from jtree.ensembles.planting import Drawing, Planting, seeds_for
 from jtree.ensembles.spreading import uses_threads
-from jtree.estimators import limits
+from jtree.estimators import limits, on_dask
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.state import KEPT_ENSEMBLE
@@ -88,6 +88,13 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         is_weighted = sample_weight is not None or getattr(self, "class_weight", None) is not None
         needs_host = is_weighted or self._asks_out_of_bag or self.ccp_alpha or self._is_warm
         return not needs_host and uses_threads()
+
+    def _lacks_on_partitions(self) -> str | None:
+        if self._asks_out_of_bag:
+            return "oob_score" if self.oob_score else "oob_importances"
+        if self._is_warm:
+            return "warm_start on a fitted forest"
+        return self._new_tree(None, 1)._lacks_on_partitions()
 
     @property
     def _is_warm(self) -> bool:
@@ -160,7 +167,10 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
-        data = self._read_training_set(X, y, sample_weight)
+        with self._training_set(X, y, sample_weight) as data:
+            return self._fit(X, data)
+
+    def _fit(self, X: Any, data: TrainingSet) -> Self:
         is_warm = self._is_warm
         drawing = self._warm_drawing(X, data) if is_warm else self._drawing(data)
         data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest
@@ -186,8 +196,10 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         for member in members:
             member.schema_ = data.schema
         self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
-        self._n_draws = (bootstrap.n_draws if bootstrap else 0) if draws_alike else None
-        self._draw_weights = bootstrap.weights if bootstrap and draws_alike else None
+        chances = bootstrap.weights if bootstrap else None
+        can_redraw = draws_alike and (chances is None or not data.is_partitioned)
+        self._n_draws = (bootstrap.n_draws if bootstrap else 0) if can_redraw else None
+        self._draw_weights = chances if can_redraw else None
         return self
 
     def _out_of_bag(
@@ -213,7 +225,8 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         prune = partial(_prune, copy.copy(model)) if self.ccp_alpha else None
         planting = Planting(drawing, rule, self.max_leaf_nodes, prune)
         with progress_bar(self.verbose, len(random_states), "tree") as advance:
-            trees = planting.grow_all(seeds_for(random_states), self.n_jobs, advance)
+            grow_all = on_dask.grow_forest if data.is_partitioned else Planting.grow_all
+            trees = grow_all(planting, seeds_for(random_states), self.n_jobs, advance)
         model._adopt(data)
         members = list(map(model._with_tree, trees))  # shallow copies, at a microsecond each
         for member, random_state in zip(members, random_states, strict=True):
@@ -251,7 +264,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         if self._n_draws is None:
             raise AttributeError(
                 "This forest cannot draw its samples again: either warm_start added trees on other "
-                "rows, or it was loaded from a file, which holds no weights."
+                "rows, or it holds no weights, as after loading from a file or fitting on Dask."
             )
         rows = np.arange(self._n_rows, dtype=np.int32)
         if not self._n_draws:

@@ -14,6 +14,7 @@ from jtree.devices import on_device_of
 from jtree.ensembles.links import apply_link
 from jtree.estimators.base import Classifier, Regressor
 from jtree.estimators.base_boosting import BaseBoosting
+from jtree.estimators.on_dask import is_dask, lazily
 from jtree.growth.training import TrainingSet
 from jtree_kernels.contract import Array
 
@@ -93,13 +94,19 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class; the first of `classes_` among equals."""
+        if is_dask(X):
+            return lazily(self, "predict", X)
         return self._likeliest(self._raw_predict(X))
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes) probabilities."""
+        if is_dask(X):
+            return lazily(self, "predict_proba", X)
         return self._probabilities(self._raw_predict(X))
 
     def predict_log_proba(self, X: Any) -> Array:
+        if is_dask(X):
+            return lazily(self, "predict_log_proba", X)
         probabilities = self.predict_proba(X)
         with np.errstate(divide="ignore"), on_device_of(probabilities):
             return np.log(probabilities)
@@ -181,6 +188,8 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         return apply_link(self.ensemble_.link, raw, self.n_jobs)[:, 0]
 
     def predict(self, X: Any) -> Array:
+        if is_dask(X):
+            return lazily(self, "predict", X)
         return self._expected(self._raw_predict(X))
 
     def staged_predict(self, X: Any) -> Iterator[Array]:

@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
-from jtree.devices import on_device_of, on_host
 from jtree.estimators import limits
 from jtree.estimators.base import TreeClassifier, TreeRegressor
-from jtree.estimators.cost_complexity import CostComplexityTree
+from jtree.estimators.cost_complexity import CostComplexityTree, is_clipped
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import total_weight
 from jtree_kernels.contract import Array, Sample, SplitRule
@@ -52,13 +51,22 @@ class BaseCart(CostComplexityTree):
             trends=self._trends(data),
         )
 
+    def _lacks_on_partitions(self) -> str | None:
+        if self.criterion == "absolute_error":
+            return "criterion='absolute_error'"
+        if self.missing != "learned":
+            return f"missing={self.missing!r}"
+        if self.ccp_alpha == "cv":
+            return "ccp_alpha='cv'"
+        if self.ccp_risk == "error" and (is_clipped(self) or self.criterion == "poisson"):
+            return "ccp_risk='error' with monotonic_cst or criterion='poisson'"
+        return None
+
     def _check_criterion(self, data: TrainingSet) -> None:
         if self.criterion == "poisson":
             # All the user's rows, not this tree's: a bootstrap or fold of zeros is just a leaf.
-            targets = data.sample(data.weights).targets
-            with on_device_of(targets):
-                lowest, highest = float(targets.min()), on_host(targets.max(axis=0))
-            if lowest < 0:
+            lowest, highest = data.target_ranges(data.weights).T
+            if (lowest < 0).any():
                 raise ValueError(
                     "Some value(s) of y are negative which is not allowed for Poisson regression."
                 )

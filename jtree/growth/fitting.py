@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import singledispatch
 
 import numpy as np
 
 from jtree.growth.grower import grow
+from jtree.growth.resuming import trainer_for
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import MAX_ROWS, THRESHOLD, Array, Sample, SplitRule, TreeArrays
 from jtree_kernels.runtime.memory import SMALLER_TREE, require_memory
 
 
+@singledispatch
 def fit_tree(
     data: TrainingSet,
     sample: Sample,
@@ -23,7 +26,8 @@ def fit_tree(
 ) -> Tree:
     """An unpruned tree. `advance` is told how many rows have reached their leaves."""
     require_room_for_classes(sample, rule, max_leaves)
-    trainer, sample = data.rows.store.trainer, data.rows.in_store(sample)
+    sample = data.rows.in_store(sample)
+    trainer = trainer_for(data.rows.store, sample, rule)
     return as_tree(grow(trainer, sample, rule, n_threads, max_leaves, advance), data, rule)
 
 

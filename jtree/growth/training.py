@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from jtree.devices import alongside, checksum, host_table, on_device_of, on_host
 from jtree.growth.device_targets import read_device_labels, read_device_targets, read_device_weights
-from jtree.growth.weights import check_sizes
+from jtree.growth.weights import check_spread, check_weights
 from jtree.level_orders import LevelOrders
 from jtree.prepared import training_rows
 from jtree.stored_rows import StoredRows
 from jtree.table import Schema, read_labels, read_targets, read_weights
 from jtree.table.labels import class_factors
-from jtree_kernels.contract import Array, Sample
+from jtree_kernels.contract import Array, Sample, Table
+from jtree_kernels.table.joining import as_floats
 from jtree_kernels.table.sparse import dense_table
 
 _DIGESTED_ROWS, _DIGESTED_CELLS = 256, 2**20
@@ -31,6 +33,8 @@ class TrainingSet:
     orders: LevelOrders = ()  # of the columns that `rows` holds as cross-fitted scores
     plain: TrainingSet | None = None  # the same rows before any column was regularised
     gap_scores: Array | None = None  # per input: what a gap counts as in prediction, or NaN
+
+    is_partitioned: ClassVar[bool] = False
 
     @classmethod
     def read(
@@ -59,6 +63,14 @@ class TrainingSet:
             targets = alongside(weights, targets)
         return cls(rows, schema, targets, classes, weights)
 
+    @property
+    def device(self) -> str:
+        return self.rows.store.backend.name
+
+    def on_its_device(self) -> AbstractContextManager[None]:
+        """A context for NumPy's functions on the targets and weights."""
+        return on_device_of(self.targets)
+
     def on_host(self) -> TrainingSet:
         """For the work on targets that only the host does."""
         return replace(self, targets=on_host(self.targets), weights=on_host(self.weights))
@@ -66,6 +78,10 @@ class TrainingSet:
     @property
     def n_rows(self) -> int:
         return len(self.targets)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.targets.shape[1]
 
     @property
     def n_levels(self) -> Array:
@@ -76,29 +92,45 @@ class TrainingSet:
     def n_classes(self) -> list[int]:
         """Per output; 1 for regression."""
         if self.classes is None:
-            return [1] * self.targets.shape[1]
+            return [1] * self.n_outputs
         return [len(classes) for classes in self.classes]
 
     @property
     def n_present(self) -> int:
         """How many rows have a positive weight."""
-        with on_device_of(self.targets):
+        with self.on_its_device():
             return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def digest(self, weights: Array | None) -> int:
         """Tells other rows, or the same in another order, apart. Its 32 bits reveal none."""
         n_digested = min(_DIGESTED_ROWS, 1 + _DIGESTED_CELLS // len(self.n_levels))
-        table = host_table(self.rows.every(-(-self.n_rows // n_digested)).table)
-        cells: Array = dense_table(table, "in a few rows").cells
-        some_rows = np.column_stack(cells) if isinstance(cells, tuple) else cells
-        digest = 0
-        for part in some_rows.astype(np.float64, "C"), self.targets, weights:
-            digest = digest if part is None else checksum(part, digest)
+        table = self._every(-(-self.n_rows // n_digested))
+        cells: Array = table.cells
+        if isinstance(cells, tuple):  # whose gaps must not depend on the columns' dtypes
+            cells = np.column_stack(list(map(as_floats, cells, table.nullable)))
+        digest = checksum(cells.astype(np.float64, "C"), 0)
+        for part in self.targets, weights:
+            digest = digest if part is None else self._checksum(part, digest)
         return digest
 
+    def _every(self, step: int) -> Table:
+        return dense_table(host_table(self.rows.every(step).table), "in a few rows")
+
+    def _checksum(self, by_row: Array, start: int) -> int:
+        return checksum(by_row, start)
+
+    def target_ranges(self, weights: Array | None) -> Array:
+        """(outputs, 2): the lowest and highest target among the rows of positive weight."""
+        with self.on_its_device():
+            values = self.targets if weights is None or weights.all() else self.targets[weights > 0]
+            return np.array([(float(output.min()), float(output.max())) for output in values.T])
+
     def check_sizes(self, weights: Array | None) -> None:
-        with on_device_of(self.targets):
-            check_sizes(self.targets if self.classes is None else None, weights)
+        with self.on_its_device():
+            check_weights(weights)
+            total = self.n_rows if weights is None or self.classes else float(weights.sum())
+        if self.classes is None:
+            check_spread(float(np.ptp(self.target_ranges(weights), axis=1).max()), total)
 
     def weigh_classes(self, class_weight: Any, weights: Array | None, counts: Any = None) -> Any:
         """`weights` times each row's class weight. "balanced" counts each row `counts` times."""
@@ -112,17 +144,27 @@ class TrainingSet:
                 "For multi-output, number of elements in class_weight should match number of "
                 f"outputs. y has {len(self.classes)}: give 'balanced' or a dict for each."
             )
-        for choice, classes, labels in zip(per_output, self.classes, self.targets.T, strict=True):
+        for output, (choice, classes) in enumerate(zip(per_output, self.classes, strict=True)):
             if choice == "balanced":
-                sizes = on_host(np.bincount(labels, counts, len(classes)))
+                sizes = self._class_sizes(output, counts)
                 factors = sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
             else:
                 factors = class_factors(choice, classes)
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(f"class_weight must be finite and not negative, but is {choice}.")
-            of_rows = alongside(labels, factors)[labels]
+            of_rows = self._by_class(output, factors)
             weights = of_rows if weights is None else weights * of_rows
         return weights
+
+    def _class_sizes(self, output: int, counts: Any) -> Array:
+        return on_host(np.bincount(self.targets[:, output], counts, self.n_classes[output]))
+
+    def _by_class(self, output: int, factors: Array) -> Any:
+        return alongside(self.targets, factors)[self.targets[:, output]]
+
+    def count_draws(self, bootstrap: Any, seed: int) -> Any:
+        """How often a Bootstrap draws each row."""
+        return bootstrap.counts(seed)
 
     def sample(self, weights: Array | None) -> Sample:
         """The rows that have a positive weight. The weights have passed `check_sizes`."""

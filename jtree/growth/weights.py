@@ -30,8 +30,8 @@ def total_weight(sample: Sample) -> float:
         return float(sample.weights.sum())
 
 
-def check_sizes(values: Array | None, weights: Array | None) -> None:
-    """Refuse weights, or a regression's `values`, that would give wrong splits or importances."""
+def check_weights(weights: Array | None) -> None:
+    """Refuse weights that would give wrong splits or importances."""
     heaviest = 1.0 if weights is None else float(weights.max())
     if heaviest == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
@@ -42,17 +42,15 @@ def check_sizes(values: Array | None, weights: Array | None) -> None:
             f"The largest weight is {heaviest:g}, and the limit is {_LEAST_WEIGHT:g}. Divide the "
             "weights by their largest."
         )
-    if values is None:
-        return
-    if weights is not None and not weights.all():
-        values = values[weights > 0]
-    spread = max(float(np.ptp(output)) for output in values.T)
+
+
+def check_spread(spread: float, total: float) -> None:
+    """The same for a regression's targets, which differ by so much and weigh so much in all."""
     if 0 < spread < _LEAST_SPREAD:
         raise ValueError(
             f"The values of y differ by {spread:g} at most, and differences below "
             f"{_LEAST_SPREAD:g} vanish when they are squared. Rescale it."
         )
-    total = len(values) if weights is None else float(weights.sum())
     if spread and not _COSTS[0] <= total * (spread * spread) <= _COSTS[1]:
         raise ValueError(
             f"The values of y differ by up to {spread:g} and the weights add up to {total:g}, so "

@@ -6,14 +6,14 @@ features. So a row trains on its level's mean among *other* rows. docs/levels.md
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.rule.folds import N_FOLDS, group_rows, sum_powers
+from jtree_kernels.rule.folds import N_FOLDS, Powers, add_powers
 
 _MANY_LEVELS = 32
 _FEWEST_IDENTIFIERS = 9  # a teaching table of a few rows may well have a level for each
@@ -40,57 +40,96 @@ def are_many(n_levels: int, n_rows: int) -> bool:
 
 class Order(NamedTuple):
     scores: Array  # float32, from all rows, laid out as in a LevelOrder
-    of_rows: Array  # float32: what each row trains on
+    of_groups: Array  # float32: what the rows of each level and fold train on
+
+
+class Scales(NamedTuple):
+    """What all the rows' targets and weights are measured by."""
+
+    n_classes: Sequence[int] | None
+    origin: Array  # the first row's targets
+    spread: float  # from there to a regression's farthest, so that fourth powers stay in range
+    mean_weight: float
+
+    @classmethod
+    def of(cls, targets: Array, n_classes: Sequence[int] | None, mean_weight: float) -> Scales:
+        """`targets` may be any rows that begin with the first and hold each output's extremes."""
+        origin, spread = targets[0], 1.0
+        if n_classes is None:
+            ends = np.array([(output.min(), output.max()) for output in targets.T])
+            spread = np.abs(ends - origin[:, None]).max() or 1.0
+        return cls(n_classes, origin, spread, mean_weight)
+
+    @property
+    def has_indicators(self) -> bool:
+        return self.n_classes is not None and max(self.n_classes) > 2
+
+    @property
+    def n_numbers(self) -> int:
+        """Of a target as a vector: class indicators, or the outputs."""
+        return sum(self.n_classes or ()) if self.has_indicators else len(self.origin)
+
+    @property
+    def width(self) -> int:
+        return min(self.n_numbers, _MOST_COMPONENTS)
 
 
 class Targets:
-    """The rows' targets as vectors: class indicators, or the outputs. Weights are all positive.
+    """Some rows' targets as vectors. Weights are all positive.
 
     Past so many classes or outputs, several fall into one component, each with a size of its own.
     """
 
-    def __init__(self, targets: Array, n_classes: Sequence[int] | None, weights: Array | None):
-        self.weights = None if weights is None else weights / weights.mean()
-        self._has_indicators = n_classes is not None and max(n_classes) > 2
-        if n_classes is not None and self._has_indicators:
-            self._outputs = targets.T + np.cumsum([0, *n_classes[:-1]])[:, None]
-            numbers = np.arange(sum(n_classes))
+    def __init__(self, targets: Array, weights: Array | None, scales: Scales) -> None:
+        self.weights = None if weights is None else weights / scales.mean_weight
+        self._has_indicators, self._width = scales.has_indicators, scales.width
+        if scales.n_classes is not None and self._has_indicators:
+            self._outputs = targets.T + np.cumsum([0, *scales.n_classes[:-1]])[:, None]
         else:
-            self._outputs = np.subtract(targets.T, targets[:1].T, dtype=np.float64, order="C")
-            if n_classes is None:  # so that fourth powers stay in range
-                self._outputs /= max(self._outputs.max(), -self._outputs.min()) or 1.0
-            numbers = np.arange(len(self._outputs))
-        self.width = min(len(numbers), _MOST_COMPONENTS)
-        self._components, self._sizes = numbers % self.width, np.cos(numbers // self.width)
+            origin = scales.origin[:, None]
+            self._outputs = np.subtract(targets.T, origin, dtype=np.float64, order="C")
+            if scales.n_classes is None:
+                self._outputs /= scales.spread
+        numbers = np.arange(scales.n_numbers)
+        self._components, self._sizes = numbers % self._width, np.cos(numbers // self._width)
 
-    def _along(self, direction: Array) -> Array:
+    def along(self, direction: Array) -> Array:
+        if self._width == 1:
+            return self._outputs[0]
         factors = direction.take(self._components) * self._sizes
         if self._has_indicators:
             return reduce(np.add, map(factors.take, self._outputs))
         return reduce(np.add, map(np.multiply, factors, self._outputs))
 
-    def _sum_by_level(self, codes: Array, n_levels: int) -> Array:
-        """(levels, components). The code of a gap is `n_levels`."""
-        sums, firsts = np.zeros((n_levels + 1) * self.width), codes * self.width
-        for number, output in enumerate(self._outputs):
-            which = output if self._has_indicators else number
-            values = (
-                self._sizes.take(which) if self._has_indicators else self._sizes[which] * output
-            )
-            values = values if self.weights is None else values * self.weights
-            sums += np.bincount(firsts + self._components.take(which), values, len(sums))
-        return sums.reshape(-1, self.width)[:-1]
+    def add_by_level(self, sums: Array, levels: Array, number: int) -> None:
+        """Add the output with this number to (levels, components), row after row."""
+        output = self._outputs[number]
+        which = output if self._has_indicators else number
+        values = self._sizes.take(which) if self._has_indicators else self._sizes[which] * output
+        values = values if self.weights is None else values * self.weights
+        np.add.at(sums.reshape(-1), levels * self._width + self._components.take(which), values)
 
-    def main_directions(self, groups: Array, sizes: Array) -> Iterator[Array]:
-        """The targets along the directions in which levels of these sizes differ most."""
-        if self.width == 1:
-            return iter(self._outputs)
-        sums = self._sum_by_level(groups // N_FOLDS, len(sizes))[sizes > 0]
-        sizes = sizes[sizes > 0, None]
-        deviations = (sums - sizes * (sums.sum(axis=0) / sizes.sum())) / np.sqrt(sizes)
-        # Not a matrix product, whose rounding depends on the number of threads.
-        spreads, directions = np.linalg.eigh(np.einsum("li,lj->ij", deviations, deviations))
-        return map(self._along, directions.T[spreads > 1e-9 * spreads[-1]][::-1][:_MOST_ORDERS])
+
+Step = Callable[[Any, Array, Targets], None]  # adds some rows, by their groups, to some sums
+
+
+class LevelRows(NamedTuple):
+    """One column's rows of positive weight, wherever they lie."""
+
+    n_levels: int
+    n_rows: int
+    scales: Scales
+    # Takes a step over the rows and returns the sums. These are floats, so the order must be kept.
+    add_up: Callable[[Step, Any], Any]
+
+
+def _add_powers(direction: Array | None, powers: Powers, groups: Array, targets: Targets) -> None:
+    values = np.ones(1) if direction is None else targets.along(direction)
+    add_powers(powers, groups, values, targets.weights)
+
+
+def _add_by_level(number: int, sums: Array, groups: Array, targets: Targets) -> None:
+    targets.add_by_level(sums, groups // N_FOLDS, number)
 
 
 class _Likeness(NamedTuple):
@@ -105,28 +144,41 @@ class _Likeness(NamedTuple):
 class _Levels:
     """One column's rows, by level and fold."""
 
-    def __init__(self, codes: Array, n_levels: int, weights: Array | None) -> None:
-        self.groups, self._weights = group_rows(codes, n_levels), weights
-        counts = sum_powers(self.groups, n_levels, np.ones(1), weights)
-        self._fold_sizes, self.sizes = counts.by_fold, counts.wvv
+    def __init__(self, rows: LevelRows) -> None:
+        self._rows = rows
+        self._fold_sizes, self.sizes, squared_weights, _ = self._sum_powers(None)
         self.n_present = int(np.count_nonzero(self.sizes))
         self._inverse_sizes = 1 / np.where(self.sizes > 0, self.sizes, np.inf)
-        self._typical = counts.wwv * self._inverse_sizes  # weight of a level's row; 1 without any
+        self._typical = squared_weights * self._inverse_sizes  # weight of a level's row
 
-    def centred_sums(self, values: Array) -> tuple[Array, _Likeness]:
-        """(levels, folds) sums of the values less their mean, and what they say of the levels."""
-        powers, total = (
-            sum_powers(self.groups, len(self.sizes), values, self._weights),
-            self.sizes.sum(),
-        )
-        mean = powers.by_fold.sum() / total
-        sums, variance = (
-            powers.by_fold - mean * self._fold_sizes,
-            powers.wvv.sum() / total - mean**2,
-        )
+    def _sum_powers(self, direction: Array | None) -> list[Array]:
+        """Of the targets along a direction, or else of ones. Gaps are left out."""
+        zeros = Powers.zeros(self._rows.n_levels)
+        by_fold, rest = self._rows.add_up(partial(_add_powers, direction), zeros)
+        return [by_fold[:-1], *rest[:-1].T]
+
+    def main_directions(self) -> Array:
+        """Those in which the levels' targets differ most."""
+        (n_levels, _, scales, add_up), is_present = self._rows, self.sizes > 0
+        if scales.width == 1:
+            return np.ones((1, 1))
+        sums = np.zeros((n_levels + 1, scales.width))
+        for number in range(len(scales.origin)):
+            sums += add_up(partial(_add_by_level, number), np.zeros_like(sums))
+        sums, sizes = sums[:-1][is_present], self.sizes[is_present, None]
+        deviations = (sums - sizes * (sums.sum(axis=0) / sizes.sum())) / np.sqrt(sizes)
+        # Not a matrix product, whose rounding depends on the number of threads.
+        spreads, directions = np.linalg.eigh(np.einsum("li,lj->ij", deviations, deviations))
+        return directions.T[spreads > 1e-9 * spreads[-1]][::-1][:_MOST_ORDERS]
+
+    def centred_sums(self, direction: Array) -> tuple[Array, _Likeness]:
+        """(levels, folds) sums of the targets less their mean, and what they say of the levels."""
+        (by_fold, wvv, wwv, wwvv), total = self._sum_powers(direction), self.sizes.sum()
+        mean = by_fold.sum() / total
+        sums, variance = by_fold - mean * self._fold_sizes, wvv.sum() / total - mean**2
         if variance <= 1e-12 * mean**2:  # equal values, to within rounding
             return sums, _Likeness(0.0, 0.0, 0.0)
-        own = powers.wwvv - mean * (2 * powers.wwv - mean * self._typical * self.sizes)
+        own = wwvv - mean * (2 * wwv - mean * self._typical * self.sizes)
         # Products of two different rows of a level. A level of one row has none, and says nothing.
         explained = sums.sum(axis=1) ** 2 * self._inverse_sizes
         products = (explained - own * self._inverse_sizes).sum()
@@ -156,41 +208,39 @@ class _Levels:
             of_groups[:] = np.where(self.sizes > self._typical * (1 + 1e-9), means, 0)[:, None]
         of_groups = np.append(of_groups / spread, np.full(N_FOLDS, np.nan)).astype(np.float32)
         scores = np.append(means / spread, [0.0, np.nan]).astype(np.float32)
-        return Order(scores, of_groups.take(self.groups))
+        return Order(scores, of_groups)
 
     def order_by_value(self) -> Order:
         """The levels as they are sorted. One that no row has is as a new one: missing."""
         ranks = np.where(self.sizes > 0, np.arange(len(self.sizes)), np.nan)
         scores = np.append(ranks, [np.nan, np.nan]).astype(np.float32)
-        return Order(scores, np.delete(scores, -2).repeat(N_FOLDS).take(self.groups))
+        return Order(scores, np.delete(scores, -2).repeat(N_FOLDS))
 
 
-def order_levels(
-    codes: Array, n_levels: int, targets: Targets, most_listed: int = _MOST_LISTED
-) -> list[Order] | None:
+def order_levels(rows: LevelRows, most_listed: int = _MOST_LISTED) -> list[Order] | None:
     """A column's orders, which are none if it tells nothing; None if subsets serve it better."""
-    levels = _Levels(codes, n_levels, targets.weights)
-    may_be_listed = n_levels <= min(most_listed, _MOST_LISTED)
-    may_be_listed &= not are_identifiers(levels.n_present, len(codes))
-    if may_be_listed and not are_many(levels.n_present, len(codes)):
+    levels, n_rows = _Levels(rows), rows.n_rows
+    may_be_listed = rows.n_levels <= min(most_listed, _MOST_LISTED)
+    may_be_listed &= not are_identifiers(levels.n_present, n_rows)
+    if may_be_listed and not are_many(levels.n_present, n_rows):
         return None
     if not levels.n_present:
         return []
     # The best of several directions stands out more by chance than a given one.
-    least_evidence = _LEAST_EVIDENCE + np.sqrt(2 * (targets.width - 1))
+    least_evidence = _LEAST_EVIDENCE + np.sqrt(2 * (rows.scales.width - 1))
     orders: list[Order] = []
     stand_out = False
-    for values in targets.main_directions(levels.groups, levels.sizes):
-        sums, likeness = levels.centred_sums(values)
+    for direction in levels.main_directions():
+        sums, likeness = levels.centred_sums(direction)
         if likeness.evidence < least_evidence:
             break
         if not orders and (stand_out := levels.stand_out(likeness)):
             is_dominant = likeness.between >= _DOMINANT_SHARE * likeness.variance
-            is_dense = levels.n_present <= min(len(codes) / _FEWEST_ROWS, _MOST_DOMINANT)
+            is_dense = levels.n_present <= min(n_rows / _FEWEST_ROWS, _MOST_DOMINANT)
             if may_be_listed and (likeness.is_exact or (is_dominant and is_dense)):
                 return None
         orders.append(levels.order_by_mean(sums, likeness))
     # A mean differs from fold to fold, so it cannot tell a tree which level a row has.
-    if stand_out or len(codes) >= _COMMON * levels.n_present:
+    if stand_out or n_rows >= _COMMON * levels.n_present:
         orders.append(levels.order_by_value())
     return orders

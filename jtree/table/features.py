@@ -25,7 +25,7 @@ Cells = tuple[Array, bool]  # a column of a Table, and whether it is nullable
 _NUMBER, _BOOLEAN, _EMPTY = Feature(), Feature("boolean"), Feature(is_empty=True)
 
 
-def _open(X: Any, keep_types: bool) -> Source:
+def open_table(X: Any, keep_types: bool) -> Source:
     shape = getattr(X, "shape", None)
     if isinstance(shape, tuple) and len(shape) == 2 and type(shape[0]) is int:
         _check_limits(shape)  # before anything is converted
@@ -54,10 +54,13 @@ def _check_limits(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
 
 
+def count_levels(features: tuple[Feature, ...]) -> Array:
+    return np.array([len(f.levels) if f.kind == "category" else 0 for f in features], np.int32)
+
+
 def _table(columns: list[Cells], features: tuple[Feature, ...]) -> Table:
     cells, nullable = zip(*columns, strict=True)
-    n_levels = [len(each.levels) if each.kind == "category" else 0 for each in features]
-    return Table(cells, np.array(n_levels, np.int32), np.array(nullable, np.bool_))
+    return Table(cells, count_levels(features), np.array(nullable, np.bool_))
 
 
 def _nothing(column: Column) -> Cells:
@@ -123,7 +126,7 @@ def _grid_features(grid: Array) -> tuple[Feature, ...]:
 def read_table(X: Any, categorical_features: Any) -> tuple[Table, Schema]:
     """A training table and its schema."""
     allows_levels = categorical_features is not None
-    source = _open(X, keep_types=allows_levels and not isinstance(categorical_features, str))
+    source = open_table(X, keep_types=allows_levels and not isinstance(categorical_features, str))
     names = read_names(source.headings)
     listed = select_columns(categorical_features, source.shape[1], source.headings)
     if source.grid is not None and not listed:
@@ -183,7 +186,7 @@ def conform_table(X: Any, schema: Schema, model_name: str) -> Table:
         if (table := reader.plain_table(rows := reader.rows(records))) is not None:
             return table
         X = reader.source(rows)
-    source = _open(X, keep_types=not schema.is_numeric)
+    source = open_table(X, keep_types=not schema.is_numeric)
     check_names(source.headings, schema, model_name)
     if source.shape[1] != len(features):
         raise ValueError(

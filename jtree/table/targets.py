@@ -125,13 +125,17 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
 def read_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
     """`encode_labels` for training, with scikit-learn's warning against a quantity."""
     numbers, classes = encode_labels(y, n_rows)
+    warn_of_quantity(classes, n_rows)
+    return numbers, classes
+
+
+def warn_of_quantity(classes: list[Array], n_rows: int) -> None:
     if n_rows > 20 and max(map(len, classes)) > round(n_rows / 2):
         warnings.warn(
             "The number of unique classes is greater than 50% of the number of samples. If y is "
             "a quantity, use a regressor.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return numbers, classes
 
 
 def _finite_numbers(column: Column, reason: str) -> tuple[Array, float, float]:

@@ -111,6 +111,13 @@ def describe_times(column: Column) -> Feature:
     )
 
 
+def finest_rows(column: Column) -> list[int]:
+    """Rows from which `describe_times` learns as much as from all."""
+    ticks, tick, _ = _ticks(column)
+    steps = (max(_NANOSECONDS[unit] // tick, 1) for unit in ("D", "us"))
+    return [int((ticks % step != 0).argmax()) for step in steps]
+
+
 def time_numbers(column: Column, feature: Feature) -> tuple[Array, Array]:
     """The times in the feature's unit, and the gaps."""
     if (column.time_zone is None) != (feature.time_zone is None):

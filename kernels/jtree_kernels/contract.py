@@ -217,6 +217,7 @@ class SplitRule:
     random_cuts: bool = False  # one random cut per feature, not its best
     seed: int = 0
     trends: Array | None = None  # int8 per feature: 1 or -1 if predictions must rise or fall
+    n_root_rows: int = 0  # of the whole tree, where the sample has only those of some nodes
     l2: float = 0.0  # of "damped_error": the weight that pulls each prediction towards 0
 
 
@@ -363,6 +364,12 @@ class Trainer(Protocol):
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> Growth: ...
 
+    def resume(self, sample: Sample, rule: SplitRule, nodes: Batch, n_threads: int) -> Growth:
+        """From nodes that were opened elsewhere. They are its `root`, so their depth is 0.
+
+        `sample.rows` lists their rows node after node, and no row is shared.
+        """
+
     def histogram(
         self, sample: Sample, node_ids: Array, n_nodes: int, n_threads: int
     ) -> tuple[Array, Array]:
@@ -371,6 +378,13 @@ class Trainer(Protocol):
         `node_ids` has an int32 per row of the sample. The sums are class weights, or weight, Σwy
         and Σwy². The last bin holds the missing values.
         """
+
+
+class LimitedTrainer(Protocol):
+    """A Trainer whose device may have less memory than the host."""
+
+    def rows_that_fit(self, sample: Sample, rule: SplitRule) -> int:
+        """How many of the table's rows it can grow such a tree on; all, if it cannot say."""
 
 
 class GroveGrowth(Growth, Protocol):
@@ -391,6 +405,32 @@ class GroveTrainer(Protocol):
     def start_grove(
         self, sample: Sample, rule: SplitRule, grove: Grove, n_threads: int
     ) -> GroveGrowth: ...
+
+
+Held = Any  # a result that stays with the workers for as long as this reference to it lives
+
+
+class Workers(Protocol):
+    """Threads here or elsewhere, which keep what they compute. Work must have no side effects."""
+
+    n_threads: int  # in all
+    task_bytes: int  # of rows that one task may take. It may need several times that.
+    memory_bytes: int  # in all
+
+    def map(
+        self,
+        work: Callable[..., Any],
+        *arguments: Sequence[Any],
+        done: Callable[[int], None] | None = None,
+    ) -> list[Held]:
+        """Like Python's. A Held, alone or in a list, reaches `work` as its value."""
+
+    def fetch(self, held: Sequence[Held]) -> list[Any]: ...
+
+    def total(
+        self, work: Callable[..., Any], plus: Callable[[Any, Any], Any], *arguments: Sequence[Any]
+    ) -> Any:
+        """The sum of what `map` would give, taken in any order and mostly by the workers."""
 
 
 class Router(Protocol):

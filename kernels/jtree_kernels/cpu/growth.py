@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from jtree_kernels.contract import (
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import Tools
+from jtree_kernels.cpu.rows.exporting import sample_at
 from jtree_kernels.cpu.rows.roots import store_grove, store_sample
 from jtree_kernels.cpu.sparse.growth import SparseGrowth
 from jtree_kernels.cpu.sparse.histogram import histogram_in_blocks
@@ -33,10 +35,11 @@ from jtree_kernels.cpu.subtrees.nodes import SmallNodes
 from jtree_kernels.cpu.subtrees.stack import has_screen
 from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
-from jtree_kernels.rule.problem import grove_batch, pose_problem, root_batch
+from jtree_kernels.rule.problem import grove_batch, pose_problem, resumed_batch, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
+from jtree_kernels.table.joining import positions_in
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
@@ -68,6 +71,15 @@ class CpuTrainer:
         if sparse := self._storage.sparse(rule, n_threads):
             return SparseGrowth(sparse, sample, rule, n_threads)
         return CpuGrowth(self, sample, rule, Team(n_threads))
+
+    def resume(
+        self, sample: Sample, rule: SplitRule, nodes: Batch | None, n_threads: int
+    ) -> CpuGrowth:
+        """Never sparse, so that its nodes can be handed on. Without nodes, from the root."""
+        growth = CpuGrowth(self, sample, rule, Team(n_threads))
+        if nodes is not None:
+            growth._roots = [resumed_batch(nodes, growth.root().entries)]
+        return growth
 
     def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
         """Trees that grow together share what Python spends on each batch."""
@@ -219,6 +231,12 @@ class CpuGrowth:
         store = batch.entries.store
         local = store.export() if self._bins else Local(UNBINNED, store.entries)
         return self._small_nodes.finish(batch, local)
+
+    def sample_of(self, batch: Batch) -> Sample:
+        """The rows of some nodes, node after node, for another trainer to `resume`."""
+        entries, nodes = batch.entries.store.entries, batch.open
+        positions = positions_in(nodes["start"], nodes["n_entries"])
+        return replace(sample_at(self._sample, entries, positions), rows=entries.rows[positions])
 
     def finish_rest(self) -> Iterator[Subtrees]:
         return self._small_nodes.finish_rest()

@@ -8,6 +8,7 @@ from typing import Any
 
 from jtree_kernels.contract import (
     Array,
+    Batch,
     Forest,
     Grove,
     PackedTree,
@@ -17,7 +18,7 @@ from jtree_kernels.contract import (
     TreeArrays,
 )
 from jtree_kernels.cuda.growth import CudaGrowth
-from jtree_kernels.cuda.posing import count_trees_at_once, prepare
+from jtree_kernels.cuda.posing import count_rows_that_fit, count_trees_at_once, prepare
 from jtree_kernels.cuda.predict.forest import CudaForest
 from jtree_kernels.cuda.predict.router import CudaRouter
 from jtree_kernels.cuda.runtime import sources
@@ -50,6 +51,15 @@ class CudaTrainer:
 
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> CudaGrowth:
         return self.start_grove(sample, rule, Grove([rule.seed]), n_threads)
+
+    def resume(self, sample: Sample, rule: SplitRule, nodes: Batch, n_threads: int) -> CudaGrowth:
+        growth = self.start(sample, rule, n_threads)
+        growth.resume_at(nodes)
+        return growth
+
+    def rows_that_fit(self, sample: Sample, rule: SplitRule) -> int:
+        _check_criterion(sample, rule)
+        return count_rows_that_fit(self.table, sample, rule)
 
     def grove_size(self, sample: Sample, rule: SplitRule, n_draws: int, n_threads: int) -> int:
         _check_criterion(sample, rule)

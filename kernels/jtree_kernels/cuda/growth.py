@@ -37,7 +37,7 @@ from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.subtrees import delivery, depth_first
 from jtree_kernels.cuda.subtrees.generations import grow_generations
 from jtree_kernels.cuda.subtrees.numbering import number_subtrees
-from jtree_kernels.rule.problem import grove_batch, root_batch
+from jtree_kernels.rule.problem import grove_batch, resumed_batch, root_batch
 
 _BYTES_PER_HELD_ENTRY = 32  # about what an entry's part of a fully grown subtree takes
 
@@ -120,6 +120,11 @@ class CudaGrowth:
 
     def root(self) -> Batch:
         return self._roots
+
+    def resume_at(self, nodes: Batch) -> None:
+        """Take these in place of the one root, whose entries they divide."""
+        entries = self._roots.entries.take(1)[0]
+        self._roots = resumed_batch(nodes, _Inheritance(entries, len(nodes.open)))
 
     def is_small(self, batch: Batch) -> Array:
         """Where entries or children can multiply, the grower's batches must bound them."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from typing import NamedTuple
+
 from jtree_kernels.contract import Sample, SplitRule, Table
 from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.rows.entries import entry_bytes, unit_bytes
@@ -19,7 +22,14 @@ _SMALL_BYTES = 2**18  # the slabs of small buffers, and bin edges
 _MOST_BYTES_PER_CELL = 1024  # of batches: a tiny table cannot fill its budget
 
 
-def _code_bytes(table: Table, n_entries: int) -> int:
+class _Size(NamedTuple):
+    """Of a table that may not exist yet."""
+
+    n_rows: int
+    n_features: int
+
+
+def _code_bytes(table: Table | _Size, n_entries: int) -> int:
     """0 unless the root is large enough for histograms."""
     n_codes = table.n_rows * row_size(table.n_features)
     return (n_entries > limits.SMALL_NODE) * CODE.itemsize * n_codes
@@ -30,7 +40,7 @@ def _bytes_per_entry(sample: Sample, rule: SplitRule) -> int:
     return entry_bytes(criterion) + unit_bytes(criterion) + PLACE.itemsize
 
 
-def _growth_bytes(table: Table, sample: Sample, rule: SplitRule, n_entries: int) -> int:
+def _growth_bytes(table: Table | _Size, sample: Sample, rule: SplitRule, n_entries: int) -> int:
     """What growth takes beside the table and its codes."""
     batches = _N_BUDGETS * limits.least_budget(table.n_rows, table.n_features)
     batches = min(batches, _MOST_BYTES_PER_CELL * n_entries * table.n_features)
@@ -46,12 +56,30 @@ def prepare(table: DeviceTable, n_threads: int) -> None:
             table.codes()
 
 
+def _tree_bytes(table: Table | _Size, sample: Sample, rule: SplitRule, n_entries: int) -> int:
+    codes = 0 if rule.random_cuts else _code_bytes(table, n_entries)
+    return codes + _growth_bytes(table, sample, rule, n_entries)
+
+
 def _upload(table: DeviceTable, sample: Sample, rule: SplitRule, n_threads: int) -> None:
     """The table and its codes, if there is room for one tree beside them."""
-    n_entries = len(sample.targets)
-    codes = 0 if rule.random_cuts else _code_bytes(table.on_host, n_entries)
-    n_bytes = codes + _growth_bytes(table.on_host, sample, rule, n_entries)
+    n_bytes = _tree_bytes(table.on_host, sample, rule, len(sample.targets))
     table.upload("Growing a tree on", n_bytes, n_threads)
+
+
+def count_rows_that_fit(table: DeviceTable, sample: Sample, rule: SplitRule) -> int:
+    """All of them if the table is on the device already."""
+    cells, n_bytes = table.on_host, table.bytes_to_upload()
+
+    def is_too_many(n_rows: int) -> bool:
+        size, n_entries = _Size(n_rows, cells.n_features), min(n_rows, len(sample.targets))
+        needed = n_bytes * n_rows // cells.n_rows + _tree_bytes(size, sample, rule, n_entries)
+        return not table.pool.has_room(needed)
+
+    with table.gpu.current():
+        if not n_bytes or not is_too_many(cells.n_rows):
+            return cells.n_rows
+        return bisect_left(range(1, cells.n_rows), True, key=is_too_many)
 
 
 def count_trees_at_once(table: DeviceTable, sample: Sample, rule: SplitRule, n_threads: int) -> int:

@@ -71,7 +71,7 @@ def encode_rule(criterion: Criterion, rule: SplitRule, sample: Sample, table: Ta
     min_weight = rule.min_weight_leaf / sample.common_weight
     if not criterion.weighted and sample.common_weight == 1 and rule.selection != "c45":
         min_weight = math.ceil(min_weight)  # plain counts need no tolerance for rounding
-    many_levels = 0.3 * len(sample.targets)
+    many_levels = 0.3 * (rule.n_root_rows or len(sample.targets))
     fields = (
         rule.max_depth,
         rows(max(rule.min_rows_split, 2 * rule.min_rows_leaf)),
@@ -103,6 +103,15 @@ def root_batch(criterion: Criterion, sample: Sample, rule: SplitRule, entries: o
         weight = n_rows if sample.weights is None else sample.weights.sum()
         node["weight_scale"] = 2.0 ** min(1000, 60 - math.frexp(weight)[1])
     return Batch(root, np.zeros((1, n_outputs)), entries)
+
+
+def resumed_batch(nodes: Batch, entries: object) -> Batch:
+    """Nodes from elsewhere as roots, numbered from 0. Their entries lie one after the other."""
+    roots = nodes.open.copy()
+    roots["id"] = roots["parent"] = np.arange(len(roots))
+    roots["end"] = roots["n_entries"].cumsum()
+    roots["start"] = roots["end"] - roots["n_entries"]
+    return Batch(roots, nodes.centres.copy(), entries)
 
 
 def grove_batch(root: Batch, seeds: Sequence[int], sizes: Array) -> Batch:

@@ -16,8 +16,9 @@ LONG_ROW = 64  # features
 class DenseTable:
     """Any thread may use it: a forest's trees start at the same time."""
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.columns, self.workspace = table, locate_columns(table), Workspace()
+    def __init__(self, table: Table, workspace: Workspace | None = None) -> None:
+        self.table, self.columns = table, locate_columns(table)
+        self.workspace = workspace or Workspace()
         self._lock = Lock()
         self._binned: Binned | None = None
         self._by_column: Array | None = None

@@ -58,12 +58,16 @@ class Pool:
             "device='cpu'."
         )
 
+    def has_room(self, needed: float) -> bool:
+        """Only a user's allocator knows what it can give, once asked."""
+        if self._users is not None or needed <= self._gpu.free_bytes():
+            return True
+        self._gpu.cupy.get_default_memory_pool().free_all_blocks()  # what CuPy keeps for later
+        return needed <= self._gpu.free_bytes()
+
     def require(self, work: str, needed: float) -> None:
-        """Refuse what cannot fit. Only a user's allocator knows what it can give, once asked."""
-        if self._users is None and needed > self._gpu.free_bytes():
-            self._gpu.cupy.get_default_memory_pool().free_all_blocks()  # what CuPy keeps for later
-            if needed > self._gpu.free_bytes():
-                raise self.shortage(work, needed)
+        if not self.has_room(needed):
+            raise self.shortage(work, needed)
 
     def spare_bytes(self) -> int:
         """What is sure to be available."""

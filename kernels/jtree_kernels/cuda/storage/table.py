@@ -50,13 +50,16 @@ class DeviceTable:
                     self._memory.release()
             raise
 
+    def bytes_to_upload(self) -> int:
+        return 0 if self._columns else bytes_to_upload(self.on_host, self.gpu.index)
+
     def upload(self, work: str, more_bytes: int, n_threads: int) -> None:
         """Unless it is there already. Refuses if it would not leave room for so many bytes more."""
         table = self.on_host
         with self._lock:
             if self._columns is None:
                 work += f" {table.n_rows:,} x {table.n_features:,} cells"
-                self._memory.pool.require(work, bytes_to_upload(table, self.gpu.index) + more_bytes)
+                self._memory.pool.require(work, self.bytes_to_upload() + more_bytes)
                 self._columns = locate_columns(self._memory, table, n_threads)
                 self.gpu.synchronize()  # other threads may be on other streams
 
