@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from jtree_kernels.cpu.predict.sweeps import Sweeps
 
 # Times, in steps of a walk: of starting and ending one, and of planning and starting sweeps.
-_STEPS_PER_TREE, _STEPS_PER_PLANNED_NODE, _FEW_STEPS = 2, 30, 50_000
+_STEPS_PER_TREE, _STEPS_PER_PLANNED_NODE, _FEW_STEPS = 5, 30, 50_000
 _FEW_ROWS = 32
 _AHEAD = 16  # rows, whose leaves are fetched early
 _MOST_MARKS = 2**26  # of a tree and a row

@@ -36,7 +36,7 @@ _MOST_LEAVES, _MOST_THRESHOLDS, _GAP = 256, 254, 255  # more thresholds get a fu
 # A byte is in range if, with `shift` added and read as signed, it exceeds `cut`.
 _MOVE = np.dtype([("codes", "u4"), ("shift", "u1"), ("cut", "u1"), ("first", "u1"), ("to", "u1")])
 # Processor cycles per row, to compare with a walk.
-_PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 8, 60, 0.05, 1.5, 6
+_PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 6, 60, 0.05, 1.5, 6
 _JOB_CYCLES = 2**26
 
 
