@@ -59,6 +59,7 @@ def _fit_tree(
     def start(sample: Sample, rule: SplitRule, n_threads: int) -> PartitionedGrowth:
         return PartitionedGrowth(table, sample, samples, rule, shipping, Team(n_threads), advance)
 
+    n_threads = max(1, workers.n_driver_threads // data.n_trees_at_once)
     trainer = cast(Trainer, SimpleNamespace(start=start))
     return as_tree(grow(trainer, whole, rule, n_threads, max_leaves, lambda n: None), data, rule)
 

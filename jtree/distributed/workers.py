@@ -22,7 +22,6 @@ import dask.threaded
 import distributed
 from dask.base import get_scheduler
 from dask.sizeof import sizeof
-from dask.task_spec import TaskRef
 from distributed.spill import SpillBuffer
 
 from jtree.resources import count_threads
@@ -51,13 +50,14 @@ def same(value: Any) -> Any:
 
 def _name_of(work: Callable[..., Any]) -> str:
     """For Dask's dashboard, and its estimates of how long such a task takes."""
-    return "jtree-" + getattr(work, "func", work).__name__.strip("_")
+    return "jtree_" + getattr(work, "func", work).__name__.strip("_")
 
 
 class DaskWorkers(ABC):
     n_threads: int
     task_bytes: int
     memory_bytes: int
+    n_driver_threads: int  # for the decisions between rounds
 
     def _set_sizes(self, threads: Sequence[int], memories: Sequence[int]) -> None:
         self.n_threads, self.memory_bytes = sum(threads), sum(memories)
@@ -138,9 +138,13 @@ def _run_on_worker(pickled_work: bytes, *arguments: Any) -> Any:
 class Cluster(DaskWorkers):
     """A Held is a future. Each is the result of a task, so that Dask can recompute any of them."""
 
-    def __init__(self, client: distributed.Client) -> None:
+    def __init__(self, client: distributed.Client, n_jobs: int | None) -> None:
+        # Not by OMP_NUM_THREADS, which a LocalCluster sets to 1 in this process too.
+        self.n_driver_threads = count_threads(-1 if n_jobs is None else n_jobs)
         self._client, self._is_closed = client, False
         self._futures: weakref.WeakSet[distributed.Future] = weakref.WeakSet()
+        self._fetched: list[Held] = []
+        self._is_local = isinstance(client.cluster, distributed.LocalCluster)  # so within reach
         self._lock = threading.Lock()  # a forest's trees have a thread each
         if not (workers := client.scheduler_info(-1)["workers"]):
             client.wait_for_workers(1)
@@ -148,34 +152,30 @@ class Cluster(DaskWorkers):
         memories = [each["memory_limit"] or available_memory() for each in workers.values()]
         self._set_sizes([each["nthreads"] for each in workers.values()], memories)
 
-    def _submit(
-        self, graph: Mapping[Any, Any], name: str, tasks: list[tuple], done: Done
-    ) -> list[Held]:
-        """Under keys of their own, so that releasing them drops nothing of the user's."""
-        name = f"{name}-{uuid.uuid4().hex}"
-        own = {(name, number): task for number, task in enumerate(tasks)}
+    def load(self, graph: Mapping[Any, Any], keys: Sequence[Hashable], done: Done) -> list[Held]:
         with self._lock:
             if self._is_closed:
                 raise distributed.CancelledError
-            futures = self._client.get({**graph, **own}, list(own), sync=False) if own else []
+            futures = self._client.get(graph, list(keys), sync=False) if keys else []
             self._futures.update(futures)
+            self._fetched = []
         for number, future in enumerate(futures):
             if done:
                 future.add_done_callback(partial(_tell, done, number))
         return futures
 
-    def load(self, graph: Mapping[Any, Any], keys: Sequence[Hashable], done: Done) -> list[Held]:
-        return self._submit(graph, "jtree-load", [(same, TaskRef(key)) for key in keys], done)
-
     def map(
         self, work: Callable[..., Any], *arguments: Sequence[Any], done: Done = None
     ) -> list[Held]:
         pickled = pickle.dumps(work, 5)  # once, and the scheduler need not look into it
-        tasks = [(_run_on_worker, pickled, *own) for own in zip(*arguments, strict=True)]
-        return self._submit({}, _name_of(work), tasks, done)
+        name, calls = f"{_name_of(work)}-{uuid.uuid4().hex}", zip(*arguments, strict=True)
+        graph = {(name, n): (_run_on_worker, pickled, *own) for n, own in enumerate(calls)}
+        return self.load(graph, list(graph), done)
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:
-        return self._client.gather(list(held))
+        # A client sends every 10 ms at most, so the next tasks must go before these are released.
+        self._fetched = list(held)
+        return self._client.gather(list(held), direct=self._is_local or None)
 
     def homes(self, held: Sequence[Held]) -> list[str]:
         distributed.wait(held)
@@ -208,6 +208,7 @@ class Threads(DaskWorkers):
     """Dask's local scheduler keeps every result in memory, so these go to a worker's buffer."""
 
     def __init__(self, n_threads: int) -> None:
+        self.n_driver_threads = n_threads
         self._set_sizes([n_threads], [available_memory()])
         self._pool = ThreadPoolExecutor(n_threads, "jtree")  # for all the trees of a forest
         self._folder = tempfile.TemporaryDirectory(
@@ -283,7 +284,7 @@ def current_workers(n_jobs: int | None) -> Iterator[DaskWorkers]:
     scheduler = get_scheduler()
     client = getattr(scheduler, "__self__", None)
     if isinstance(client, distributed.Client):
-        workers: DaskWorkers = Cluster(client)
+        workers: DaskWorkers = Cluster(client, n_jobs)
     else:
         workers = Threads(1 if scheduler is dask.get else count_threads(n_jobs))
     try:

@@ -78,6 +78,7 @@ class Searcher:
         self, problem: Problem, coding: Coding, team: Team, workspace: Workspace, each: bool
     ) -> None:
         self.problem, self._coding, self._team, self._workspace = problem, coding, team, workspace
+        self.gathered_at_once = _GATHERED_PER_THREAD * team.n_threads
         self._widths, order = widths_of(problem.criterion), np.arange(len(coding.maps))
         self.planning = Planning(coding.maps, order, self._widths.cell_bytes)
         self._n_slots, self._at_random = int(problem.rule["n_drawn"]), problem.rule["random_cuts"]
@@ -118,7 +119,7 @@ class Searcher:
         search = Search(problem, self._coding, nodes, histograms, findings)
         waiting = findings.requests[: bound_pairs(board, search, scratch) if n_bins else 0]
         while len(waiting):
-            n, room = lay_out(waiting, _GATHERED_PER_THREAD * n_threads, n_threads)
+            n, room = lay_out(waiting, self.gathered_at_once, n_threads)
             requests = Requests(waiting[:n], findings.candidates, np.zeros(n, np.int64))
             make = self._refining.at_least if room <= _GATHERED_KEPT else self._refining.make
             refining = make(room)
@@ -190,6 +191,10 @@ class Stages:
         self._max_surrogates, self._missing = int(rule["max_surrogates"]), int(rule["missing"])
         if self._max_surrogates:
             self._imitator = self._new_searcher(agreement_problem(problem), each=True)
+
+    def gather_at_once(self, n_entries: int) -> None:
+        """For rows that are slow to answer."""
+        self._searcher.gathered_at_once = n_entries
 
     @cached_property
     def _chain_searcher(self) -> Searcher:

@@ -39,6 +39,7 @@ from jtree_kernels.table.joining import join_samples, join_tables, row_bytes, se
 FEWEST_ENTRIES = 2**15  # of a node that is worth a round
 _PARCELS_PER_THREAD = 4  # so that the workers end together
 _MOST_HISTOGRAM_BYTES = 2**26  # of one batch
+_MOST_GATHERED = 2**22  # entries in one round
 _NODE_BYTES_PER_ROW = 64  # about what a row adds to a fully grown subtree while that is assembled
 
 # Grows the subtrees of some nodes, whose rows the sample lists node after node.
@@ -56,10 +57,14 @@ class ShardedTable:
 
     @classmethod
     def of(cls, workers: Workers, groups: list[list[Held]], excerpt: Table) -> ShardedTable:
-        """Each group of Tables becomes a shard. All have the bins that suit the excerpt."""
+        """Each group of Tables becomes a shard, with the bins that suit the excerpt.
+
+        `groups` is emptied, so that each Table can go as soon as its shard is made.
+        """
         rows = np.arange(excerpt.n_rows, dtype=np.int32)
         maps = choose_maps(locate_columns(excerpt), rows, Team(1))
         shards = workers.map(partial(shard.make_shard, maps), groups)
+        groups.clear()
         coding = workers.total(shard.coding_of, shard.join_codings, shards)
         return cls(workers, shards, excerpt, shard.usable(coding))
 
@@ -126,6 +131,7 @@ class PartitionedGrowth:
         excerpt, workers = table.excerpt, table.workers
         self._problem = pose_problem(excerpt, locate_columns(excerpt), whole, rule, False)
         self._stages = Stages(self._problem, table.coding, team, Workspace())
+        self._stages.gather_at_once(min(_MOST_GATHERED, workers.task_bytes // 16))
         kind = replace(whole, targets=np.empty((0, whole.targets.shape[1]), whole.targets.dtype))
         self._root, self._rule = root_batch(self._problem.criterion, whole, rule, None), rule
         task = Task(kind, rule, excerpt.n_levels, self._root.open, self._root.centres)

@@ -89,7 +89,7 @@ class PartitionedRows:
         offsets += (firsts - starts)[:, None]
         task = self._task._replace(open=records, centres=nodes.centres[summed])
         wanted = Histograms(planned.cells[:0], plans, planned.features[summed], offsets)
-        cells = self._total(add, shard.histogram, task, wanted)
+        cells = self._total(shard.add_cells, shard.histogram, task, wanted)
         for start, first, n in (np.stack([starts, firsts, sizes], axis=1) * width).tolist():
             planned.cells[start : start + n] = cells[first : first + n]
         if parents:

@@ -193,7 +193,7 @@ def add_up(task: Task, extents: Array, ranges: Ranges) -> Array:
 
 
 def histogram(task: Task, planned: Histograms, shard: Shard, ranges: Ranges) -> Array:
-    """None of the planned histograms may be derived."""
+    """None of the planned histograms may be derived. Counts are sent in as few bytes as fit."""
     with _opened(task, shard, ranges) as (tools, nodes, rows):
         widths = widths_of(tools.problem.criterion)
         cells = tools.flat(int(planned.offsets[-1, -1]) * widths.cell, widths.cell_dtype)
@@ -201,7 +201,18 @@ def histogram(task: Task, planned: Histograms, shard: Shard, ranges: Ranges) -> 
             cells[first * widths.cell : end * widths.cell] = 0
         if nodes.open["n_entries"].any():
             rows.histogram(usable(planned._replace(cells=cells)), None)
-    return cells
+    return _narrowed(cells) if cells.dtype == np.int32 else cells
+
+
+def _narrowed(counts: Array) -> Array:
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
+def add_cells(first: Array, second: Array) -> Array:
+    if first.dtype == np.int64:
+        return first + second
+    most = int(first.max(initial=0)) + int(second.max(initial=0))
+    return np.add(first, second, dtype=np.min_scalar_type(most))
 
 
 def fields_of(gathered: Gathered, n_outputs: int) -> list[Array]:
