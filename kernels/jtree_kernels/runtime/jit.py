@@ -69,6 +69,12 @@ def subroutine(function: Function) -> Function:
     return function
 
 
+def apart(function: Function) -> Function:
+    """A subroutine that is never merged into its caller, so that its loops have all registers."""
+    define_fragment(function, lambda arguments: function, _OPTIONS, stays_apart=True)
+    return function
+
+
 def inline(function: Function) -> Function:
     """A function that kernels call from their inner loops."""
     define_fragment(function, lambda arguments: function, _OPTIONS | {"forceinline": True})

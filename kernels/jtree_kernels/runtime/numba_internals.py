@@ -15,6 +15,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -22,7 +23,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba import types
-from numba.core import compiler, serialize
+from numba.core import compiler, serialize, typed_passes
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
@@ -31,8 +32,26 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from jtree_kernels.runtime.forks import hold_across_forks
+from jtree_kernels.runtime.numba_lowering import LeanLowering, call
 
 hold_across_forks(global_compiler_lock)
+
+
+class _Typing:
+    """Numba's typing context, which would try every overload anew for each `a + b`."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords:
+            return cpu_target.typing_context.resolve_function_type(function, arguments, keywords)
+        return _signature_of(function, tuple(arguments))
+
+
+@cache
+def _signature_of(function: Any, arguments: tuple[Any, ...]) -> Any:
+    return cpu_target.typing_context.resolve_function_type(function, arguments, {})
 
 
 class _Compiler(compiler.CompilerBase):
@@ -43,6 +62,7 @@ class _Compiler(compiler.CompilerBase):
             codegen = self.state.targetctx.codegen()
             self.state.library = _Kernel(codegen, self.state.func_id.func_qualname)
             self.state.library.enable_object_caching()
+        self.state.typingctx = _Typing()
         # For expressions on whole arrays, `with` blocks, and overloads that ask to be inlined.
         idle = {"nopython_rewrites", "with_lifting", "inline_overloads"}
         if CodeType not in map(type, self.state.func_id.code.co_consts):
@@ -51,6 +71,9 @@ class _Compiler(compiler.CompilerBase):
             idle.add("ir_legalization")  # which deletes each variable after its last use
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [step for step in pipeline.passes if step[0].name() not in idle]
+        if not self.state.flags.nrt:
+            lean = {typed_passes.NativeLowering: LeanLowering}
+            pipeline.passes = [(lean.get(step, step), text) for step, text in pipeline.passes]
         pipeline.finalize()
         return [pipeline]
 
@@ -67,6 +90,9 @@ class _Kernel(JITCodeLibrary):
         for function in self._final_module.functions:  # so that LLVM may drop unused arguments
             if function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = binding.Linkage.internal
+            elif function.name.startswith("_ZN7cpython"):  # long, and gains little: it only unboxes
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
@@ -84,6 +110,7 @@ def define_fragment(
     name: Callable[..., Any],
     choose_body: Callable[[Any], Callable[..., Any]],
     options: dict[str, Any],
+    stays_apart: bool = False,
 ) -> None:
     """Let kernels call `name`. `choose_body` picks the code from the arguments' types."""
     compiled: dict[tuple[Any, ...], Any] = {}
@@ -99,6 +126,9 @@ def define_fragment(
             compiled[arguments] = compiler.compile_extra(
                 typing, target, body, arguments, None, flags, {}, library, _Compiler
             )
+            if stays_apart:
+                function = library.get_function(compiled[arguments].fndesc.mangled_name)
+                function.add_function_attribute("noinline")
         return compiled[arguments]
 
     class Typing(AbstractTemplate):
@@ -110,10 +140,12 @@ def define_fragment(
     infer_global(name, types.Function(Typing))
 
     @lower_builtin(name, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = compile_for(signature.args)
         context.add_linking_libs(result.library.with_callees())
-        return context.call_internal(builder, result.fndesc, signature, values)
+        if options["_nrt"]:
+            return context.call_internal(builder, result.fndesc, signature, values)
+        return call(context, builder, result.fndesc, values)
 
 
 class _KernelCache(NullCache):

@@ -42,6 +42,7 @@ def define_fragment(
     name: Callable[..., Any],
     choose_body: Callable[[Any], Callable[..., Any]],
     options: dict[str, Any],
+    stays_apart: bool = False,  # Numba has no word for it
 ) -> None:
     overload(name, jit_options=options, strict=False)(lambda *arguments: choose_body(arguments))
 
