@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jtree_kernels.runtime import team as teams
+from jtree_kernels.runtime.board import run_in_ranges
 from jtree_kernels.runtime.intrinsics import atomic_add
 from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.recording import recording
@@ -56,7 +57,11 @@ def count_job(job, thread, board, stage, counts, scratch, n_spins):
 @kernel
 def count_stages(board, n_stages, counts, scratch, n_spins):
     for stage in range(n_stages):
-        run_jobs(board, len(counts), count_job, (board, stage, counts, scratch, n_spins))
+        arguments = board, stage, counts, scratch, n_spins
+        if stage % 3:
+            run_in_ranges(board, len(counts), count_job, arguments)
+        else:
+            run_jobs(board, len(counts), count_job, arguments)
         for count in counts:
             scratch.n_faults[0] += count != stage + 1
 

@@ -6,6 +6,7 @@ whichever threads came, so a helper that is asleep or has lost its core holds no
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ Board = Array  # int64
 # Words that different threads write lie on different cache lines.
 _LINE = 16
 # The stage. Its other words hold still while any job is unfinished, so are read after a claim.
-_UNCLAIMED, N_JOBS, _FUNCTION, _ARGUMENTS, NAME = range(5)
+_UNCLAIMED, N_JOBS, _FUNCTION, _ARGUMENTS, NAME, _N_RANGES = range(6)
 _UNFINISHED = _LINE
 CANCELLED, DISMISSED, N_THREADS, N_SEATS, N_SEATED, IS_RECORDED, ATTENDANT = range(
     2 * _LINE, 2 * _LINE + 7
@@ -40,6 +41,7 @@ CANCELLED, DISMISSED, N_THREADS, N_SEATS, N_SEATED, IS_RECORDED, ATTENDANT = ran
 _NEXT_POLL, _HAS_RAISED = range(3 * _LINE, 3 * _LINE + 2)  # the leader's own
 _SEATS = 4 * _LINE  # a line per thread
 _IS_ASLEEP, _LOCK = range(2)
+_TAKEN = _LINE // 2  # of the thread's range of jobs: from its end << 32 | from its start
 
 # What the ATTENDANT, a Python function, is asked for in place of a job's number.
 POLL, SEAT_HELPERS, RECORD_STAGE, RAISE = range(-4, 0)
@@ -123,6 +125,20 @@ def _run_job(board: Pointer, job: int, thread: int) -> None:
 
 
 @subroutine
+def _job_near(board: Pointer, thread: int) -> int:
+    """The next of the thread's own range, or else the last of another's. One is sure to be left."""
+    n_jobs, n_ranges = board[N_JOBS], board[_N_RANGES]
+    owner = thread % n_ranges
+    while True:
+        start, end = n_jobs * owner // n_ranges, n_jobs * (owner + 1) // n_ranges
+        taken = atomic_add(board, _SEATS + owner * _LINE + _TAKEN, 1 if owner == thread else 2**32)
+        from_end, from_start = divmod(taken, 2**32)
+        if from_start + from_end < end - start:
+            return start + from_start if owner == thread else end - 1 - from_end
+        owner = (owner + 1) % n_ranges
+
+
+@subroutine
 def _take_jobs(board: Pointer, thread: int) -> None:
     n_done = 0
     while atomic_read(board, _UNCLAIMED) > 0:
@@ -136,14 +152,17 @@ def _take_jobs(board: Pointer, thread: int) -> None:
         if is_cancelled(board, thread):
             n_done += greater(atomic_swap(board, _UNCLAIMED, 0), 0)
         else:
-            _run_job(board, board[N_JOBS] - n_left, thread)
+            job = _job_near(board, thread) if board[_N_RANGES] else board[N_JOBS] - n_left
+            _run_job(board, job, thread)
         n_done += 1
     if n_done and atomic_add(board, _UNFINISHED, -n_done) == n_done:
         _wake(board, 0)
 
 
 @subroutine
-def _lead(board: Pointer, n_jobs: int, function: int, arguments: int, name: int) -> None:
+def _lead(
+    board: Pointer, n_jobs: int, in_ranges: int, function: int, arguments: int, name: int
+) -> None:
     board[N_JOBS], board[_FUNCTION], board[_ARGUMENTS] = n_jobs, function, arguments
     if board[IS_RECORDED]:
         board[NAME] = name
@@ -154,6 +173,9 @@ def _lead(board: Pointer, n_jobs: int, function: int, arguments: int, name: int)
                 break
             _run_job(board, job, 0)
     else:
+        board[_N_RANGES] = in_ranges * lesser(n_jobs, board[N_SEATS])
+        for thread in range(board[_N_RANGES]):
+            board[_SEATS + thread * _LINE + _TAKEN] = 0
         atomic_swap(board, _UNFINISHED, n_jobs)
         atomic_swap(board, _UNCLAIMED, n_jobs)
         if board[N_SEATED] < lesser(n_jobs, board[N_SEATS]):
@@ -168,24 +190,33 @@ def _lead(board: Pointer, n_jobs: int, function: int, arguments: int, name: int)
         calls.reraise()
 
 
-@operation
-def run_jobs(typing: Any, board: Any, n_jobs: Any, body: Any, arguments: Any) -> Any:
-    """Call `body(job, thread, *arguments)` for each job, on the team, and wait for them all.
+def _runner(in_ranges: bool) -> Callable[..., Any]:
+    def typer(typing: Any, board: Any, n_jobs: Any, body: Any, arguments: Any) -> Any:
+        arguments = types.Tuple([types.unliteral(member) for member in arguments])
+        # Compiled here, so that a mistake in it is reported as one of typing.
+        typing.resolve_function_type(body, (types.int64, types.int64, *arguments), {})
 
-    Jobs are begun in ascending order, and must not run jobs themselves. After Ctrl-C this raises,
-    once the running jobs have ended.
-    """
-    arguments = types.Tuple([types.unliteral(member) for member in arguments])
-    # Compiled here, so that a mistake in it is reported as one of typing.
-    typing.resolve_function_type(body, (types.int64, types.int64, *arguments), {})
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            pointer_type, pointer = first_element(context, builder, board, values[0])
+            addresses = calls.outline(context, builder, body, arguments, values[3])
+            lead, kinds = typing.resolve_value_type(_lead), (pointer_type, *[types.int64] * 5)
+            order = context.get_constant(types.int64, int(in_ranges))
+            calls.call_subroutine(
+                context, builder, lead, kinds, [pointer, values[1], order, *addresses]
+            )
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer_type, pointer = first_element(context, builder, board, values[0])
-        addresses = calls.outline(context, builder, body, arguments, values[3])
-        lead, kinds = typing.resolve_value_type(_lead), (pointer_type, *[types.int64] * 4)
-        calls.call_subroutine(context, builder, lead, kinds, [pointer, values[1], *addresses])
+        return types.none(board, types.int64, body, arguments), generate
 
-    return types.none(board, types.int64, body, arguments), generate
+    return operation(typer)
+
+
+# (board, n_jobs, body, arguments): call `body(job, thread, *arguments)` for each job, on the team,
+# and wait for them all. Jobs are begun in ascending order, and must not run jobs themselves. After
+# Ctrl-C this raises, once the running jobs have ended.
+run_jobs = _runner(False)
+# The same, but each thread begins with its own range of the jobs. Stages that go through the same
+# memory in the same order then find it in their own core's cache.
+run_in_ranges = _runner(True)
 
 
 @kernel
