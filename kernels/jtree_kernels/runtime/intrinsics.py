@@ -263,6 +263,14 @@ def bit_length(typing: Any, number: Any) -> Any:
 
 
 @operation
+def bit_count(typing: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+@operation
 def shift_right(typing: Any, number: Any, places: Any) -> Any:
     """`number >> places` with the int64 read as unsigned."""
 

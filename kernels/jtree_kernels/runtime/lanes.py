@@ -20,7 +20,7 @@ from jtree_kernels.runtime.intrinsics import address_of, operation
 
 Lanes = Any
 N_LANES = 8  # of int32 or float32
-_I32 = ir.IntType(32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Lanes(types.Type):
@@ -89,30 +89,72 @@ _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_", "and_")
+_define(operator.xor, "xor", "xor")
+_define(operator.or_, "or_", "or_")
+_define(operator.lshift, "shl", "shl")
+_define(operator.rshift, "lshr", "lshr")  # as if unsigned
+_define(operator.eq, "==")
 _define(operator.gt, ">")
 _define(operator.ge, ">=")
 _define(operator.ne, "!=")
 
 
-def _vector_at(context: Any, builder: Any, source: Any, value: Any, index: Any) -> Any:
-    vector = context.get_value_type(_lanes_of(source.dtype))
+def _vector_at(context: Any, builder: Any, source: Any, value: Any, index: Any, n: int) -> Any:
+    vector = context.get_value_type(_Lanes(source.dtype, n))
     return builder.bitcast(address_of(context, builder, source, value, index), vector.as_pointer())
 
 
-@operation
-def load_lanes(typing: Any, source: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_vector_at(context, builder, source, *arguments), align=1)
+def _loader(count: Callable[[Any], int]) -> Callable[..., Any]:
+    def typer(typing: Any, source: Any, index: Any) -> Any:
+        n = count(source.dtype)
 
-    return _lanes_of(source.dtype)(source, types.int64), generate
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_vector_at(context, builder, source, *arguments, n), align=1)
+
+        return _Lanes(source.dtype, n)(source, types.int64), generate
+
+    return operation(typer)
+
+
+load_lanes = _loader(lambda dtype: _lanes_of(dtype).n)
+load_eight = _loader(lambda dtype: N_LANES)  # of any dtype, so that they can be converted
 
 
 @operation
 def store_lanes(typing: Any, target: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _vector_at(context, builder, target, *arguments[:2]), align=1)
+        address = _vector_at(context, builder, target, *arguments[:2], lanes.n)
+        builder.store(arguments[2], address, align=1)
 
-    return types.none(target, types.int64, _lanes_of(target.dtype)), generate
+    return types.none(target, types.int64, _Lanes(target.dtype, lanes.n)), generate
+
+
+@operation
+def converted(typing: Any, lanes: Any, dtype: Any) -> Any:
+    """As `astype`. Floats must fit, and integers that become floats are signed."""
+    before, after = lanes.dtype, dtype.instance_type
+    is_wider = after.bitwidth > getattr(before, "bitwidth", 1)
+    if before in types.real_domain:
+        name = "fptosi" if after not in types.real_domain else "fpext" if is_wider else "fptrunc"
+    elif after in types.real_domain:
+        name = "sitofp"
+    else:
+        name = "trunc" if not is_wider else "sext" if getattr(before, "signed", 0) else "zext"
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, name)(arguments[0], context.get_value_type(signature.return_type))
+
+    return _Lanes(after, lanes.n)(lanes, dtype), generate
+
+
+@operation
+def viewed(typing: Any, lanes: Any, dtype: Any) -> Any:
+    """The same bits as another dtype of the same width."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return _Lanes(dtype.instance_type, lanes.n)(lanes, dtype), generate
 
 
 @operation
@@ -143,13 +185,118 @@ def load_fields(typing: Any, source: Any, index: Any) -> Any:
             mask = ir.Constant(ir.VectorType(_I32, N_LANES), places + [k + 4 for k in places])
             return builder.shuffle_vector(first, second, mask)
 
-        start = _vector_at(context, builder, source, *arguments)
+        start = _vector_at(context, builder, source, *arguments, N_LANES)
         a, b, c, d = (builder.load(builder.gep(start, [_I32(k)]), align=1) for k in range(4))
         pairs = [(pick(a, b, half), pick(c, d, half)) for half in ([0, 8, 1, 9], [2, 10, 3, 11])]
         fields = [pick(*pair, half) for pair in pairs for half in ([0, 1, 8, 9], [2, 3, 10, 11])]
         return context.make_tuple(builder, signature.return_type, fields)
 
     return types.UniTuple(_lanes_of(types.int32), 4)(source, types.int64), generate
+
+
+@operation
+def transpose_eight(
+    typing: Any, source: Any, rows: Any, step: Any, target: Any, stride: Any
+) -> Any:
+    """`target[k * stride + j] = source[rows[j] * step + k]`, for j, k < 8. `rows` may be None."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, numbers = ir.VectorType(context.get_data_type(source.dtype), 8), range(8)
+        cells, indices, in_step, out, out_step = arguments
+
+        def eight_at(kind: Any, value: Any, index: Any, factor: Any) -> Any:
+            first = address_of(context, builder, kind, value, builder.mul(index, factor))
+            return builder.bitcast(first, vector.as_pointer())
+
+        lines = []
+        for j in numbers:
+            row = _I32(j)
+            if rows != types.none:
+                row = builder.load(address_of(context, builder, rows, indices, _I64(j)))
+            first = eight_at(source, cells, builder.sext(row, _I64), in_step)
+            lines.append(builder.load(first, align=1))
+        low = [k // 2 + k % 2 * 8 for k in numbers]
+        halves = [ir.Constant(ir.VectorType(_I32, 8), [k + up for k in low]) for up in (0, 4)]
+        for _ in range(3):  # perfect shuffles
+            pairs = zip(lines[:4], lines[4:], strict=True)
+            lines = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+        for k in numbers:
+            builder.store(lines[k], eight_at(target, out, _I64(k), out_step), align=1)
+
+    return types.none(source, rows, types.int64, target, types.int64), generate
+
+
+@operation
+def compressed(typing: Any, lanes: Any, bits: Any) -> Any:
+    """The lanes whose bits are set, in order, and then any. A lane has 32 or 64 bits."""
+    n_words, words = N_LANES // lanes.n, ir.VectorType(_I32, N_LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_left_out = (np.arange(1 << lanes.n)[:, None] >> np.arange(N_LANES) // n_words) & 1 == 0
+        orders = bytearray(is_left_out.argsort(stable=True).astype(np.uint8).tobytes())
+        name, module = f"compression{lanes.n}", builder.module
+        table = module.globals.get(name) or cgutils.global_constant(
+            module, name, cgutils.make_bytearray(orders), "linkonce_odr"
+        )
+        table = builder.bitcast(table, ir.VectorType(ir.IntType(8), N_LANES).as_pointer())
+        order = builder.zext(builder.load(builder.gep(table, [arguments[1]]), align=1), words)
+        source, result = builder.bitcast(arguments[0], words), ir.Constant(words, None)
+        for k in map(_I32, range(N_LANES)):  # which LLVM knows for one instruction
+            word = builder.extract_element(source, builder.extract_element(order, k))
+            result = builder.insert_element(result, word, k)
+        return builder.bitcast(result, arguments[0].type)
+
+    return lanes(lanes, types.int64), generate
+
+
+@operation
+def look_up_four(typing: Any, source: Any, words: Any, first: Any) -> Any:
+    """`source` at the low halves of four int64s."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = ir.Constant(context.get_value_type(signature.return_type), None)
+        for k in range(4):
+            place = address_of(
+                context, builder, words, arguments[1], builder.add(arguments[2], _I64(k))
+            )
+            index = builder.and_(builder.load(place), _I64(2**32 - 1))
+            number = builder.load(address_of(context, builder, source, arguments[0], index))
+            result = builder.insert_element(result, number, _I32(k))
+        return result
+
+    return _Lanes(source.dtype, 4)(source, words, types.int64), generate
+
+
+@operation
+def sums_from_last(typing: Any, lanes: Any, before: Any) -> Any:
+    """Each of four floats plus all later ones, plus the first lane of `before`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def moved(vector: Any, *places: int) -> Any:
+            mask = ir.Constant(ir.VectorType(_I32, 4), list(places))
+            return builder.shuffle_vector(vector, ir.Constant(vector.type, None), mask)
+
+        sums = builder.fadd(arguments[0], moved(arguments[0], 1, 4, 3, 4))
+        sums = builder.fadd(sums, moved(sums, 2, 2, 4, 4))
+        return builder.fadd(sums, moved(arguments[1], 0, 0, 0, 0))
+
+    return lanes(lanes, lanes), generate
+
+
+@operation
+def spread_four(typing: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _spread(context, builder, signature.return_type, number, arguments[0])
+
+    return _Lanes(number, 4)(number), generate
+
+
+@operation
+def lane_at(typing: Any, lanes: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return lanes.dtype(lanes, types.int64), generate
 
 
 @operation
@@ -206,6 +353,11 @@ def square_root(typing: Any, lanes: Any) -> Any:
         return builder.call(root, arguments)
 
     return lanes(_lanes_of(types.float32)), generate
+
+
+@operation
+def count_lanes(typing: Any, lanes: Any) -> Any:
+    return types.int64(lanes), lambda *_: _I64(lanes.n)
 
 
 @operation

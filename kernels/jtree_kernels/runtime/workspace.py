@@ -81,9 +81,10 @@ class Workspace:
         size = math.prod(shape) * _item_size(dtype)
         if size < _SMALLEST:
             return np.empty(shape, dtype)
-        block = self._take(size)
+        n_lent = self._n_lent()
+        block = self._take(size, n_lent)
         self._lent[id(block)] = len(block)
-        self._peak = max(self._peak, self._n_lent())
+        self._peak = max(self._peak, n_lent + len(block))
         # Through a memoryview, so that views of the array keep the array itself alive.
         array = np.frombuffer(block.data[:size], dtype)
         weakref.finalize(array, self._take_back, block).atexit = False
@@ -104,13 +105,15 @@ class Workspace:
     def _n_lent(self) -> int:
         return sum(self._lent.copy().values())
 
-    def _take(self, size: int) -> Array:
-        n_lent = self._n_lent()
+    def _take(self, size: int, n_lent: int) -> Array:
         is_tight = n_lent > _TIGHT
         most = size * (1.3 if is_tight else 2.5)
-        for length, key in sorted((len(block), key) for key, block in self._idle.copy().items()):
+        idle = self._idle.copy().items()
+        for _, key in sorted(
+            [(len(block), key) for key, block in idle if size <= len(block) <= most]
+        ):
             # Another thread may have taken it, and its id may be a smaller block's by now.
-            if size <= length <= most and len(block := self._idle.pop(key, ())) >= size:
+            if len(block := self._idle.pop(key, ())) >= size:
                 return block
         size += size // 8 + _LINE  # with room for a slightly larger user
         # Idle memory must add little to the peak.
