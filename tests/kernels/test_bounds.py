@@ -28,6 +28,7 @@ from jtree_kernels.rule.problem import agreement_problem, pose_problem, root_bat
 from jtree_kernels.rule.records import Entries, Judge, Summary
 from jtree_kernels.runtime.intrinsics import at, pointers
 from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.lanes import N_LANES
 from jtree_kernels.table.columns import locate_columns
 from tests.support.tables import random_weights
 
@@ -69,7 +70,7 @@ def bounds_of(name, y, weights, bin_of):
     arrays = tuple(np.zeros(20, dtype) for dtype in dtypes)
     bins, work = new_bins(criterion, N_BINS + 1, np.ones), new_work(problem, 0, 0, np.zeros)
     node = root_batch(criterion, sample, rule, None).open[0]
-    cells = np.zeros((N_BINS + 1) * cell_width(criterion), cell)
+    cells = np.zeros((N_BINS + 1) * cell_width(criterion) + N_LANES, cell)
     unused = np.empty(0)
     entries = Entries(unused, y.ravel(), unused if weights is None else weights, unused)
     bound_each_bin(problem, node, arrays, entries, bin_of, cells, bins, work)

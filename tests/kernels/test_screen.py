@@ -74,6 +74,19 @@ def test_weights_that_the_screen_must_round(n_classes, spread):
     assert new_screen.called
 
 
+@pytest.mark.parametrize("n_classes", [3, 10, 100])
+@pytest.mark.parametrize("seed", range(4))
+def test_best_cuts_deep_inside_buckets_of_many_classes(seed, n_classes):
+    """Runs of one class along a feature put peaks between the edges, which only a bound can see."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((2000, 4))
+    y = rng.integers(0, n_classes, len(X)).repeat(rng.integers(1, 2 + 3 * seed, len(X)))
+    y = y[X[:, 0].argsort().argsort()]
+    assert_same_without_screen(
+        lambda: jtree.RandomForestClassifier(2, max_features=3, n_jobs=1, random_state=seed), X, y
+    )
+
+
 def test_gains_that_float32_cannot_tell_apart():
     """Copies of one feature, each of which misplaces a row of another, tiny, weight."""
     rng = np.random.default_rng(0)

@@ -62,6 +62,7 @@ from jtree_kernels.rule.criteria.hooks import Criterion, needs_runs
 from jtree_kernels.rule.criteria.sums import totals_width
 from jtree_kernels.rule.problem import Problem, agreement_problem
 from jtree_kernels.runtime.forks import cached_property
+from jtree_kernels.runtime.lanes import N_LANES
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Kept, Workspace
 
@@ -103,7 +104,8 @@ class Searcher:
         n_bins, most = plan_histograms(self.planning, nodes.open, first_drawn, above, out)
         self._most_bins = min(most, 1 << MAX_BITS)  # more are a categorical feature's
         if self._needs_cells:
-            cells = self._workspace.flat(n_bins * widths.cell, widths.cell_dtype)
+            n = n_bins * widths.cell  # and room to read a vector from the last cell
+            cells = self._workspace.flat(n + N_LANES, widths.cell_dtype)[:n]
             out = Histograms(cells, plans, features, offsets)
             rows.histogram(out, parents)
         return out

@@ -76,6 +76,7 @@ class Bins(NamedTuple):
     groups: Array  # which to merge
     numbers: Array  # each bin's number in the histogram
     is_mixed: Array  # the bin may hold several values
+    running: Array  # (m + 1, lanes): some sums of cells, on their way to...
     prefixes: Array  # (sums, m + 1): the sums left of each edge
     at_edge: Array  # gains, for one side of the missing rows
     inside: Array

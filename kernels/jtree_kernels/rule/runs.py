@@ -14,7 +14,7 @@ import numpy as np
 
 from jtree_kernels.rule.records import Allocate, Sorting
 from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, greater, lesser
-from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.jit import apart, inline, subroutine
 from jtree_kernels.runtime.lanes import N_LANES, Lanes, load_lanes, store_lanes, where
 from jtree_kernels.runtime.primitives import clear, copy, ordered_bits
 
@@ -63,7 +63,7 @@ def count_below(keys: Pointer, first: int, n: int) -> Lanes:
     return counts
 
 
-@subroutine
+@apart
 def sort_words(run: Pointer, n: int, low_bit: int, n_bits: int, scratch: Sorting) -> None:
     """A stable sort by the `n_bits` from `low_bit` up. The words have no higher bits."""
     spare = scratch.spare

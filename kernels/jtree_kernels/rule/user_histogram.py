@@ -7,7 +7,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Batch, Record, Sample, SplitRule
 from jtree_kernels.rule.criteria import criterion_for
 from jtree_kernels.rule.problem import root_batch
-from jtree_kernels.runtime.intrinsics import at
+from jtree_kernels.runtime.intrinsics import at, pointers
 from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.runtime.primitives import from_ordered_bits, ordered_bits
 from jtree_kernels.table.bin_maps import (
@@ -16,8 +16,9 @@ from jtree_kernels.table.bin_maps import (
     INTERPOLATED,
     LISTED,
     BinMaps,
+    Coder,
     interpolate,
-    locate,
+    new_coder,
 )
 
 BITS = 8  # of an interpolated feature's bins
@@ -59,7 +60,9 @@ def rule_for(sample: Sample) -> SplitRule:
 
 
 @kernel
-def _invert(bin_map: Record, buckets: Array, keys: Array, positions: Array, edges: Array) -> None:
+def _invert(
+    bin_map: Record, buckets: Array, keys: Array, scratch: Coder, codes: Array, edges: Array
+) -> None:
     """The greatest value of each bin, by bisection over the floats."""
     low, high = keys[0], keys[1]
     for bin in range(len(edges)):
@@ -67,11 +70,10 @@ def _invert(bin_map: Record, buckets: Array, keys: Array, positions: Array, edge
     for _ in range(65):
         for bin in range(len(edges)):
             keys[2, bin] = (low[bin] >> 1) + (high[bin] >> 1) + (low[bin] & high[bin] & 1)
-            edges[bin] = from_ordered_bits(keys[2, bin])
-        locate(bin_map, at(edges, 0), len(edges), at(positions, 0))
+            scratch.values[bin] = from_ordered_bits(keys[2, bin])
+        interpolate(bin_map, at(buckets, 0), len(edges), pointers(scratch), at(codes, 0))
         for bin in range(len(edges)):
-            code = interpolate(at(buckets, 0), positions[bin])
-            keys[0 if code >> CODE_BITS - BITS <= bin else 1, bin] = keys[2, bin]
+            keys[0 if codes[bin] >> CODE_BITS - BITS <= bin else 1, bin] = keys[2, bin]
     for bin in range(len(edges)):
         edges[bin] = from_ordered_bits(low[bin])
 
@@ -86,6 +88,10 @@ def _bin_edges(maps: BinMaps) -> tuple[Array, Array]:
         elif bin_map["kind"] == LISTED:
             edges[feature, :n] = maps.edges[feature, :n]
         else:
-            scratch = np.empty((3, n), np.int64), np.empty(n, np.int32)
+            scratch = (
+                np.empty((3, n), np.int64),
+                new_coder(2**BITS, np.zeros),
+                np.empty(2**BITS, np.uint16),
+            )
             _invert(bin_map, maps.buckets[feature], *scratch, edges[feature, :n])
     return edges, n_bins

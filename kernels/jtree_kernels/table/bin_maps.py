@@ -6,7 +6,8 @@ Any map that keeps the order is correct, so nothing here can change a tree, only
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,19 @@ from jtree_kernels.runtime.intrinsics import (
     select,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.primitives import clear, from_ordered_bits, ordered_bits
+from jtree_kernels.runtime.lanes import (
+    N_LANES,
+    Lanes,
+    converted,
+    load_eight,
+    load_lanes,
+    maximum,
+    minimum,
+    store_lanes,
+    viewed,
+    where,
+)
+from jtree_kernels.runtime.primitives import clear, from_ordered_bits, ordered_bits, take
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import read_rows
 
@@ -44,11 +57,12 @@ BIN_MAP = np.dtype(
 )
 CODE_BITS = 16
 MAX_LISTED = 1023
-MAX_WHOLE_SPAN = 2**13 - 1  # listed whole numbers lie within `span` from `centre`, if it is not 0
+MAX_WHOLE_SPAN = 2**13 - 2  # listed whole numbers lie within `span` from `centre`, if it is not 0
 COARSE_MISSING = 255
 _SIDE = 256  # buckets on each side of the centre, evenly spaced in the logarithm of the distance
 _N_VALUED = 2 * _SIDE + 1
 N_BUCKETS = _N_VALUED + 1  # the last is for missing values
+_INFINITY = 0x7FF00000  # the upper half of its bits
 _BLOCK = 256  # codes that share a bin in the coarsest histogram
 
 
@@ -58,33 +72,54 @@ class BinMaps(NamedTuple):
     buckets: Array  # (features, N_BUCKETS): first code << 16 | number of codes
 
 
-@inline
-def bucket_position(value: float, centre: float, nearest: int, span: int, shift: int) -> int:
-    """The bucket << 16 | the way through it."""
-    distance = value - centre
-    along = lesser(greater(bits_of(abs(distance)) - nearest, 0), span) >> shift
-    above = select(distance > 0, ((_SIDE + 1) << 16) + along, _SIDE << 16)
-    position = select(distance < 0, (_SIDE << 16) - 1 - along, above)
-    return select(value != value, _N_VALUED << 16, position)
+class Coder(NamedTuple):
+    """Scratch for coding some values."""
+
+    values: Array
+    positions: Array
+    buckets: Array
+
+
+def new_coder(n: int, allocate: Callable[[int, Any], Array]) -> Coder:
+    return Coder(allocate(n, np.float64), allocate(n, np.int32), allocate(n, np.int32))
 
 
 @subroutine
-def locate(bin_map: Record, values: Pointer, n: int, positions: Pointer) -> None:
-    centre, least, span, shift = bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift
-    for i in range(n):
-        positions[i] = bucket_position(values[i], centre, least, span, shift)
+def _locate(bin_map: Record, values: Pointer, n: int, positions: Pointer) -> None:
+    """Each value's bucket << 16 | its way through that, by the upper half of a distance's bits."""
+    centre, nearest, span = bin_map.centre, bin_map.nearest >> 32, bin_map.span >> 32
+    shift = bin_map.shift - 32
+    for first in range(0, n, N_LANES):
+        bits = viewed(load_eight(values, first) - centre, np.int64)
+        high = converted(bits >> 32, np.int32)
+        size = high & 2**31 - 1
+        along = minimum(maximum(size - nearest, 0), span) >> shift
+        position = where(high >= 0, along + (_SIDE + 1 << 16), (_SIDE << 16) - 1 - along)
+        position = where(size | converted(bits, np.int32) == 0, _SIDE << 16, position)
+        store_lanes(positions, first, where(size > _INFINITY, _N_VALUED << 16, position))
 
 
 @inline
-def interpolate(buckets: Pointer, position: int) -> int:
-    """The code at a position."""
-    bucket = np.int64(buckets[position >> 16])
-    return (bucket >> 16) + ((position & 0xFFFF) * (bucket & 0xFFFF) >> 16)
+def interpolate(bin_map: Record, buckets: Pointer, n: int, coder: Coder, codes: Pointer) -> None:
+    """Write the codes of the coder's values, in whole vectors."""
+    values, positions, found = coder
+    _locate(bin_map, values, n, positions)
+    take(found, buckets, positions, n, 16)
+    for first in range(0, n, N_LANES):
+        bucket, way = load_lanes(found, first), load_lanes(positions, first) & 0xFFFF
+        code = (bucket >> 16) + (way * (bucket & 0xFFFF) >> 16)
+        store_lanes(codes, first, converted(code, np.uint16))
 
 
 @inline
 def coarse_code(code: int, missing_code: int, shift: int) -> int:
     return select(code == missing_code, COARSE_MISSING, lesser(code >> shift, COARSE_MISSING - 1))
+
+
+@inline
+def coarse_codes(codes: Lanes, missing_code: int, shift: int) -> Lanes:
+    known = minimum(codes >> shift, COARSE_MISSING - 1)
+    return converted(where(codes == missing_code, COARSE_MISSING, known), np.uint8)
 
 
 @inline
@@ -162,12 +197,15 @@ def _fit_buckets(
         if 0 < distance < np.inf:
             closest, farthest = lesser(distance, closest), greater(distance, farthest)
     two_octaves = 2 << 52
-    nearest = bits_of(lesser(closest, farthest)) - two_octaves
+    nearest = greater(bits_of(lesser(closest, farthest)) - two_octaves, 0)
     span = lesser(bits_of(farthest) - nearest, 2**63 - 1 - two_octaves) + two_octaves
-    shift = bit_length(span) - bit_length((_SIDE << 16) - 1)
+    shift = greater(bit_length(span) - bit_length((_SIDE << 16) - 1), 32)
+    bin_map.centre, bin_map.nearest, bin_map.span, bin_map.shift = centre, nearest, span, shift
+    positions = at(counts, _N_VALUED)
+    _locate(bin_map, sample, n, positions)
     clear(counts, _N_VALUED)
     for i in range(n):
-        counts[bucket_position(sample[i], centre, nearest, span, shift) >> 16] += 1
+        counts[positions[i] >> 16] += 1
     _weigh_buckets(counts, span >> shift + 16)
     below = above = 0
     for bucket in range(_SIDE):
@@ -177,8 +215,7 @@ def _fit_buckets(
     _deal_codes(counts, 0, _SIDE, 0, centre_code, buckets)
     buckets[_SIDE], buckets[_N_VALUED] = centre_code << 16, (1 << CODE_BITS) - 1 << 16
     _deal_codes(counts, _SIDE + 1, _N_VALUED, centre_code + _BLOCK, n_blocks * _BLOCK, buckets)
-    bin_map.centre, bin_map.centre_code = centre, centre_code
-    bin_map.nearest, bin_map.span, bin_map.shift = nearest, span, shift
+    bin_map.centre_code = centre_code
 
 
 @subroutine
@@ -241,7 +278,9 @@ def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out:
 def sampled_rows(n_rows: int) -> Array:
     """Evenly spread, with a jitter so that periodic rows do not fool the sample."""
     places = np.arange(min(n_rows, max(256, min(n_rows // 32, 8192))))
-    return ((places + places * 0.6180339887 % 1) * (n_rows / len(places))).astype(np.int32)
+    return ((places + (places * 40503 & 0xFFFF) * 2.0**-16) * (n_rows / len(places))).astype(
+        np.int32
+    )
 
 
 def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
@@ -249,14 +288,17 @@ def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
     out = BinMaps(
         np.zeros(n_features, BIN_MAP),
         np.empty((n_features, MAX_LISTED)),
-        np.empty((n_features, N_BUCKETS), np.uint32),
+        np.empty((n_features, N_BUCKETS), np.int32),
     )
 
     def choose(start: int, end: int) -> None:
-        samples = np.empty((end - start, n_sampled))
+        room = np.empty((end - start) * n_sampled + N_LANES)  # `_locate` reads whole vectors
+        samples = room[:-N_LANES].reshape(-1, n_sampled)
         _read_sample(columns[start:end], rows, samples)
         samples.sort()
-        _choose_maps(columns, start, samples, np.empty(_N_VALUED, np.int64), out)
+        _choose_maps(
+            columns, start, samples, np.empty(_N_VALUED + n_sampled + N_LANES, np.int32), out
+        )
 
     size = team.job_size(n_features, -(-(2**12) // n_sampled), 2**18 // n_sampled)
     team.each_range(n_features, size, choose)

@@ -124,7 +124,10 @@ def read_range(column: Record, first_row: int, n: int, values: Pointer) -> None:
     stride = column.stride
     address = column.address + first_row * stride
     if column.type == FLOAT32:
-        for i in range(n):
+        for first in range(0, n & -4, 4):  # which LLVM would not unroll by itself
+            for i in range(4):
+                values[first + i] = load(address + (first + i) * stride, np.float32)
+        for i in range(n & -4, n):
             values[i] = load(address + i * stride, np.float32)
     elif column.type == FLOAT64:
         for i in range(n):

@@ -18,11 +18,11 @@ from jtree_kernels.contract import CUT, Array, Batch, Sample, SplitRule, Table, 
 from jtree_kernels.cpu.batch import NO_FEATURE, Gathered, Histograms, Nodes, Requests, widths_of
 from jtree_kernels.cpu.rows.dense import DenseRows, DenseStore, Tools
 from jtree_kernels.cpu.rows.exporting import sample_at
-from jtree_kernels.cpu.rows.histogram import Codes
 from jtree_kernels.cpu.rows.partition import tally_width
 from jtree_kernels.cpu.rows.roots import store_sample
 from jtree_kernels.cpu.storage.coding import Coding
 from jtree_kernels.cpu.storage.dense import UNBINNED, Binned, bin_table
+from jtree_kernels.cpu.storage.reading import Codes
 from jtree_kernels.cpu.storage.table import DenseTable
 from jtree_kernels.cpu.work import new_units
 from jtree_kernels.rule.problem import pose_problem
@@ -136,7 +136,7 @@ def _tools_for(task: Task, shard: Shard | None, n_entries: int) -> Iterator[Tool
     tools = Tools(problem, max(n_entries, 1), dense, Team(1))
     tools.has_halves = False  # children would overwrite their grandparents
     tools.binned = binned = usable(binned)
-    tools.codes = Codes(binned.codes, binned.maps, table.n_features, 1)
+    tools.codes = Codes(binned.codes, table.n_features, 1)
     try:
         yield tools
     finally:

@@ -22,7 +22,7 @@ from jtree_kernels.contract import Array, Batch, TreeArrays
 from jtree_kernels.cpu.batch import Gathered, Histograms, Local, Nodes, Requests, widths_of
 from jtree_kernels.cpu.rows.directory import N_CODES
 from jtree_kernels.cpu.rows.gathering import Gathering, Picking, gather_blocks, new_picking
-from jtree_kernels.cpu.rows.histogram import Codes, Summing, new_steps, sum_pieces
+from jtree_kernels.cpu.rows.histogram import Summing, new_keys, new_steps, sum_pieces
 from jtree_kernels.cpu.rows.moving import Moved, Spreading, move_blocks, spread_children
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
 from jtree_kernels.cpu.rows.pieces import PIECE, Pieces, complete_histograms, cut_pieces, most_jobs
@@ -30,6 +30,7 @@ from jtree_kernels.cpu.rows.placing import Lookup, Placing, place_blocks, place_
 from jtree_kernels.cpu.rows.random_cuts import Drawing, draw_cuts, new_tile
 from jtree_kernels.cpu.rows.totals import BLOCK, Parts, add_up_nodes, list_blocks, measure_nodes
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.cpu.storage.reading import Codes
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.work import new_units
 from jtree_kernels.rule.criteria.hooks import Criterion
@@ -68,12 +69,16 @@ class Tools:
         binned, n_features = self.binned, len(self.problem.columns)
         # A few features of a long row are better read by column.
         if self.problem.rule["n_drawn"] < n_features and n_features > LONG_ROW:
-            return Codes(self._table.codes_by_column(self.team), binned.maps, 1, binned.n_rows)
-        return Codes(binned.codes, binned.maps, n_features, 1)
+            return Codes(self._table.codes_by_column(self.team), 1, binned.n_rows)
+        return Codes(binned.codes, n_features, 1)
 
     @cached_property
     def steps(self) -> Array:
         return new_steps(self.problem.criterion, self.per_thread)
+
+    @cached_property
+    def keys(self) -> Array:
+        return new_keys(len(self.problem.columns), self.per_thread)
 
     @cached_property
     def picking(self) -> Picking:
@@ -128,7 +133,9 @@ class DenseRows:
         extras = tools.flat(n_extra * widths.cell, widths.cell_dtype)
         is_own = criterion is tools.problem.criterion
         steps = tools.steps if is_own else new_steps(criterion, tools.per_thread)
-        summing = Summing(tools.codes, self._entries, pieces, extras, steps)
+        summing = Summing(
+            tools.codes, tools.binned.maps, self._entries, pieces, extras, steps, tools.keys
+        )
         sum_pieces(self._board, criterion, nodes, summing, planned)
         if n_extra or parents:
             whole = parents or planned

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch
-from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.intrinsics import Pointer, at
+from jtree_kernels.runtime.jit import by_type, subroutine, variant
+from jtree_kernels.runtime.primitives import clear, list_bits
 
 N_CODES = 256
 GONE = -1
-AHEAD = 64  # rows
 
 
 class Directory(NamedTuple):
@@ -53,12 +52,6 @@ def _list_feature(
     directory.is_listed[feature] = 1
 
 
-@inline
-def are_scattered(rows: Pointer, n: int) -> bool:
-    """Whether few rows share a cache line of coarse codes, so that fetching ahead pays."""
-    return abs(rows[n - 1] - rows[0]) > 16 * n
-
-
 @by_type
 def pick(
     directory: Directory | None,
@@ -70,10 +63,16 @@ def pick(
     picks: Pointer,
 ) -> int:
     """Write the positions of the entries whose coarse code is wanted; return how many."""
-    n_picked, is_sparse = 0, are_scattered(rows, n)
-    for i in range(n):
-        if is_sparse:
-            prefetch(coarse, rows[lesser(i + AHEAD, n - 1)])
+    n_picked = 0
+    for first in range(0, n & -64, 64):  # as bits, since stores to varying places are slow
+        bits = 0
+        for part in range(0, 64, 8):
+            eight, own = 0, at(rows, first + part)
+            for i in range(8):
+                eight |= wanted[coarse[own[i]]] << i
+            bits |= eight << part
+        n_picked = list_bits(bits, first, picks, n_picked)
+    for i in range(n & -64, n):
         picks[n_picked] = i
         n_picked += wanted[coarse[rows[i]]]
     return n_picked

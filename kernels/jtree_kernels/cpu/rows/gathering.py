@@ -13,7 +13,7 @@ from jtree_kernels.cpu.storage.coding import MAX_BITS, coarse_of
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import quantise
 from jtree_kernels.rule.records import Allocate, Span, Summary
-from jtree_kernels.runtime.board import Board, run_jobs, team_size
+from jtree_kernels.runtime.board import Board, run_in_ranges, team_size
 from jtree_kernels.runtime.intrinsics import at, atomic_add, lesser, own, pointers
 from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.primitives import clear
@@ -134,4 +134,4 @@ def gather_blocks(
     per_node = -(-len(gathering.requests.list) // len(nodes.open))
     n_parts = lesser((8 * team_size(board) - 8) // len(blocks) + 1, per_node)
     arguments = n_parts, criterion, nodes, blocks, pointers(gathering)
-    run_jobs(board, len(blocks) * n_parts, _gather_block, arguments)
+    run_in_ranges(board, len(blocks) * n_parts, _gather_block, arguments)

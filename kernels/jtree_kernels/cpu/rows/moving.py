@@ -11,7 +11,7 @@ from jtree_kernels.cpu.rows.placing import Placing
 from jtree_kernels.rule.constants import COUNT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.records import Entries
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import at, pointers
 from jtree_kernels.runtime.jit import inline, kernel
 
@@ -59,7 +59,7 @@ def _move_block(job: int, thread: int, criterion: Criterion, placing: Placing, o
 @kernel
 def move_blocks(board: Board, criterion: Criterion, placing: Placing, out: Moved) -> None:
     _lay_out(placing, out)
-    run_jobs(board, len(placing.blocks), _move_block, (criterion, placing, out))
+    run_in_ranges(board, len(placing.blocks), _move_block, (criterion, placing, out))
 
 
 class Spreading(NamedTuple):
@@ -87,4 +87,4 @@ def spread_children(
     board: Board, criterion: Criterion, source: Entries, plan: Spreading, target: Entries
 ) -> None:
     arguments = criterion, pointers(source), plan, pointers(target)
-    run_jobs(board, len(plan.children), _spread_child, arguments)
+    run_in_ranges(board, len(plan.children), _spread_child, arguments)

@@ -14,8 +14,26 @@ from jtree_kernels.rule.constants import COUNT, LIGHTEST, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import weight_units
 from jtree_kernels.rule.records import Allocate, Entries, Span
-from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, lesser, or_one, select
+from jtree_kernels.runtime.intrinsics import (
+    Pointer,
+    at,
+    bit_count,
+    given,
+    greater,
+    lesser,
+    or_one,
+    select,
+)
 from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.lanes import (
+    N_LANES,
+    compressed,
+    count_lanes,
+    lane_bits,
+    load_eight,
+    load_lanes,
+    store_lanes,
+)
 from jtree_kernels.runtime.primitives import clear
 from jtree_kernels.trees.routing import ask_surrogates
 
@@ -34,6 +52,17 @@ def blank_entries(criterion: Criterion, like: Entries, n: int, allocate: Allocat
         weights=allocate(n if criterion.weighted else 0, like.weights.dtype),
         shares=allocate(n if criterion.shares else 0, np.float64),
     )
+
+
+@inline
+def count_set(places: Pointer, n: int) -> int:
+    """Of places that are 0 or 1."""
+    count = 0
+    for first in range(0, n & -16, 16):
+        count += bit_count(lane_bits(load_lanes(places, first) != 0))
+    for i in range(n & -16, n):
+        count += places[i]
+    return count
 
 
 @subroutine
@@ -105,6 +134,29 @@ def copy_entries(
         copy_entry(criterion, source, start + i, target, to + i)
 
 
+@inline
+def _copy_some(source: Pointer, i: int, bits: int, target: Pointer, j: int) -> None:
+    """Of the eight from i on, those whose bits are set. Up to eight are written."""
+    lanes = load_lanes(source, i)
+    if count_lanes(lanes) == N_LANES:
+        store_lanes(target, j, compressed(lanes, bits))
+    else:
+        store_lanes(target, j, compressed(lanes, bits & 15))
+        store_lanes(
+            target, j + bit_count(bits & 15), compressed(load_lanes(source, i + 4), bits >> 4)
+        )
+
+
+@inline
+def _copy_eight(
+    criterion: Criterion, source: Entries, i: int, bits: int, target: Entries, j: int
+) -> None:
+    _copy_some(source.rows, i, bits, target.rows, j)
+    _copy_some(source.targets, i, bits, target.targets, j)
+    if given(criterion.weighted):
+        _copy_some(source.weights, i, bits, target.weights, j)
+
+
 @subroutine
 def move(
     criterion: Criterion,
@@ -117,8 +169,20 @@ def move(
 ) -> None:
     """Copy each entry to its child's cursor, keeping their order."""
     if n_children == 2 and not given(criterion.shares):
-        left, right = cursors[0], cursors[1]
-        for i in range(span[0], span[1]):
+        left, right, (start, end) = cursors[0], cursors[1], span
+        if end - start >= 4 * N_LANES and not given(criterion.outputs):
+            n_right = count_set(at(places, start), end - start)
+            last_left, last_right = (
+                left + end - start - n_right - N_LANES,
+                right + n_right - N_LANES,
+            )
+            while left <= last_left and right <= last_right:  # so that each has room for a vector
+                bits = lane_bits(load_eight(places, start) != 0)
+                _copy_eight(criterion, source, start, 255 - bits, target, left)
+                _copy_eight(criterion, source, start, bits, target, right)
+                n_moved = bit_count(bits)
+                start, left, right = start + N_LANES, left + N_LANES - n_moved, right + n_moved
+        for i in range(start, end):
             goes_right = places[i] != 0
             copy_entry(criterion, source, i, target, select(goes_right, right, left))
             left, right = left + 1 - goes_right, right + goes_right

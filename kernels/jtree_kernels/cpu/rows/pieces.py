@@ -17,7 +17,7 @@ import numpy as np
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.batch import NO_SIBLING, Histograms, count_jobs, part_of
 from jtree_kernels.rule.records import Span
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import at, greater, lesser
 from jtree_kernels.runtime.jit import inline, kernel
 
@@ -139,6 +139,6 @@ def complete_histograms(
     out: Histograms,
 ) -> None:
     n_jobs = count_jobs(board, len(extras)) if len(extras) else 0
-    run_jobs(board, n_jobs, _add_extras, (n_jobs, width, pieces, extras, out))
+    run_in_ranges(board, n_jobs, _add_extras, (n_jobs, width, pieces, extras, out))
     n_jobs = count_jobs(board, len(out.cells) // 4)
-    run_jobs(board, n_jobs, _derive, (n_jobs, width, nodes, parents, out))
+    run_in_ranges(board, n_jobs, _derive, (n_jobs, width, nodes, parents, out))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jtree_kernels.contract import LEAF, THRESHOLD, Array, Record, TreeArrays
 from jtree_kernels.cpu.batch import Local, row
-from jtree_kernels.cpu.rows.directory import AHEAD, are_scattered
 from jtree_kernels.cpu.rows.partition import place_rest, tally_places
 from jtree_kernels.cpu.rows.totals import add_parts
 from jtree_kernels.rule.constants import COUNT
 from jtree_kernels.rule.criteria.hooks import Criterion
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -19,16 +20,16 @@ from jtree_kernels.runtime.intrinsics import (
     lesser,
     own,
     pointers,
-    prefetch,
     select,
 )
 from jtree_kernels.runtime.jit import inline, kernel
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.lanes import converted, lane_bits, load_lanes, store_lanes, where
+from jtree_kernels.runtime.primitives import clear, copy, list_bits, take
 from jtree_kernels.table.bin_maps import COARSE_MISSING
 from jtree_kernels.table.columns import prefetch_cell, value_at
 from jtree_kernels.trees.routing import child_of, side_of
 
-_DOUBTFUL = 2  # a place that the coarse code leaves open
+_WIDTH = 16  # places in a vector
 _SAMPLED = 64  # one entry in so many is read to find the codes near a threshold
 
 
@@ -45,7 +46,7 @@ class Placing(NamedTuple):
 class Lookup(NamedTuple):
     """One thread's scratch."""
 
-    table: Array  # the place of each coarse code or level
+    table: Array  # the place of each level, or one vector of places
     doubtful: Array
 
 
@@ -66,16 +67,22 @@ def _place_by_code(
         value, code = value_at(column, rows[i]), coarse[rows[i]]
         last_left = greater(select(value <= cut.threshold, code - 1, last_left), last_left)
         first_right = lesser(select(value > cut.threshold, code + 1, first_right), first_right)
-    for code in range(COARSE_MISSING):
-        table[code] = select(code <= last_left, 0, select(code >= first_right, 1, _DOUBTFUL))
-    table[COARSE_MISSING], n_doubtful = cut.missing_child, 0
-    is_sparse = are_scattered(rows, n)
-    for i in range(n):
-        if is_sparse:
-            prefetch(coarse, rows[lesser(i + AHEAD, n - 1)])
-        out[i] = place = table[coarse[rows[i]]]
-        doubtful[n_doubtful] = i
-        n_doubtful += place == _DOUBTFUL
+    take(out, coarse, rows, n, 0)
+    n_doubtful, missing_child = 0, cut.missing_child
+    for first in range(0, n, _WIDTH):
+        own = at(out, first)
+        if first + _WIDTH > n:  # beyond the last few lie another block's
+            copy(table, own, n - first)
+            own = table
+        codes = load_lanes(own, 0)
+        is_known = codes != COARSE_MISSING
+        places = where(is_known, converted(codes >= last_left + 1, np.uint16), missing_child)
+        store_lanes(own, 0, places)
+        bits = lane_bits((first_right > codes) & (codes >= last_left + 1) & is_known)
+        n_doubtful = list_bits(
+            bits & (1 << lesser(n - first, _WIDTH)) - 1, first, doubtful, n_doubtful
+        )
+    copy(at(out, n & -_WIDTH), table, n & _WIDTH - 1)
     for k in range(n_doubtful):
         prefetch_cell(column, rows[doubtful[lesser(k + 16, n_doubtful - 1)]])
         out[doubtful[k]] = side_of(cut.threshold, value_at(column, rows[doubtful[k]]))
@@ -124,7 +131,7 @@ def place_blocks(
     cuts: Array,
     scratch: Lookup,
 ) -> None:
-    run_jobs(
+    run_in_ranges(
         board,
         len(placing.blocks),
         _place_block,
@@ -150,5 +157,5 @@ def _place_rest_of_block(
 def place_rest_of_blocks(
     board: Board, criterion: Criterion, placing: Placing, tree: TreeArrays
 ) -> None:
-    run_jobs(board, len(placing.blocks), _place_rest_of_block, (criterion, placing, tree))
+    run_in_ranges(board, len(placing.blocks), _place_rest_of_block, (criterion, placing, tree))
     add_parts(placing.blocks, placing.parts, placing.tallies)

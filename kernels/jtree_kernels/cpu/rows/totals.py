@@ -21,7 +21,7 @@ from jtree_kernels.rule.criteria.sums import (
     weight_units,
 )
 from jtree_kernels.rule.records import HEAVIEST, Entries, Span, Summary
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import (
     at,
     bits_of,
@@ -95,7 +95,9 @@ def _measure_block(
 def measure_nodes(
     board: Board, criterion: Criterion, entries: Entries, nodes: Nodes, parts: Parts
 ) -> None:
-    run_jobs(board, len(parts.blocks), _measure_block, (criterion, pointers(entries), nodes, parts))
+    run_in_ranges(
+        board, len(parts.blocks), _measure_block, (criterion, pointers(entries), nodes, parts)
+    )
     for job in range(len(parts.blocks)):
         index = parts.blocks[job].node
         is_first = parts.blocks[job].start == nodes.open[index].start
@@ -129,5 +131,7 @@ def add_parts(blocks: Array, parts: Array, out: Array) -> None:
 def add_up_nodes(
     board: Board, criterion: Criterion, entries: Entries, nodes: Nodes, parts: Parts
 ) -> None:
-    run_jobs(board, len(parts.blocks), _add_up_block, (criterion, pointers(entries), nodes, parts))
+    run_in_ranges(
+        board, len(parts.blocks), _add_up_block, (criterion, pointers(entries), nodes, parts)
+    )
     add_parts(parts.blocks, parts.totals, nodes.totals)

@@ -15,7 +15,6 @@ from jtree_kernels.cpu.screen.records import (
     row_width,
 )
 from jtree_kernels.cpu.storage.coding import Coding, only_value
-from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
     has_one_sum,
@@ -25,10 +24,8 @@ from jtree_kernels.runtime.intrinsics import (
     Pointer,
     add_four,
     at,
-    bit_length,
     greater,
     lesser,
-    prefetch,
     select,
 )
 from jtree_kernels.runtime.jit import inline, subroutine
@@ -40,45 +37,8 @@ from jtree_kernels.runtime.lanes import (
     store_lanes,
     where,
 )
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.primitives import clear, four_from, list_bits, take
 from jtree_kernels.table.bin_maps import LISTED
-
-_TILE = 256  # entries whose rows stay in cache while the features take turns
-
-
-@inline
-def _four_from(lane: int, n_lanes: int) -> tuple[int, int, int]:
-    """The next three lanes, or the last one again."""
-    return (
-        lesser(lane + 1, n_lanes - 1),
-        lesser(lane + 2, n_lanes - 1),
-        lesser(lane + 3, n_lanes - 1),
-    )
-
-
-@subroutine
-def read_keys(
-    binned: Binned, features: Pointer, n_lanes: int, rows: Pointer, screen: Screen
-) -> None:
-    n, n_features = screen.gauge[0].n_entries, len(binned.maps)
-    for start in range(0, n, _TILE):
-        for a in range(0, n_lanes, 4):
-            (b, c, d), slots = _four_from(a, n_lanes), screen.slots
-            from_a, from_b = (
-                at(binned.codes, features[slots[a]]),
-                at(binned.codes, features[slots[b]]),
-            )
-            from_c, from_d = (
-                at(binned.codes, features[slots[c]]),
-                at(binned.codes, features[slots[d]]),
-            )
-            to_a, to_b = keys_of(screen, a), keys_of(screen, b)
-            to_c, to_d = keys_of(screen, c), keys_of(screen, d)
-            for i in range(start, lesser(start + _TILE, n)):
-                if n > _TILE:
-                    prefetch(from_a, rows[lesser(i + 32, n - 1)] * n_features)
-                k = rows[i] * n_features
-                to_a[i], to_b[i], to_c[i], to_d[i] = from_a[k], from_b[k], from_c[k], from_d[k]
 
 
 @inline
@@ -124,9 +84,7 @@ def list_present(keys: Pointer, missing: int, screen: Screen) -> int:
     is_present[missing] = 0
     for first in range(0, missing, 32):
         bits = lane_bits(load_lanes(is_present, first) != 0)
-        while bits:
-            screen.present[n_present] = first + bit_length(bits & -bits) - 1
-            n_present, bits = n_present + 1, bits & bits - 1
+        n_present = list_bits(bits, first, screen.present, n_present)
     return n_present
 
 
@@ -149,8 +107,7 @@ def deal_listed(
     for first in range(0, gauge.n_entries if takes_all else 0, 2 * N_LANES):
         own = load_lanes(keys, first)
         store_lanes(buckets, first, where(own != missing, own, gauge.n_buckets))
-    for i in range(0 if takes_all else gauge.n_entries):
-        buckets[i] = bucket_of[keys[i]]
+    take(buckets, bucket_of, keys, 0 if takes_all else gauge.n_entries, 0)
     screen.may_mix[lane] = 1
     return previous + 1
 
@@ -182,7 +139,7 @@ def add_to_cells(criterion: Criterion, first: int, n_lanes: int, screen: Screen)
     """Up to four lanes take turns, so that entries of one bucket do not wait for each other."""
     width, within = row_width(criterion), first & N_LANES - 1
     cells = at(screen.cells, within)
-    b, c, d = _four_from(first, first + n_lanes)
+    b, c, d = four_from(first, first + n_lanes)
     lanes = (
         buckets_of(screen, first),
         buckets_of(screen, b),

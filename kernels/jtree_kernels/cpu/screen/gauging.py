@@ -45,7 +45,7 @@ _LIGHTEST = 64  # with more uneven weights, rounding would blunt the bounds
 _ROUNDING = 2.0**-15  # of a score in float32, which sums up to MAX_CLASSES squares
 _SPARE = 2**10  # added to a length in units of 2^-30, against rounding
 _LOW_HALF = 2**32 - 1
-_FINENESS = 6  # buckets per root of the entries
+_FINENESS = 3.5  # buckets per root of the entries
 
 
 @inline

@@ -9,10 +9,10 @@ from jtree_kernels.rule.constants import ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion, has_one_sum, one_sum_units, set_one_sum
 from jtree_kernels.rule.criteria.sums import add_entry, combine, rows_of, sums_width, weight_of
 from jtree_kernels.rule.records import Span, Work
-from jtree_kernels.runtime.intrinsics import Pointer, bit_length, lesser
+from jtree_kernels.runtime.intrinsics import Pointer, lesser
 from jtree_kernels.runtime.jit import subroutine
 from jtree_kernels.runtime.lanes import N_LANES, lane_bits, load_lanes
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.primitives import clear, list_bits
 
 
 @subroutine
@@ -25,9 +25,7 @@ def pick(screen: Screen, span: Span, ids: Pointer) -> int:
             above = load_lanes(buckets, first + part) - span[0]  # which wraps round if below
             bits |= lane_bits(span[1] - span[0] > above) << part
         bits &= (1 << lesser(n - first, 4 * N_LANES)) - 1
-        while bits:
-            ids[n_picked] = first + bit_length(bits & -bits) - 1
-            n_picked, bits = n_picked + 1, bits & bits - 1
+        n_picked = list_bits(bits, first, ids, n_picked)
     return n_picked
 
 

@@ -67,6 +67,7 @@ class Screen(NamedTuple):
     left: Array  # a lane each
     # By lane, for all the features being searched.
     slots: Array
+    features: Array
     keys: Array  # (lanes, stride): the entries' codes
     buckets: Array
     may_mix: Array  # 0 if every bucket holds one value
@@ -90,7 +91,7 @@ def new_screen(n_classes: int, n_levels: int, n_slots: int, n: int, allocate: Al
         allocate(2 * n_levels, np.int64),
         allocate(n_classes, np.float32),
         allocate(n_classes * N_LANES, np.int32),
-        allocate(n_lanes, np.int64),
+        *(allocate(n_lanes, np.int64) for _ in range(2)),
         *(allocate(n_slots * (n + 48), np.uint16) for _ in range(2)),
         *(allocate(n_lanes, np.int32) for _ in range(3)),
         *(allocate(n_lanes, np.float32) for _ in range(2)),

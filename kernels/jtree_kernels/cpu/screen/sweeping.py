@@ -71,6 +71,21 @@ def _length(criterion: Criterion, cell: Pointer, sums: tuple[Lanes, ...], screen
 
 
 @inline
+def _peak_by_class(
+    criterion: Criterion, cell: Pointer, before: Lanes, through: Lanes, screen: Screen
+) -> Lanes:
+    """Inside a bucket, each class's part of D is at its extremes if it comes first or last."""
+    squares = before - before
+    for label in range(criterion.n_classes):
+        place, part = label * N_LANES, screen.parts[label]
+        with_all = load_lanes(screen.left, place)
+        with_none = as_floats(with_all - load_lanes(cell, CLASSES + place))
+        extreme = maximum(as_floats(with_all) - before * part, through * part - with_none)
+        squares = squares + extreme * extreme
+    return square_root(squares) + screen.gauge[0].error
+
+
+@inline
 def _bound_inside(
     gauge: Record,
     peak: Lanes,
@@ -119,6 +134,9 @@ def _sweep(criterion: Criterion, lane: int, side: int, screen: Screen) -> None:
         if lane_bits(is_mixed):
             peak = (length_before + length + as_floats(travel)) * 0.5
             before = length_before, as_floats(weight - own_weight)
+            if not has_one_sum(criterion):
+                by_class = _peak_by_class(criterion, cell, before[1], as_floats(weight), screen)
+                peak = minimum(by_class, peak)
             inside = _bound_inside(gauge, peak, before, (length, right), as_floats(own_weight))
             is_open = is_mixed & (minimum(count, n - count + own_count) > min_rows)
             inside = where(is_open, maximum(inside, maximum(score_before, score)), ruled_out)
@@ -134,14 +152,12 @@ def _sweep(criterion: Criterion, lane: int, side: int, screen: Screen) -> None:
 
 
 @subroutine
-def score_lanes(
-    criterion: Criterion, coding: Coding, features: Pointer, lanes: Span, screen: Screen
-) -> None:
+def score_lanes(criterion: Criterion, coding: Coding, lanes: Span, screen: Screen) -> None:
     """Write the scores of up to eight lanes whose keys are read."""
     gauge, (first, end), width, n_used = screen.gauge[0], lanes, row_width(criterion), 0
     clear(screen.cells, (gauge.n_buckets + 1) * width)
     for lane in range(first, end):
-        feature = features[screen.slots[lane]]
+        feature = screen.features[lane]
         if gauge.n_entries <= RANKED:
             screen.n_used[lane] = deal_by_rank(criterion, coding, feature, lane, screen)
         elif coding.maps[feature].kind == LISTED:

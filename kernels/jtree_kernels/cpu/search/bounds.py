@@ -11,12 +11,20 @@ from __future__ import annotations
 
 import numpy as np
 
+from jtree_kernels.cpu.batch import widths_of
 from jtree_kernels.rule.constants import INADMISSIBLE, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, bound_bins, complete_head, with_slack
+from jtree_kernels.rule.criteria.hooks import (
+    Criterion,
+    bound_bins,
+    complete_head,
+    holds_counts,
+    with_slack,
+)
 from jtree_kernels.rule.criteria.sums import cell_width, is_large_enough, prefixes_of, sums_width
 from jtree_kernels.rule.records import Allocate, Bins, Judge, Work
 from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, lesser, select
 from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.lanes import N_LANES, load_lanes, store_lanes
 from jtree_kernels.runtime.primitives import copy
 
 GROUP = 8  # bins
@@ -30,6 +38,7 @@ def new_bins(criterion: Criterion, n_bins: int, allocate: Allocate) -> Bins:
         groups=allocate(n // GROUP + 1, np.uint8),
         numbers=allocate(n, np.int64),
         is_mixed=allocate(n, np.uint8),
+        running=allocate(n * N_LANES, widths_of(criterion).cell_dtype),
         prefixes=allocate(n * sums_width(criterion), np.int64),
         at_edge=allocate(n, np.float64),
         inside=allocate(n, np.float64),
@@ -64,23 +73,27 @@ def accumulate(criterion: Criterion, cells: Pointer, n_bins: int, bins: Bins) ->
                 bins.numbers[m], m = bin, m + 1
         elif group == 0 or groups[group] != OUT or groups[group - 1] != OUT:
             bins.numbers[m], m = SEVERAL, m + 1
-    for k in range(width):
-        prefix = at(bins.prefixes, (sums_width(criterion) - width + k) * (m + 1))
-        prefix[0], total, j, previous = 0, 0, 0, WHOLE
+    n_lanes, running = N_LANES if holds_counts(criterion) else N_LANES // 2, bins.running
+    for first in range(0, width, n_lanes):  # the last lanes read on into the next cell
+        total, j, previous = load_lanes(cells, 0) & 0, 0, WHOLE
+        store_lanes(running, 0, total)
         for group in range(n_groups):
-            own, n = at(cells, group * GROUP * width + k), lesser(GROUP, n_bins - group * GROUP)
+            own, n = at(cells, group * GROUP * width + first), lesser(GROUP, n_bins - group * GROUP)
             state = groups[group] + 0
+            j += (state == WHOLE) | ((state == OUT) & (previous != OUT))
             if state != OPEN_GROUP and n == GROUP:
                 for i in range(GROUP):
-                    total += own[i * width]
-                j += (state != OUT) | (previous != OUT)
-                prefix[j] = total
+                    total = total + load_lanes(own, i * width)
+                store_lanes(running, j * n_lanes, total)
             else:
-                j += (state == WHOLE) | ((state == OUT) & (previous != OUT))
                 for i in range(n):
-                    total, j = total + own[i * width], j + (state == OPEN_GROUP)
-                    prefix[j] = total
+                    total, j = total + load_lanes(own, i * width), j + (state == OPEN_GROUP)
+                    store_lanes(running, j * n_lanes, total)
             previous = state
+        for k in range(lesser(n_lanes, width - first)):
+            prefix = at(bins.prefixes, (sums_width(criterion) - width + first + k) * (m + 1))
+            for j in range(m + 1):
+                prefix[j] = running[j * n_lanes + k]
     complete_head(criterion, bins.prefixes, m + 1)
     return m
 

@@ -54,7 +54,7 @@ from jtree_kernels.rule.criteria.hooks import Criterion, cell_weight, has_row_un
 from jtree_kernels.rule.criteria.sums import cell_width, sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Allocate, Bins, Judge, Levels, Limits, Summary, Work
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
@@ -322,7 +322,7 @@ def bound_pairs(board: Board, whole: Search, scratch: Bounding) -> int:
     n_jobs = lesser(
         count_jobs(board, len(search.histograms.cells)), search.histograms.features.size
     )
-    run_jobs(board, n_jobs, _bound_some, (n_jobs, search, pointers(scratch)))
+    run_in_ranges(board, n_jobs, _bound_some, (n_jobs, search, pointers(scratch)))
     return list_requests(search)
 
 

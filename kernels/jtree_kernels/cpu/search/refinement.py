@@ -34,7 +34,7 @@ from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import is_large_enough, sums_width
 from jtree_kernels.rule.records import Allocate, Judge, Sorting, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK, sort_by_value
-from jtree_kernels.runtime.board import Board, run_jobs, team_size
+from jtree_kernels.runtime.board import Board, run_in_ranges, team_size
 from jtree_kernels.runtime.intrinsics import at, greater, lesser, own, pointers, with_first
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.primitives import copy
@@ -214,10 +214,12 @@ def refine_requests(
     problem, coding, refining = pointers(whole.problem), pointers(whole.coding), pointers(arrays)
     search = Search(problem, coding, whole.nodes, whole.histograms, pointers(whole.findings))
     scratch, requests = pointers(shared), pointers(requests)
-    run_jobs(board, n, _group_one, (requests, refining))
+    run_in_ranges(board, n, _group_one, (requests, refining))
     # Sorting ahead wastes the bins that a rising floor rules out, so only if threads would idle.
     sorts_ahead = largest > _LONG_SORT and largest * team_size(board) > total
     n_parts = 2 * team_size(board) if sorts_ahead else 0
-    run_jobs(board, n * n_parts, _sort_part, (n_parts, requests, refining, scratch.work.sorting))
-    run_jobs(board, n, _refine_one, (search, (requests, sorts_ahead), refining, scratch))
+    run_in_ranges(
+        board, n * n_parts, _sort_part, (n_parts, requests, refining, scratch.work.sorting)
+    )
+    run_in_ranges(board, n, _refine_one, (search, (requests, sorts_ahead), refining, scratch))
     return True

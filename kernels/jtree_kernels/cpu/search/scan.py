@@ -17,13 +17,13 @@ from jtree_kernels.rule.criteria.sums import (
 from jtree_kernels.rule.records import Judge, Work
 from jtree_kernels.rule.runs import ID_MASK
 from jtree_kernels.runtime.intrinsics import Pointer, at, greater
-from jtree_kernels.runtime.jit import subroutine
+from jtree_kernels.runtime.jit import apart, subroutine
 from jtree_kernels.runtime.primitives import copy
 
 _NEAR_THE_TOP = 1e-7  # of the node's cost: beyond the margin of a tight bound
 
 
-@subroutine
+@apart
 def scan(
     criterion: Criterion,
     judge: Judge,

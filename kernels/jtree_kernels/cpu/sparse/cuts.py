@@ -25,7 +25,7 @@ from jtree_kernels.rule.criteria.hooks import (
     one_sum_of,
     one_sum_units,
 )
-from jtree_kernels.rule.criteria.one_sum import NO_SCORE, raise_top
+from jtree_kernels.rule.criteria.one_sum import raise_top
 from jtree_kernels.rule.criteria.sums import (
     add_entries,
     add_entry,
@@ -39,7 +39,7 @@ from jtree_kernels.rule.criteria.sums import (
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Span, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK, MISSING_KEY, count_known, keys_differ
-from jtree_kernels.runtime.intrinsics import Pointer, at, float_of, greater
+from jtree_kernels.runtime.intrinsics import Pointer, at, greater
 from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.primitives import clear, copy
 from jtree_kernels.trees.routing import side_of
@@ -63,7 +63,7 @@ def _bound_by_one_sum(
     criterion: Criterion, judge: Judge, run: Pointer, tail: range, work: Work
 ) -> float:
     """For squared error, and for Gini, which of two classes is twice that of one's indicator."""
-    units, whole, node, top = work.units, work.whole, judge.node, NO_SCORE
+    units, whole, node, top = work.units, work.whole, judge.node, INADMISSIBLE
     all_rows, all_weight, total = whole[ROWS], whole[WEIGHT], one_sum_of(criterion, whole)
     rows, weight, own, last = 0, 0, 0, tail.stop - tail.step
     for i in tail:
@@ -76,7 +76,7 @@ def _bound_by_one_sum(
         top = raise_top(top, separation(own, weight, total, all_weight), may_cut)
     if top < 0:
         return INADMISSIBLE
-    gain = float_of(top) / all_weight * gain_per_deviation(criterion)
+    gain = top / all_weight * gain_per_deviation(criterion)
     if criterion.n_classes:  # whose gains are worked out by another formula
         return gain + node.slack + 8 * EPSILON * math.sqrt(node.cost * all_weight)
     return gain * (1 + 8 * EPSILON)

@@ -2,48 +2,55 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.storage.coding import Coding
-from jtree_kernels.runtime.board import Board, run_jobs
+from jtree_kernels.cpu.storage.listing import (
+    Listed,
+    Memo,
+    forget_codes,
+    look_up_codes,
+    memo_of,
+    new_memos,
+)
+from jtree_kernels.runtime.board import Board, run_in_ranges
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
-    atomic_max,
-    bit_length,
-    bits_of,
-    greater,
     lesser,
-    nearest,
     own,
     pointers,
     select,
-    shift_right,
 )
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
-from jtree_kernels.runtime.primitives import ordered_bits
+from jtree_kernels.runtime.lanes import (
+    N_LANES,
+    load_lanes,
+    store_lanes,
+    transpose_eight,
+)
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import (
     BIN_MAP,
-    COARSE_MISSING,
-    CODE_BITS,
     INTERPOLATED,
     LISTED,
     MAX_LISTED,
     N_BUCKETS,
     BinMaps,
+    Coder,
     coarse_code,
+    coarse_codes,
     interpolate,
-    locate,
+    new_coder,
 )
-from jtree_kernels.table.columns import TILE, read_range
+from jtree_kernels.table.columns import TILE, prefetch_cell, read_range
 
 _GROUP = 32  # features coded together: a cache line of codes
-_MEMO_BITS = 12
 
 
 class Binned(NamedTuple):
@@ -69,80 +76,51 @@ UNBINNED = Binned(
 
 
 class _Scratch(NamedTuple):
-    values: Array
-    positions: Array
-    memos: Array  # per feature of a group: (a value's bits, its two codes), placed by a hash
+    coder: Coder
+    keys: Array  # a tile's codes, by feature of the group
+    memos: Memo
+
+
+@inline
+def _code_tile(feature: int, n: int, maps: BinMaps, out: Binned, scratch: _Scratch) -> None:
+    """From the coder's values to the feature's keys."""
+    bin_map, lane, coder = maps.maps[feature], feature % _GROUP, scratch.coder
+    codes, missing = at(scratch.keys, lane * TILE), float(bin_map.missing_code)
+    if bin_map.kind == INTERPOLATED:
+        interpolate(bin_map, at(maps.buckets, feature * N_BUCKETS), n, coder, codes)
+    elif bin_map.kind == LISTED:
+        first = feature * MAX_LISTED
+        listed = Listed(at(maps.edges, first), at(out.extremes, 2 * first))
+        look_up_codes(bin_map, listed, n, coder, memo_of(scratch.memos, lane), codes)
+    else:
+        for i in range(n):
+            codes[i] = np.int32(
+                select(coder.values[i] != coder.values[i], missing, coder.values[i])
+            )
+
+
+@inline
+def _store_column(bin_map: Record, codes: Pointer, n: int, coarse: Pointer) -> None:
+    missing_code, shift = bin_map.missing_code, bin_map.coarse_shift
+    for i in range(0, n & -16, 16):
+        store_lanes(coarse, i, coarse_codes(load_lanes(codes, i), missing_code, shift))
+    for i in range(n & -16, n):
+        coarse[i] = coarse_code(codes[i], missing_code, shift)
 
 
 @subroutine
-def _both_codes(bin_map: Record, edges: Pointer, value: float, extremes: Pointer) -> int:
-    """A listed feature's coarse code << 16 | its code."""
-    code, n_bins = 0, bin_map.missing_code
-    if value != value:
-        return COARSE_MISSING << 16 | n_bins
-    while n_bins > 1:
-        half = n_bins >> 1
-        code += select(edges[code + half - 1] < value, half, 0)
-        n_bins -= half
-    key = ordered_bits(value)
-    if key > extremes[2 * code]:
-        atomic_max(extremes, 2 * code, key)
-    if ~key > extremes[2 * code + 1]:
-        atomic_max(extremes, 2 * code + 1, ~key)
-    return coarse_code(code, bin_map.missing_code, bin_map.coarse_shift) << 16 | code
-
-
-@inline
-def _memo_bits(bin_map: Record) -> int:
-    return lesser(bit_length(bin_map.missing_code) + 3, _MEMO_BITS)
-
-
-@inline
-def _code_tile(
-    column: Record, feature: int, start: int, n: int, maps: BinMaps, out: Binned, scratch: _Scratch
-) -> None:
-    """Each loop writes both codes, as the look-ups in it would not vectorise anyway."""
-    bin_map, values, n_features = maps.maps[feature], scratch.values, len(maps.maps)
-    missing_code, shift = bin_map.missing_code, bin_map.coarse_shift
-    coarse = at(out.coarse, feature * out.n_rows + start)
-    by_row = at(out.codes, start * n_features + feature)
-    edges, extremes = (
-        at(maps.edges, feature * MAX_LISTED),
-        at(out.extremes, 2 * feature * MAX_LISTED),
-    )
-    memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS if bin_map.kind == LISTED else 0)
-    read_range(column, start, n, values)
-    if bin_map.kind == INTERPOLATED:
-        buckets = at(maps.buckets, feature * N_BUCKETS)
-        locate(bin_map, values, n, scratch.positions)
-        for i in range(n):
-            by_row[i * n_features] = code = interpolate(buckets, scratch.positions[i])
-            coarse[i] = code >> CODE_BITS - 8
-    elif bin_map.kind == LISTED and bin_map.span:  # whole numbers index their memo
-        lowest, span, positions = bin_map.centre, bin_map.span, scratch.positions
-        for i in range(n):
-            above = np.int32(lesser(greater(values[i] - lowest, 0.0), float(span)))
-            positions[i] = select(above + lowest == values[i], above, np.int32(span))
-        for i in range(n):
-            both = memo[positions[i]]
-            if both < 0:
-                both = _both_codes(bin_map, edges, values[i], extremes)
-                memo[positions[i]] = both if positions[i] < span else -1
-            by_row[i * n_features], coarse[i] = both & 0xFFFF, both >> 16
-    elif bin_map.kind == LISTED:  # a search per distinct value, not per cell
-        dropped = 64 - _memo_bits(bin_map)
-        for i in range(n):
-            bits = bits_of(values[i])
-            mixed = np.uint64(bits ^ bits >> 32) * np.uint64(0x9E3779B97F4A7C15)
-            k = 2 * shift_right(np.int64(mixed), dropped)
-            if memo[k] != bits:
-                memo[k], memo[k + 1] = bits, _both_codes(bin_map, edges, values[i], extremes)
-            both = memo[k + 1]
-            by_row[i * n_features], coarse[i] = both & 0xFFFF, both >> 16
-    else:
-        for i in range(n):
-            code = nearest(select(values[i] != values[i], float(missing_code), values[i]))
-            by_row[i * n_features], coarse[i] = code, coarse_code(code, missing_code, shift)
+def _turn(source: Pointer, step: int, shape: tuple[int, int], out: Pointer, stride: int) -> None:
+    """Transpose a matrix. Squares at its edges overlap the ones before."""
+    height, width = shape
+    if lesser(height, width) < N_LANES:
+        for i in range(height):
+            for j in range(width):
+                out[j * stride + i] = source[i * step + j]
+        return
+    for left in range(0, width, N_LANES):
+        for top in range(0, height, N_LANES):
+            i, j = lesser(top, height - N_LANES), lesser(left, width - N_LANES)
+            transpose_eight(at(source, i * step + j), None, step, at(out, j * stride + i), stride)
 
 
 @inline
@@ -152,20 +130,28 @@ def _code_block(
     """A group of features in a block of `size` rows."""
     group, block = divmod(job, -(-out.n_rows // size))
     end_row, scratch = lesser((block + 1) * size, out.n_rows), own(shared, thread)
-    end_feature = lesser((group + 1) * _GROUP, len(columns))
-    for feature in range(group * _GROUP, end_feature):
-        bin_map = maps.maps[feature]
-        if bin_map.kind == LISTED:
-            memo = at(scratch.memos, feature % _GROUP * 2 << _MEMO_BITS)
-            missing = COARSE_MISSING << 16 | bin_map.missing_code
-            for k in range(bin_map.span + 1):
-                memo[k] = -1
-            for k in range(0 if bin_map.span else 1 << _memo_bits(bin_map)):
-                memo[2 * k], memo[2 * k + 1] = -1, missing  # -1 is a NaN
+    first, end = group * _GROUP, lesser((group + 1) * _GROUP, len(columns))
+    for feature in range(first, end):
+        if maps.maps[feature].kind == LISTED:
+            forget_codes(maps.maps[feature], memo_of(scratch.memos, feature - first))
+    n_fetched = -(-TILE // (end - first))  # of the next tile's rows, with each feature
     for start in range(block * size, end_row, TILE):
-        n = lesser(TILE, end_row - start)
-        for feature in range(group * _GROUP, end_feature):
-            _code_tile(columns[feature], feature, start, n, maps, out, scratch)
+        n, ahead = lesser(TILE, end_row - start), start + TILE
+        for feature in range(first, end):
+            for row in range(ahead, ahead + n_fetched):
+                prefetch_cell(columns[first], row)
+                prefetch_cell(columns[first + end >> 1], row)
+                prefetch_cell(columns[end - 1], row)
+            ahead += n_fetched
+            read_range(columns[feature], start, n, scratch.coder.values)
+            _code_tile(feature, n, maps, out, scratch)
+            codes, coarse = (
+                at(scratch.keys, (feature - first) * TILE),
+                at(out.coarse, feature * out.n_rows + start),
+            )
+            _store_column(maps.maps[feature], codes, n, coarse)
+        by_row = at(out.codes, start * len(columns) + first)
+        _turn(scratch.keys, TILE, (end - first, n), by_row, len(columns))
 
 
 @kernel
@@ -173,7 +159,9 @@ def _code_cells(
     board: Board, columns: Array, maps: BinMaps, out: Binned, size: int, scratch: _Scratch
 ) -> None:
     n_jobs = -(-out.n_rows // size) * -(-len(columns) // _GROUP)
-    run_jobs(board, n_jobs, _code_block, (columns, pointers(maps), pointers(out), size, scratch))
+    run_in_ranges(
+        board, n_jobs, _code_block, (columns, pointers(maps), pointers(out), size, scratch)
+    )
 
 
 def bin_table(
@@ -191,11 +179,9 @@ def bin_table(
     width = min(n_features, _GROUP)
     # A job fills its memos afresh, so even one thread's are long.
     size = TILE * team.job_size(n_tiles * n_groups, 128 // width, 512)
-    scratch = _Scratch(
-        workspace.per_thread(team, TILE, np.float64),
-        workspace.per_thread(team, TILE, np.int32),
-        workspace.per_thread(team, width * 2 << _MEMO_BITS if n_listed else 0, np.int64),
-    )
+    allocate = partial(workspace.per_thread, team)
+    memos = new_memos(width if n_listed else 0, allocate)
+    scratch = _Scratch(new_coder(TILE, allocate), allocate(width * TILE, np.uint16), memos)
     _code_cells(team.board, columns, maps, binned, size, scratch)
     seen = extremes[listed, :n_listed]
     maps.maps["is_exact"][listed] = (seen[..., 0] <= ~seen[..., 1]).all(axis=1)
@@ -204,18 +190,16 @@ def bin_table(
 
 @inline
 def _transpose_block(job: int, thread: int, codes: Array, size: int, out: Array) -> None:
-    (n_rows, n_features), source = codes.shape, at(codes, 0)
-    end = lesser((job + 1) * size, n_rows)
-    for first in range(job * size, end, TILE):
-        for feature in range(n_features):
-            target = at(out, feature * n_rows)
-            for row in range(first, lesser(first + TILE, end)):
-                target[row] = source[row * n_features + feature]
+    (n_rows, n_features), first = codes.shape, job * size
+    end = lesser(first + size, n_rows)
+    for start in range(first, end, TILE):
+        source, n = at(codes, start * n_features), lesser(TILE, end - start)
+        _turn(source, n_features, (n, n_features), at(out, start), n_rows)
 
 
 @kernel
 def _transpose(board: Board, codes: Array, size: int, out: Array) -> None:
-    run_jobs(board, -(-len(codes) // size), _transpose_block, (codes, size, out))
+    run_in_ranges(board, -(-len(codes) // size), _transpose_block, (codes, size, out))
 
 
 def transposed(codes: Array, team: Team) -> Array:

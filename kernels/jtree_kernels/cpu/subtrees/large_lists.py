@@ -8,7 +8,7 @@ from jtree_kernels.contract import Array, Record, TreeArrays
 from jtree_kernels.cpu.batch import NO_FEATURE, Nodes, count_jobs, figures_of, part_of, row
 from jtree_kernels.cpu.search.cuts import forget
 from jtree_kernels.cpu.search.pairs import Search
-from jtree_kernels.cpu.subtrees.lists import sort_without_codes
+from jtree_kernels.cpu.subtrees.lists import settle_threshold, sort_without_codes
 from jtree_kernels.cpu.subtrees.search import best_slot
 from jtree_kernels.cpu.subtrees.stack import UNSETTLED, Scratch, Slots
 from jtree_kernels.rule.constants import NONE_CHOSEN, UNLISTED
@@ -17,7 +17,7 @@ from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Entries, Levels, Summary
 from jtree_kernels.rule.runs import count_keys
 from jtree_kernels.runtime.board import Board, run_jobs
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, own, pointers
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, own, pointers, with_first
 from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine, variant
 from jtree_kernels.table.bin_maps import COARSE_MISSING
 
@@ -98,6 +98,8 @@ def _search_some(job: int, thread: int, n_jobs: int, search: Search, shared: Lis
         slots = Slots(features, 1, 0, 0, 0)
         if best_slot(choice, problem, summary, slots, lists, work) != NONE_CHOSEN:
             findings.cuts[pair] = lists.cuts[0]
+            uncoded = with_first(search.coding, search.coding.maps[:0])
+            settle_threshold(uncoded, column, lists.words, lists.rows, cut)
             cut.last_left_code, cut.first_right_code = -1, COARSE_MISSING
             sides = at(findings.sides, at(histograms.offsets, 0)[pair + index])
             _note_sides(work.levels, column.n_levels, count_keys(lists.words, n), sides)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from jtree_kernels.contract import Record
+from jtree_kernels.contract import NO_CUT, Record
+from jtree_kernels.cpu.search.cuts import cut_between
 from jtree_kernels.cpu.storage.coding import Coding, only_value
 from jtree_kernels.cpu.storage.dense import Binned
 from jtree_kernels.cpu.subtrees.stack import UNSETTLED, Lists, Slots, list_at
@@ -18,8 +19,9 @@ from jtree_kernels.rule.runs import (
     sort_by_value,
     sort_words,
 )
-from jtree_kernels.runtime.intrinsics import Pointer, at, bit_length, select
-from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.intrinsics import Pointer, at, bit_count, bit_length, select
+from jtree_kernels.runtime.jit import apart, inline, subroutine
+from jtree_kernels.runtime.lanes import compressed, load_lanes, store_lanes
 from jtree_kernels.table.bin_maps import CATEGORICAL
 from jtree_kernels.table.columns import prefetch_cell, read_rows, value_at
 
@@ -35,7 +37,7 @@ def sort_without_codes(column: Record, ids: Span, run: Pointer, lists: Lists, wo
     return sort_by_value(run, n_known, work.values, work.sorting)
 
 
-@subroutine
+@apart
 def sort_coded(
     binned: Binned, column: Record, feature: int, run: Pointer, n: int, lists: Lists, work: Work
 ) -> bool:
@@ -55,23 +57,21 @@ def sort_coded(
         is_tied = not keys_differ(run[i], run[i + 1])
         starts[n_groups] = i
         n_groups, was_tied = n_groups + (is_tied & ~was_tied), is_tied
+    coding, n_mixed = Coding(binned.maps, binned.extremes), 0
     for group in range(n_groups):
-        for i in range(starts[group], starts[group] + 2):
-            prefetch_cell(column, rows[run[i] & ID_MASK])
-    has_ties = False
-    for group in range(n_groups):
-        start, end = starts[group], starts[group] + 2
+        start = end = starts[group]
+        if math.isnan(only_value(coding, feature, run[start] >> CODE_SHIFT)):
+            starts[n_mixed], n_mixed = start, n_mixed + 1
+            while end < n and not keys_differ(run[start], run[end]):
+                prefetch_cell(column, rows[run[end] & ID_MASK])
+                end += 1
+    has_ties = n_mixed < n_groups
+    for group in range(n_mixed):
+        start = end = starts[group]
         while end < n and not keys_differ(run[start], run[end]):
-            end += 1
-        if math.isnan(
-            only_value(Coding(binned.maps, binned.extremes), feature, run[start] >> CODE_SHIFT)
-        ):
-            for i in range(start, end):
-                id = run[i] & ID_MASK
-                work.values[id] = value_at(column, rows[id])
-            has_ties |= sort_by_value(at(run, start), end - start, work.values, work.sorting)
-        else:
-            has_ties = True
+            id, end = run[end] & ID_MASK, end + 1
+            work.values[id] = value_at(column, rows[id])
+        has_ties |= sort_by_value(at(run, start), end - start, work.values, work.sorting)
     return has_ties
 
 
@@ -87,7 +87,7 @@ def make_list(
     return sort_coded(binned, column, feature, run, ids[1] - ids[0], lists, work)
 
 
-@subroutine
+@apart
 def make_lists(
     problem: Problem, binned: Binned, node: Record, slots: Slots, lists: Lists, work: Work
 ) -> None:
@@ -100,7 +100,25 @@ def make_lists(
         lists.has_ties[slot] = make_list(binned, column, feature, ids, run, lists, work)
 
 
+@inline
+def _value_of(coding: Coding, column: Record, feature: int, word: int, rows: Pointer) -> float:
+    value = only_value(coding, feature, word >> CODE_SHIFT) if len(coding.maps) else math.nan
+    return value if value == value else value_at(column, rows[word & ID_MASK])
+
+
 @subroutine
+def settle_threshold(
+    coding: Coding, column: Record, run: Pointer, rows: Pointer, cut: Record
+) -> None:
+    """For a cut that `examine_list` left at a position. Without maps, the run has no codes."""
+    if cut.grade != NO_CUT and column.n_levels == 0 and math.isnan(cut.threshold):
+        below = _value_of(coding, column, cut.feature, run[cut.last_left_code], rows)
+        cut_between(
+            cut, below, _value_of(coding, column, cut.feature, run[cut.last_left_code + 1], rows)
+        )
+
+
+@apart
 def divide_lists(node: Record, slots: Slots, to: int, n_left: int, lists: Lists) -> None:
     """Note the features that are now constant; unless `to` is negative, partition the others."""
     n, sides = node.n_entries, lists.sides
@@ -113,7 +131,15 @@ def divide_lists(node: Record, slots: Slots, to: int, n_left: int, lists: Lists)
         if to < 0 or is_constant:
             continue
         out, left, right = at(lists.words, to + slot * slots.stride), 0, n_left
-        for i in range(n):
+        start = 0
+        while left <= n_left - 4 and right <= n - 4:  # so that each has room for a vector
+            words, bits = load_lanes(run, start), 0
+            for i in range(4):
+                bits |= sides[run[start + i] & ID_MASK] << i
+            store_lanes(out, left, compressed(words, 15 - bits))
+            store_lanes(out, right, compressed(words, bits))
+            start, left, right = start + 4, left + 4 - bit_count(bits), right + bit_count(bits)
+        for i in range(start, n):
             word = run[i]
             goes_right = sides[word & ID_MASK]
             out[select(goes_right != 0, right, left)] = word

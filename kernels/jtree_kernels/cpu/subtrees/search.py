@@ -7,7 +7,6 @@ import math
 from jtree_kernels.contract import NO_CUT, Record
 from jtree_kernels.cpu.rows.random_cuts import Members, draw_cuts_of, draw_threshold
 from jtree_kernels.cpu.search.cuts import (
-    cut_between,
     cut_off_missing,
     forget,
     grade_of,
@@ -27,7 +26,7 @@ from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Levels, Limits, Span, Summary, Units, Work
 from jtree_kernels.rule.runs import ID_MASK, KEY_SHIFT, MISSING_KEY, count_known, keys_differ
 from jtree_kernels.runtime.intrinsics import Pointer, at, given, greater, nearest, select
-from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
+from jtree_kernels.runtime.jit import apart, by_type, inline, subroutine, variant
 from jtree_kernels.runtime.primitives import clear, copy
 from jtree_kernels.table.columns import read_rows, value_at
 
@@ -103,21 +102,14 @@ def examine_list(
     if best == n_known - 1:
         cut_off_missing(cut)
     elif best >= 0 and not rule.random_cuts:
-        below = value_at(column, rows[run[best] & ID_MASK])
-        cut_between(cut, below, value_at(column, rows[run[best + 1] & ID_MASK]))
+        cut.threshold = math.nan  # only a cut that is chosen needs `settle_threshold`
     return 0
 
 
-@by_type
-def _bound_slots(
-    choice: ByRatio | AtRandom | None,
-    problem: Problem,
-    summary: Summary,
-    slots: Slots,
-    lists: Lists,
-    work: Work,
+@apart
+def _bound_lists(
+    problem: Problem, summary: Summary, slots: Slots, lists: Lists, work: Work
 ) -> None:
-    """Fill `lists.reaches`."""
     criterion, node, n = problem.criterion, summary.node, summary.node.n_entries
     margin = 1 if given(criterion.shares) else greater(problem.rule.min_rows_leaf, 1)
     perfect = NO_CUT  # the grade that no cut exceeds, once one may have it
@@ -137,6 +129,19 @@ def _bound_slots(
             elif node.cost <= top < math.inf:
                 perfect = grade_of(node, most_gain(node))
         lists.reaches[slot] = precedence(grade, feature)
+
+
+@by_type
+def _bound_slots(
+    choice: ByRatio | AtRandom | None,
+    problem: Problem,
+    summary: Summary,
+    slots: Slots,
+    lists: Lists,
+    work: Work,
+) -> None:
+    """Fill `lists.reaches`."""
+    _bound_lists(problem, summary, slots, lists, work)
 
 
 @by_type

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from jtree_kernels.contract import Record
-from jtree_kernels.cpu.screen.dealing import read_keys
+from jtree_kernels.cpu.rows.partition import count_set
 from jtree_kernels.cpu.screen.picking import pick, sum_below
 from jtree_kernels.cpu.screen.records import Screen, buckets_of, keys_of, scores_of
 from jtree_kernels.cpu.screen.sweeping import score_lanes
@@ -25,14 +25,15 @@ from jtree_kernels.cpu.search.cuts import (
 from jtree_kernels.cpu.search.scan import scan
 from jtree_kernels.cpu.storage.coding import Coding, only_value
 from jtree_kernels.cpu.storage.dense import Binned
-from jtree_kernels.cpu.subtrees.lists import sort_coded
+from jtree_kernels.cpu.storage.reading import Codes, Keys, read_keys
+from jtree_kernels.cpu.subtrees.lists import settle_threshold, sort_coded
 from jtree_kernels.cpu.subtrees.stack import Scratch, Slots
 from jtree_kernels.cpu.subtrees.subsets import examine_levels, place_by_subset
 from jtree_kernels.rule.constants import COUNT, FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
 from jtree_kernels.rule.criteria.sums import add_entry, most_gain, sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Span, Summary
-from jtree_kernels.rule.runs import CODE_SHIFT, ID_MASK
+from jtree_kernels.rule.runs import CODE_SHIFT
 from jtree_kernels.runtime.intrinsics import Pointer, bits_of, greater, lesser, select
 from jtree_kernels.runtime.jit import by_type, inline, subroutine, variant
 from jtree_kernels.runtime.lanes import N_LANES
@@ -69,9 +70,12 @@ def _scan_buckets(
     sort_coded(binned, column, cut.feature, run, m, lists, work)
     best = scan(problem.criterion, judge, run, m - 1, work, 0, cut)
     if best >= 0:
-        below, above = run[best] & ID_MASK, run[best + 1] & ID_MASK
-        cut_between(cut, value_at(column, lists.rows[below]), value_at(column, lists.rows[above]))
-        cut.last_left_code, cut.first_right_code = keys[below], keys[above]
+        cut.threshold, cut.last_left_code = math.nan, best
+        settle_threshold(Coding(binned.maps, binned.extremes), column, run, lists.rows, cut)
+        cut.last_left_code, cut.first_right_code = (
+            run[best] >> CODE_SHIFT,
+            run[best + 1] >> CODE_SHIFT,
+        )
     return best >= 0
 
 
@@ -156,13 +160,18 @@ def _score_features(problem: Problem, binned: Binned, slots: Slots, scratch: Scr
     n_lanes, end = 0, slots.n
     for slot in range(slots.n):
         is_numeric = problem.columns[slots.features[slot]].n_levels == 0
-        screen.slots[select(is_numeric, n_lanes, end - 1)] = slot
+        lane = select(is_numeric, n_lanes, end - 1)
+        screen.slots[lane], screen.features[lane] = slot, slots.features[slot]
         n_lanes, end = n_lanes + is_numeric, end - 1 + is_numeric
-    read_keys(binned, slots.features, slots.n, scratch.lists.rows, screen)
+    codes, keys = (
+        Codes(binned.codes, len(binned.maps), 1),
+        Keys(screen.keys, screen.gauge[0].stride),
+    )
+    read_keys(codes, screen.features, slots.n, scratch.lists.rows, screen.gauge[0].n_entries, keys)
     coding = Coding(binned.maps, binned.extremes)
     for lane in range(0, n_lanes, N_LANES):
         lanes = lane, lesser(lane + N_LANES, n_lanes)
-        score_lanes(problem.criterion, coding, slots.features, lanes, screen)
+        score_lanes(problem.criterion, coding, lanes, screen)
     return n_lanes
 
 
@@ -185,7 +194,7 @@ def best_screened(
     first, highest = 0, NO_PRECEDENCE
     for lane in range(n_lanes):  # of those that look alike, the first column is likely to win
         rough = bits_of(np.float64(screen.best_edge[lane])) >> 42
-        rank = precedence(rough, slots.features[screen.slots[lane]])
+        rank = precedence(rough, screen.features[lane])
         first, highest = select(rank > highest, lane, first), greater(rank, highest)
     # First trust that the best edge nearly gains what it scores. If it does not, go through again.
     bar = screen.best_edge[first] * (1 - _TRUSTED) if n_lanes else 0.0
@@ -236,8 +245,6 @@ def _(screen: Screen, bin_map: Record, cut: Record, places: Pointer, tally: Poin
             places[i] = select(keys[i] == missing, missing_child, np.uint16(keys[i] > last))
     else:
         return False
-    n_right = np.uint16(0)
-    for i in range(n):
-        n_right = np.uint16(n_right + places[i])
+    n_right = count_set(places, n)
     tally[COUNT], tally[2 + COUNT], tally[4 + COUNT] = n - n_right, n_right, 0
     return True

@@ -13,8 +13,9 @@ from jtree_kernels.cpu.search.categories import list_levels
 from jtree_kernels.cpu.search.cuts import forget
 from jtree_kernels.cpu.search.selection import accept, settle_missing_child
 from jtree_kernels.cpu.search.surrogates import keep_surrogates, open_agreement
+from jtree_kernels.cpu.storage.coding import Coding
 from jtree_kernels.cpu.storage.dense import Binned
-from jtree_kernels.cpu.subtrees.lists import make_lists
+from jtree_kernels.cpu.subtrees.lists import make_lists, settle_threshold
 from jtree_kernels.cpu.subtrees.search import best_slot, examine_all, examine_list
 from jtree_kernels.cpu.subtrees.sifting import best_screened, place_by_keys
 from jtree_kernels.cpu.subtrees.stack import (
@@ -109,6 +110,11 @@ def _(
     if not has_lists:
         make_lists(problem, binned, node, slots, lists, work)
     examine_all(problem, summary, slots, lists, work)
+    for feature in range(slots.n):
+        column, run = problem.columns[feature], list_at(lists, slots, feature)
+        settle_threshold(
+            Coding(binned.maps, binned.extremes), column, run, lists.rows, lists.cuts[feature]
+        )
     keep_surrogates(problem, lists.cuts, totals, record, out.tree.surrogates, used.surrogates)
     used.surrogates += record.n_surrogates
     own = Scratch(stack, lists, work, None, None, None)
@@ -210,6 +216,8 @@ def find_split(
         return False
     stack.cut[0], stack.frames[0].slot = lists.cuts[slot], slot
     record, run = out.tree.nodes[node.id], list_at(lists, slots, slot)
+    column = problem.columns[stack.cut[0].feature]
+    settle_threshold(Coding(binned.maps, binned.extremes), column, run, lists.rows, stack.cut[0])
     if not accept(problem, summary, stack.cut[0], record):
         return False
     _list_subset(work.levels, problem, summary, run, record, scratch, out)

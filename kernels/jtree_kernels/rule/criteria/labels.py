@@ -26,7 +26,7 @@ from jtree_kernels.runtime.intrinsics import (
     with_first,
 )
 from jtree_kernels.runtime.jit import inline
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.primitives import clear, nonzero_bits, pop_bit
 
 FEW_CLASSES = 32  # up to which arithmetic on the absent ones costs less than a branch
 
@@ -142,10 +142,14 @@ class Labels(Criterion):
     def evaluate(self, summary: Summary, values: Pointer) -> tuple[float, float]:
         node, totals = summary.node, summary.totals
         n_values, has_few = self.n_classes * or_one(self.outputs), self.n_classes <= FEW_CLASSES
+        for k in range(n_values if has_few else 0):
+            values[k] = totals[HEAD + k] / totals[WEIGHT]
         clear(values, 0 if has_few else n_values)
-        for k in range(n_values):
-            if has_few or totals[HEAD + k]:
-                values[k] = totals[HEAD + k] / totals[WEIGHT]
+        for first in range(0, 0 if has_few else n_values, 64):
+            bits = nonzero_bits(at(totals, HEAD + first), n_values - first)
+            while bits:
+                k, bits = pop_bit(bits)
+                values[first + k] = totals[HEAD + first + k] / totals[WEIGHT]
         if self.n_classes == 2 and not node.lowest <= values[1] <= node.highest:
             values[1] = lesser(greater(values[1], node.lowest), node.highest)
             values[0] = 1.0 - values[1]
@@ -181,10 +185,12 @@ class Labels(Criterion):
         if given(self.outputs) or self.n_classes <= 2:
             return self
         own, renumbered, n_present = at(summary.totals, HEAD), work.trial, 0
-        for label in range(self.n_classes):
-            weight = own[label]
-            renumbered[label], own[n_present] = n_present, weight
-            n_present += weight > 0
+        for first in range(0, self.n_classes, 64):
+            bits = nonzero_bits(at(own, first), self.n_classes - first)
+            while bits:
+                k, bits = pop_bit(bits)
+                renumbered[first + k], own[n_present] = n_present, own[first + k]
+                n_present += 1
         for i in range(summary.node.n_entries):
             work.units.targets[ids[i]] = renumbered[work.units.targets[ids[i]]]
         return with_first(self, n_present)

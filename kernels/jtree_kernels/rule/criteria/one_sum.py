@@ -32,8 +32,16 @@ from jtree_kernels.runtime.intrinsics import (
     select,
 )
 from jtree_kernels.runtime.jit import inline
+from jtree_kernels.runtime.lanes import (
+    lane_at,
+    load_lanes,
+    look_up_four,
+    maximum,
+    spread_four,
+    sums_from_last,
+    where,
+)
 
-NO_SCORE = -1
 _LOOSEST = 1e-3  # of the cost: weights that need a wider margin leave the work to `bound_cuts`
 
 
@@ -97,9 +105,65 @@ def may_cut_before(run: Pointer, i: int, n: int, margin: int) -> bool:
 
 
 @inline
-def raise_top(top: int, score: float, is_open: bool) -> int:
-    """On the bits of scores that are not negative: LLVM makes a branch of a choice of floats."""
-    return greater(select(is_open, bits_of(score), NO_SCORE), top)
+def raise_top(top: float, score: float, is_open: bool) -> float:
+    """By arithmetic, since LLVM would make a branch of a choice."""
+    factor = np.float64(is_open)
+    return greater(score * factor + (factor - 1), top)
+
+
+@inline
+def _top_from_above(
+    criterion: Criterion, summary: Summary, run: Pointer, margin: int, own: Deviations
+) -> float:
+    """The highest score: a side's deviation squared, over the product of the sides' weights."""
+    n, lowest, all_weight = (
+        summary.node.n_entries,
+        lowest_group(run, margin),
+        float(summary.totals[WEIGHT]),
+    )
+    deviation, weight, top, i = 0.0, 0.0, INADMISSIBLE, n - margin
+    for above in range(i + 1, n):
+        deviation += own.amounts[run[above] & ID_MASK]
+        weight += own.weights[run[above] & ID_MASK] if given(criterion.weighted) else 0.0
+    if i >= margin + 8:
+        deviations, weights, tops = spread_four(deviation), spread_four(weight), spread_four(top)
+        while i >= margin + 3 and run[i] > lowest:
+            deviations = sums_from_last(look_up_four(own.amounts, run, i - 3), deviations)
+            if given(criterion.weighted):
+                weights = sums_from_last(look_up_four(own.weights, run, i - 3), weights)
+                scores = deviations * deviations / (weights * (all_weight - weights))
+            else:
+                scores = deviations * deviations * load_lanes(own.factors, i - 4)
+            are_open = load_lanes(run, i - 3) ^ load_lanes(run, i - 4) > ID_MASK
+            tops, i = maximum(where(are_open, scores, INADMISSIBLE), tops), i - 4
+        deviation, weight = lane_at(deviations, 0), lane_at(weights, 0)
+        for lane in range(4):
+            top = greater(lane_at(tops, lane), top)
+    while run[i] > lowest:
+        deviation += own.amounts[run[i] & ID_MASK]
+        if given(criterion.weighted):
+            weight += own.weights[run[i] & ID_MASK]
+            score = deviation * deviation / (weight * (all_weight - weight))
+        else:
+            score = deviation * deviation * own.factors[i - 1]
+        top, i = raise_top(top, score, keys_differ(run[i - 1], run[i])), i - 1
+    return top
+
+
+@inline
+def _top_from_both_ends(n: int, run: Pointer, margin: int, own: Deviations) -> float:
+    """The same without weights or ties. Two sums, as each addition waits for the last."""
+    from_above, from_below, top = 0.0, 0.0, INADMISSIBLE
+    for i in range(margin - 1):
+        from_above += own.amounts[run[n - 1 - i] & ID_MASK]
+        from_below += own.amounts[run[i] & ID_MASK]
+    for i in range(margin - 1, n >> 1):
+        from_above += own.amounts[run[n - 1 - i] & ID_MASK]
+        from_below += own.amounts[run[i] & ID_MASK]
+        top = greater(
+            greater(from_above * from_above, from_below * from_below) * own.factors[i], top
+        )
+    return top
 
 
 @inline
@@ -112,37 +176,14 @@ def bound_by_deviations(
     own: Deviations,
 ) -> float:
     """`bound_list` for a gain that is a multiple of the fall in squared error."""
-    factor = gain_per_deviation(criterion)
-    n, top, lowest = summary.node.n_entries, NO_SCORE, lowest_group(run, margin)
-    deviation, best = 0.0, INADMISSIBLE
-    if given(criterion.weighted):
-        if own.margin[0] > summary.node.cost * _LOOSEST:
-            return math.inf
-        weight, all_weight, i = 0.0, float(summary.totals[WEIGHT]), n - 1
-        while run[i] > lowest:
-            deviation += own.amounts[run[i] & ID_MASK]
-            weight += own.weights[run[i] & ID_MASK]
-            score = deviation * deviation / (weight * (all_weight - weight))
-            top, i = raise_top(top, score, may_cut_before(run, i, n, margin)), i - 1
-        return INADMISSIBLE if top < 0 else float_of(top) * factor * all_weight + own.margin[0]
-    from_below = 0.0
-    for i in range(margin - 1):
-        deviation += own.amounts[run[n - 1 - i] & ID_MASK]
-        from_below += own.amounts[run[i] & ID_MASK]
-    if has_ties:
-        i = n - margin
-        while run[i] > lowest:
-            deviation += own.amounts[run[i] & ID_MASK]
-            score = deviation * deviation * own.factors[i - 1]
-            top, i = raise_top(top, score, keys_differ(run[i - 1], run[i])), i - 1
-        best = best if top < 0 else float_of(top)
-    else:  # from both ends at once, since each addition has to wait for the one before
-        for i in range(margin - 1, n >> 1):
-            deviation += own.amounts[run[n - 1 - i] & ID_MASK]
-            from_below += own.amounts[run[i] & ID_MASK]
-            square = greater(deviation * deviation, from_below * from_below)
-            best = greater(square * own.factors[i], best)
-    return best if best < 0 else best * factor * n + own.margin[0]
+    if given(criterion.weighted) and own.margin[0] > summary.node.cost * _LOOSEST:
+        return math.inf
+    if has_ties or given(criterion.weighted):
+        top = _top_from_above(criterion, summary, run, margin, own)
+    else:
+        top = _top_from_both_ends(summary.node.n_entries, run, margin, own)
+    factor = gain_per_deviation(criterion) * float(summary.totals[WEIGHT])
+    return top if top < 0 else top * factor + own.margin[0]
 
 
 @inline
@@ -150,7 +191,7 @@ def bound_cuts_of_one_sum(
     criterion: Criterion, judge: Judge, run: Pointer, n_cuts: int, work: Work, out: Pointer
 ) -> float:
     """`bound_cuts` for a gain that is a multiple of the fall in squared error."""
-    whole, units, top, slack = work.whole, work.units, NO_SCORE, judge.node.slack
+    whole, units, top, slack = work.whole, work.units, -1, judge.node.slack
     rows, weight, total = work.trial[ROWS], work.trial[WEIGHT], one_sum_of(criterion, work.trial)
     all_weight, all_total = whole[WEIGHT], one_sum_of(criterion, whole)
     factor = gain_per_deviation(criterion) / all_weight

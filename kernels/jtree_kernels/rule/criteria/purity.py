@@ -20,7 +20,6 @@ from jtree_kernels.rule.criteria.hooks import (
 )
 from jtree_kernels.rule.criteria.labels import FEW_CLASSES, Labels
 from jtree_kernels.rule.criteria.one_sum import (
-    NO_SCORE,
     Deviations,
     bound_by_deviations,
     bound_cuts_of_one_sum,
@@ -35,7 +34,7 @@ from jtree_kernels.rule.records import Allocate, Bins, Judge, Summary, Work
 from jtree_kernels.rule.runs import ID_MASK
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
-    float_of,
+    at,
     given,
     greater,
     lesser,
@@ -43,7 +42,7 @@ from jtree_kernels.runtime.intrinsics import (
     select,
 )
 from jtree_kernels.runtime.jit import inline
-from jtree_kernels.runtime.primitives import clear
+from jtree_kernels.runtime.primitives import clear, nonzero_bits, pop_bit
 
 _N_TABULATED = 2**15 + 1
 
@@ -110,7 +109,7 @@ def _bound_by_counts(
 ) -> float:
     if given(criterion.weighted) or given(criterion.outputs):
         return math.inf
-    n, totals, top, counts = summary.node.n_entries, summary.totals, NO_SCORE, work.trial
+    n, totals, top, counts = summary.node.n_entries, summary.totals, INADMISSIBLE, work.trial
     whole, lowest, i = 0.0, lowest_group(run, margin), n - 1
     for label in range(criterion.n_classes):
         whole, counts[label] = whole + concentration(criterion, work, totals[HEAD + label]), 0
@@ -126,7 +125,7 @@ def _bound_by_counts(
         score += purity(criterion, work, whole - lost, i)
         top, i = raise_top(top, abs(score), may_cut_before(run, i, n, margin)), i - 1
     drift = 4 * EPSILON * (n + criterion.n_classes) * concentration(criterion, work, n)
-    return INADMISSIBLE if top < 0 else float_of(top) + drift + summary.node.slack
+    return top if top < 0 else top + drift + summary.node.slack
 
 
 @inline
@@ -169,9 +168,16 @@ def _bound_cuts(
 class _Concave(Labels):
     def cost_of_mix(self, sums: Pointer, sign: int, other: Pointer) -> float:
         weight, terms = sums[WEIGHT] + sign * other[WEIGHT], 0.0
-        for k in range(HEAD, sums_width(self)):
-            own = sums[k] + sign * other[k]
-            if own or (gain_per_deviation(self) and self.n_classes <= FEW_CLASSES):
+        if gain_per_deviation(self) and self.n_classes <= FEW_CLASSES:
+            for k in range(HEAD, sums_width(self)):
+                own = sums[k] + sign * other[k]
+                terms += class_term(self, float(own), float(weight - own))
+            return cost_of_terms(self, terms, float(weight))
+        for first in range(HEAD, sums_width(self), 64):
+            bits = nonzero_bits(at(sums, first), sums_width(self) - first)
+            while bits:
+                k, bits = pop_bit(bits)
+                own = sums[first + k] + sign * other[first + k]
                 terms += class_term(self, float(own), float(weight - own))
         return cost_of_terms(self, terms, float(weight))
 
