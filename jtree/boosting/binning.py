@@ -19,18 +19,22 @@ from jtree_kernels.runtime.team import Team
 # of single trees up to so many bins a tree: some in any case, and some for each cell of the table.
 _SEARCHED_ANYWAY, _SEARCHED_PER_CELL = 2**22, 3
 MOST_SEARCHED = 2**25  # which bounds the histograms' memory; tests lower it
+MOST_CONSTRAINED = 2**28  # under interaction constraints, which the other grower lacks
 _KEPT_CELLS = 2**27  # in all the binnings of a table, unless its latest alone has more
 
 _kept: WeakKeyDictionary[Table, dict[Any, Binning]] = WeakKeyDictionary()  # the oldest first
 
 
 def _most_bins(trained: Part, rule: BoostingRule) -> float:
-    if rule.max_bins or rule.groups:  # the other grower knows no interaction constraints
+    if rule.max_bins:
         return math.inf
+    n_leaves = most_leaves(rule, trained.n_rows)[0]
+    if rule.groups:
+        return MOST_CONSTRAINED / n_leaves
     if trained.table.n_levels.max() > MAX_BINS:
         return 0
     n_searched = _SEARCHED_ANYWAY + _SEARCHED_PER_CELL * trained.n_rows * len(rule.trends)
-    return min(n_searched, MOST_SEARCHED) / most_leaves(rule, trained.n_rows)[0]
+    return min(n_searched, MOST_SEARCHED) / n_leaves
 
 
 def _least_stored(trained: Part, rule: BoostingRule) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.boosting.binning import MOST_CONSTRAINED
 from jtree.devices import on_host
 from jtree.growth.fitting import fit_tree
 from jtree.growth.training import TrainingSet
@@ -33,6 +34,12 @@ class ExactBooster:
     def __init__(
         self, data: TrainingSet, examples: Examples, rule: BoostingRule, n_threads: int
     ) -> None:
+        if rule.groups:
+            raise ValueError(
+                "With max_bins=None, interaction_cst takes at most "
+                f"{MOST_CONSTRAINED:,} distinct values of all columns, divided by a tree's leaves, "
+                "and X has more. Pass max_bins=255, round some columns, or lower max_leaf_nodes."
+            )
         if rule.l2 and data.rows.store.backend is not CPU:
             raise ValueError(
                 "With max_bins=None and so many distinct values, l2_regularization works only "

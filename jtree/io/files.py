@@ -41,7 +41,7 @@ from jtree_kernels.contract import Array
 
 Place = str | os.PathLike[str] | BinaryIO
 
-_REPEATED = ("parameters", "attributes")
+_REPEATED, _MOST_REPEATED = ("parameters", "attributes"), 64
 _READ_BYTES = 2**20
 _MAGIC = b"\x89JTREE\r\n"  # a transfer in text mode would change it
 _HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arrays
@@ -166,9 +166,14 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
     return document
 
 
+def _may_be_repeated(first: State) -> bool:
+    """Without a limit, a small file could ask for a large dict in each of many trees."""
+    return sum(len(first[part]) for part in _REPEATED) <= _MOST_REPEATED
+
+
 def _leave_out_repeats(trees: list[State]) -> None:
     """A forest's trees differ in little but their seeds. Those marked `like_first` say no more."""
-    for tree in trees[1:]:
+    for tree in trees[1:] if trees and _may_be_repeated(trees[0]) else ():
         if all(tree[part].keys() == trees[0][part].keys() for part in _REPEATED):
             for part in _REPEATED:
                 first = trees[0][part]  # compared as text, in which 1, 1.0 and True differ
@@ -179,6 +184,7 @@ def _leave_out_repeats(trees: list[State]) -> None:
 def _restore_repeats(trees: list[State]) -> None:
     for tree in trees:
         if tree.pop("like_first", False):
+            require(_may_be_repeated(trees[0]), "the first tree has too much to repeat")
             tree.update({part: trees[0][part] | tree[part] for part in _REPEATED})
 
 

@@ -121,13 +121,16 @@ def test_a_split_takes_the_best_subset_of_levels():
         assert errors @ errors == pytest.approx(least, rel=1e-5)
 
 
-def test_interaction_constraints_hold_however_many_the_values():
+def test_interaction_constraints_hold_on_many_values_up_to_a_limit():
     X = np.random.default_rng(0).normal(size=(2000, 3))
     model = booster(max_bins=None, interaction_cst=[[0, 1]], max_leaf_nodes=8)
     with exact_splits_by("trees"):
         model.fit(X, X.prod(axis=1) + X.sum(axis=1))
     used = {frozenset(tree.feature[~tree.is_leaf].tolist()) for tree in model.ensemble_.trees}
     assert used == {frozenset([0, 1]), frozenset([2])}
+    X = np.random.default_rng(0).normal(size=(10_000, 3))
+    with pytest.raises(ValueError, match="interaction_cst takes at most 268,435,456 distinct"):
+        model.set_params(max_leaf_nodes=None, min_samples_leaf=1).fit(X, X[:, 0])
 
 
 @pytest.mark.slow

@@ -285,3 +285,10 @@ def test_inconsistent_orders_of_levels(load, tmp_path, damage):
     damage(document)
     with pytest.raises(ValueError, match="inconsistent"):
         load(pack(document, data))
+
+
+def test_trees_cannot_repeat_any_number_of_attributes(load):
+    document, data = unpack((FILES[0].parents[1] / "v2/ExtraTreesRegressor.jtree").read_bytes())
+    document["trees"][0]["attributes"].update({f"note{i}_": i for i in range(100)})
+    with pytest.raises(ValueError, match="too much to repeat"):
+        load(pack(document, data))

@@ -23,7 +23,7 @@ def assert_comes_back(arrays):
         assert (before.shape, before.tobytes()) == (after.shape, after.tobytes())
 
 
-@pytest.mark.parametrize("width", [1, 2, 3, 40])
+@pytest.mark.parametrize("width", [1, 2, 3, 40, 130])
 @pytest.mark.parametrize("n_splits", [0, 1, 150])
 def test_any_binary_tree_comes_back(width, n_splits):
     rng = np.random.default_rng(width + n_splits)

@@ -25,6 +25,7 @@ from jtree_kernels.contract import (
 )
 from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of, float_of, greater, lesser, select
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
+from jtree_kernels.runtime.primitives import nonzero_bits, pop_bit
 from jtree_kernels.trees import packed as layout
 from jtree_kernels.trees.notes import LONGEST_NOTE, read_note, write_note
 from jtree_kernels.trees.packed import (
@@ -54,13 +55,19 @@ class _Parts(NamedTuple):
 
 
 @inline
-def _mean_of_children(tree: TreeArrays, node: Record, slot: int) -> tuple[float, bool]:
-    """And whether the node's own value is noted."""
+def _noted_values(bits: Pointer, width: int, node: Record, first: int) -> int:
+    """A bit for each of an inner node's values from `first` on, up to 64, that has a note."""
+    if width <= _FEW_VALUES:
+        return (1 << width) - 1
+    left, n = at(bits, node.first_child * width + first), width - first
+    return nonzero_bits(left, n) | nonzero_bits(at(left, width), n)
+
+
+@inline
+def _mean_of_children(tree: TreeArrays, node: Record, slot: int) -> float:
     first, second = node.first_child + 0, node.first_child + 1
     left, right = tree.values[first, slot], tree.values[second, slot]
-    if tree.values.shape[1] > _FEW_VALUES and bits_of(left) | bits_of(right) == 0:
-        return 0.0, False
-    return (tree.nodes[first].weight * left + tree.nodes[second].weight * right) / node.weight, True
+    return (tree.nodes[first].weight * left + tree.nodes[second].weight * right) / node.weight
 
 
 @inline
@@ -90,26 +97,27 @@ def _guess_impurity(tree: TreeArrays, index: int) -> float:
 
 
 @subroutine
-def _pack_answer(values: Pointer, width: int, weight: float, parts: _Parts, used: Pointer) -> int:
-    """Return the leaf's word."""
-    n_present, last, start = 0, 0, used[_N_COUNTS]
-    for slot in range(width):
-        is_present = bits_of(values[slot]) != 0
-        n_present, last = n_present + is_present, select(is_present, slot, last)
-    if width > 1 and n_present == 1 and values[last] == 1:
-        return stop_word(CERTAIN, 0, last)
+def _pack_answer(bits: Pointer, width: int, weight: float, parts: _Parts, used: Pointer) -> int:
+    """From the bits of a leaf's values; return its word."""
+    start, last, n_present = used[_N_COUNTS], 0, 0
     is_counted = _FEW_VALUES < width <= 0xFFFF and 1 <= weight <= _MOST_WEIGHT
-    whole, end = np.int64(weight) if is_counted else 1, start + 1
-    for slot in range(width if is_counted else 0):
-        if bits_of(values[slot]):
-            count = np.int64(lesser(abs(values[slot]), 1.0) * whole + 0.5)
-            is_counted &= bits_of(count / whole) == bits_of(values[slot])
-            parts.counts[end], end = (count << 16) + slot, end + 1
+    whole = np.int64(weight) if is_counted else 1
+    for first in range(0, width, 64):
+        present = nonzero_bits(at(bits, first), width - first)
+        while present:
+            position, present = pop_bit(present)
+            last, n_present = first + position, n_present + 1
+            if is_counted:
+                count = np.int64(lesser(abs(float_of(bits[last])), 1.0) * whole + 0.5)
+                is_counted = bits_of(count / whole) == bits[last]
+                parts.counts[start + n_present] = (count << 16) + last
+    if width > 1 and n_present == 1 and float_of(bits[last]) == 1:
+        return stop_word(CERTAIN, 0, last)
     if is_counted:
-        parts.counts[start], used[_N_COUNTS] = whole, end
+        parts.counts[start], used[_N_COUNTS] = whole, start + 1 + n_present
         return stop_word(COUNTED, n_present, start)
     for slot in range(width):
-        parts.values[used[_N_VALUES] + slot] = values[slot]
+        parts.values[used[_N_VALUES] + slot] = float_of(bits[slot])
     used[_N_VALUES] += width
     return stop_word(VALUES, 0, used[_N_VALUES] - width)
 
@@ -127,6 +135,7 @@ def _has_only_what_is_kept(node: Record) -> bool:
 def _pack(tree: TreeArrays, parts: _Parts, used: Pointer) -> float:
     """Return the mean depth of its rows, or -1 if the tree cannot be packed."""
     notes, width, position, n_divided = parts.notes, tree.values.shape[1], 0, 0.0
+    bits = at(tree.values.view(np.int64), 0)
     for index in range(len(tree.nodes) - 1, -1, -1):
         node, small = tree.nodes[index], parts.nodes[index]
         if not (layout.is_packable(node) & _has_only_what_is_kept(node)):
@@ -136,17 +145,19 @@ def _pack(tree: TreeArrays, parts: _Parts, used: Pointer) -> float:
         position = write_note(notes, position, node.n_rows, n_rows)
         position = write_note(notes, position, node.weight, weight)
         position = write_note(notes, position, node.impurity, _guess_impurity(tree, index))
+        own = at(bits, index * width)
         if node.kind == LEAF:
-            values = at(tree.values, index * width)
-            small.word = _pack_answer(values, width, node.weight, parts, used)
+            small.word = _pack_answer(own, width, node.weight, parts, used)
             continue
         n_divided += node.n_rows
-        for slot in range(width):
-            mean, is_noted = _mean_of_children(tree, node, slot)
-            if is_noted:
-                position = write_note(notes, position, tree.values[index, slot], mean)
-            elif bits_of(tree.values[index, slot]):
+        for first in range(0, width, 64):
+            noted = _noted_values(bits, width, node, first)
+            if nonzero_bits(at(own, first), width - first) & ~noted:
                 return -1.0
+            while noted:
+                slot, noted = pop_bit(noted)
+                mean = _mean_of_children(tree, node, first + slot)
+                position = write_note(notes, position, tree.values[index, first + slot], mean)
         if node.kind == SUBSET:
             position = write_note(notes, position, float(node.n_listed), 0.0)
         if layout.needs_list(node, tree.levels):
@@ -256,6 +267,7 @@ def _unpack_test(parts: _Parts, index: int, node: Record) -> bool:
 def _unpack(parts: _Parts, tree: TreeArrays) -> bool:
     """Into zeros. Whatever `parts` holds, nothing outside the arrays is touched."""
     notes, width, position, n_levels = parts.notes, tree.values.shape[1], 0, len(tree.levels)
+    bits = at(tree.values.view(np.int64), 0)
     for index in range(len(tree.nodes) - 1, -1, -1):
         node, values = tree.nodes[index], at(tree.values, index * width)
         if not _unpack_test(parts, index, node):
@@ -268,10 +280,12 @@ def _unpack(parts: _Parts, tree: TreeArrays) -> bool:
         node.impurity, position = read_note(notes, position, _guess_impurity(tree, index))
         if node.kind == LEAF:
             continue
-        for slot in range(width):
-            mean, is_noted = _mean_of_children(tree, node, slot)
-            if is_noted:
-                values[slot], position = read_note(notes, position, mean)
+        for first in range(0, width, 64):
+            noted = _noted_values(bits, width, node, first)
+            while noted:
+                slot, noted = pop_bit(noted)
+                mean = _mean_of_children(tree, node, first + slot)
+                values[first + slot], position = read_note(notes, position, mean)
         if node.kind == SUBSET:
             n_listed, position = read_note(notes, position, 0.0)
             if not 1 <= n_listed <= n_levels:
