@@ -108,10 +108,8 @@ class Workspace:
     def _take(self, size: int, n_lent: int) -> Array:
         is_tight = n_lent > _TIGHT
         most = size * (1.3 if is_tight else 2.5)
-        idle = self._idle.copy().items()
-        for _, key in sorted(
-            [(len(block), key) for key, block in idle if size <= len(block) <= most]
-        ):
+        lengths = [(len(block), key) for key, block in self._idle.copy().items()]
+        for _, key in sorted(each for each in lengths if size <= each[0] <= most):
             # Another thread may have taken it, and its id may be a smaller block's by now.
             if len(block := self._idle.pop(key, ())) >= size:
                 return block
