@@ -76,9 +76,11 @@ def _gather(codes: Pointer, stride: int, summands: Summands, n: int, tile: Tile)
 
 @inline
 def _add_strip(cells: tuple, width: int, codes: Pointer, steps: Pointer, n: int) -> None:
-    for i in range(n):
-        eight = eight_codes(at(codes, codes_per_row(codes) * i))
-        gradient, mass = steps[CELL * i + GRADIENT], steps[CELL * i + MASS]
+    # One counter serves all. With a second, a pointer is spilled, and every address comes late.
+    i, end = 0, CELL * n
+    while i < end:
+        eight = eight_codes(at(codes, codes_per_row(codes) // CELL * i))
+        gradient, mass, i = steps[i + GRADIENT], steps[i + MASS], i + CELL
         for k in range(width):
             add_pair(at(cells[k], CELL * eight[k]), gradient, mass)
 
