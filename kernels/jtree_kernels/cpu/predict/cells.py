@@ -85,6 +85,11 @@ def _row_bytes_of_columns(cells: Any) -> int:
     return abs(cells.columns[0].stride)
 
 
+@variant(row_bytes, SparseRows)
+def _row_bytes_of_summaries(cells: Any) -> int:
+    return 0  # they have just been written, so are in the cache
+
+
 @variant(cell_at, Floats)
 def _float_at(cells: Any, row: int, feature: int) -> float:
     return np.float64(load(row + 4 * feature, np.float32))
