@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks import accuracy, boosting, options, scale, sparse, tables
+from benchmarks import accuracy, boosting, options, partitions, scale, sparse, tables
 from benchmarks.contest import contest, leads
 from benchmarks.forests import FORESTS, sizes
 from benchmarks.forests import fit as fit_forest
@@ -165,6 +165,30 @@ def hundred_million():
         print(f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.1f} GB beyond the input")
 
 
+def dask_speed():
+    for name in ("binary", "regression"):
+        case = partitions.TABLES[name](partitions.N_ROWS)
+        for depth in (8, None):
+            files, memory = partitions.race(case, depth)
+            print(f"| {name} | {depth} | {files:.1f} s | {memory:.2f} s | {files / memory:.1f}× |")
+
+
+def dask_traffic():
+    for name in ("binary", "noise"):
+        for n_rows in partitions.Rounds.params[1]:
+            by_depth = partitions.traffic(partitions.TABLES[name](n_rows), 8)
+            cells = [
+                f"{rounds}, {histograms / 1e6:.1f} + {rest / 1e6:.2f}"
+                for rounds, histograms, rest in by_depth.values()
+            ]
+            print("|", " | ".join([name, f"{n_rows:,}", *cells]), "|", flush=True)
+
+
+def dask_memory():
+    n_rows, seconds, peaks = partitions.beyond_memory()
+    print(f"{n_rows:,} rows, {seconds:.0f} s; MB of the driver and each worker: {peaks // 10**6}")
+
+
 if __name__ == "__main__":
     sections = {
         f.__name__: f
@@ -178,6 +202,9 @@ if __name__ == "__main__":
             losses,
             classics,
             hundred_million,
+            dask_speed,
+            dask_traffic,
+            dask_memory,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

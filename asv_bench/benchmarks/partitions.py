@@ -144,7 +144,7 @@ def write_large_table(folder, n_bytes):
     return n_copies * len(case.X)
 
 
-def beyond_memory(limit=800 * 10**6, depth=8):
+def beyond_memory(limit=10**9, depth=3):
     """A table of three times the two workers' memory: its rows, the seconds, and the peaks."""
     with tempfile.TemporaryDirectory() as folder:
         n_rows = write_large_table(folder, 3 * 2 * limit)

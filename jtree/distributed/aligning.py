@@ -19,7 +19,7 @@ from sklearn.utils import _safe_indexing
 
 from jtree.distributed.workers import DaskWorkers
 from jtree.resources import progress_bar
-from jtree.table.sources import open_source
+from jtree.table.targets import check_length, open_by_row
 from jtree_kernels.contract import Array, Held
 
 # The tasks of Dask's shuffles, whose order of rows differs from one to the next.
@@ -47,16 +47,18 @@ def naming_partition(number: int) -> Iterator[None]:
 
 
 def is_frame(collection: Any) -> bool:
-    return hasattr(collection, "expr") and hasattr(collection, "divisions")
+    return type(collection).__module__.startswith("dask.dataframe") and collection.ndim > 0
 
 
 def in_row_blocks(collection: Any, name: str) -> Any:
     if is_frame(collection):
         return collection
-    if not hasattr(collection, "numblocks"):
+    if not hasattr(type(collection), "numblocks"):
         raise TypeError(
             f"{name} must be a Dask DataFrame or Array, not {type(collection).__name__}."
         )
+    if not isinstance(collection._meta, np.ndarray):
+        raise TypeError(f"{name} must have NumPy's blocks, not {type(collection._meta).__name__}.")
     if collection.ndim not in (1, 2):
         raise ValueError(f"{name} must be one column or several, but has shape {collection.shape}.")
     return collection.rechunk({1: -1}) if collection.numblocks[1:] > (1,) else collection
@@ -88,12 +90,13 @@ def _shuffles_behind(graph: dict[Any, Any], keys: list[Hashable]) -> set[Hashabl
 
 
 def _refuse_separate_shuffles(graph: dict[Any, Any], keys: dict[str, list[Hashable]]) -> None:
+    """An argument that is in memory has no keys: X's shuffle is still to come, and its is over."""
     shuffles = {name: _shuffles_behind(graph, own) for name, own in keys.items()}
     for name, own in shuffles.items():
         if own != shuffles["X"]:
             raise ValueError(
-                f"X and {name} come from separate shuffles, which do not keep the order of the "
-                f"rows. {_ONE_FRAME} Persist it before you turn it into arrays."
+                f"X and {name} do not come from the same run of a shuffle, and the order of the "
+                f"rows differs from run to run. {_ONE_FRAME} Persist it if you need arrays."
             )
 
 
@@ -138,21 +141,13 @@ def _recut(workers: DaskWorkers, parts: list[Held], sizes: Array, wanted: Array)
     return workers.map(_join_rows, starts_in, ends_in, sources)
 
 
-def _check_length(name: str, n_own: int, n_rows: int) -> None:
-    if n_own != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: {name} has "
-            f"{n_own} rows, but X has {n_rows}."
-        )
-
-
 def _deal_out(workers: DaskWorkers, data: Any, name: str, sizes: Array) -> list[Held]:
     """An argument that is in memory goes with X's rows by position."""
-    if isinstance(data, Real):
+    if name == "sample_weight" and isinstance(data, Real):
         return workers.hold([data] * len(sizes))
     if isinstance(data, list | tuple) and data and all(type(each) is str for each in data):
         data = np.array(data)  # so that all parts have one dtype
-    _check_length(name, (open_source(data, name).shape or (0,))[0], sizes.sum())
+    open_by_row(data, name, sizes.sum())
     ends = sizes.cumsum().tolist()
     return workers.hold([_safe_indexing(data, s) for s in map(slice, [0, *ends[:-1]], ends)])
 
@@ -164,7 +159,8 @@ def align(workers: DaskWorkers, verbose: Any = False, **arguments: Any) -> Align
         name: in_row_blocks(each, name) for name, each in given.items() if is_dask_collection(each)
     }
     graph, keys = _one_graph(lazy)
-    _refuse_separate_shuffles(graph, keys)
+    by_row = [name for name, each in given.items() if not isinstance(each, Real)]
+    _refuse_separate_shuffles(graph, {name: keys.get(name, []) for name in by_row})
     listed = [key for own in keys.values() for key in own]
     with progress_bar(verbose, len(listed), "part") as advance:
         held = workers.load(graph, listed, lambda number: advance(1))
@@ -178,7 +174,7 @@ def align(workers: DaskWorkers, verbose: Any = False, **arguments: Any) -> Align
     sizes, parts = counts[spans["X"]][numbers], {}
     for name, data in given.items():
         if name in lazy:
-            _check_length(name, counts[spans[name]].sum(), sizes.sum())
+            check_length(name, counts[spans[name]].sum(), sizes.sum())
             parts[name] = _recut(workers, held[spans[name]], counts[spans[name]], sizes)
         else:
             parts[name] = _deal_out(workers, data, name, sizes)

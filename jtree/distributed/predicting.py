@@ -29,7 +29,7 @@ from jtree_kernels.contract import Array
 class _Question(NamedTuple):
     method: str
     output: int | None  # of a method that answers with a list
-    blank: Array  # its answer for no rows
+    example: Array  # an answer for one row
     headings: Any
 
 
@@ -39,16 +39,16 @@ def _answer(X: Any, model: Any, question: _Question) -> Any:
         values = getattr(model, method)(X)
         values = values if output is None else values[output]
     if not hasattr(X, "iloc"):
-        return values
+        return values[: X.shape[0]]
     import pandas
 
-    if values.ndim == 1:
-        return pandas.Series(values, X.index)
-    return pandas.DataFrame(values, X.index, headings)
+    # Cut afterwards, since pandas takes a dtype from the values.
+    answer = pandas.Series(values) if values.ndim == 1 else pandas.DataFrame(values, None, headings)
+    return answer.iloc[: X.shape[0]].set_axis(X.index)
 
 
 def _ask(model: Any, question: _Question, X: Any) -> Any:
-    work, blank = partial(_answer, question=question), question.blank
+    work, blank = partial(_answer, question=question), question.example[:0]
     if is_frame(X):
         meta = _answer(X._meta, None, question)
         return X.map_partitions(work, model, meta=meta, enforce_metadata=False)
@@ -69,11 +69,10 @@ def lazily(model: Any, method: str, X: Any) -> Any:
     n_outputs = getattr(model, "n_outputs_", 1)
     by_output = _classes_by_output(model)
     if method == "predict":
-        dtype = np.result_type(*by_output) if by_output else np.float64
-        blank = np.empty((0, n_outputs) if n_outputs > 1 else 0, dtype)
-        return _ask(held, _Question(method, None, blank, None), X)
+        row = np.stack([each[:1] for each in by_output] or np.zeros((n_outputs, 1)), axis=1)
+        return _ask(held, _Question(method, None, row if n_outputs > 1 else row[:, 0], None), X)
     answers = [
-        _ask(held, _Question(method, k if n_outputs > 1 else None, np.empty((0, len(c))), c), X)
+        _ask(held, _Question(method, k if n_outputs > 1 else None, np.zeros((1, len(c))), c), X)
         for k, c in enumerate(by_output)
     ]
     return answers if n_outputs > 1 else answers[0]

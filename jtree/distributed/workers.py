@@ -32,7 +32,9 @@ from jtree_kernels.runtime.team import STOP
 
 Done = Callable[[int], None] | None
 
-_TASKS_IN_MEMORY = 10  # a thread's memory, in the rows of one task
+# A thread's memory, in the rows of one task. That needs three times as much, and Dask leaves a
+# quarter of the memory between where it spills and where it ends the worker.
+_TASKS_IN_MEMORY = 20
 _MOST_TASK_BYTES = 2**29
 _FAN_IN = 4  # terms that one task adds up, and the most that reach the driver
 
@@ -144,10 +146,11 @@ class Cluster(DaskWorkers):
         self._client, self._is_closed = client, False
         self._futures: weakref.WeakSet[distributed.Future] = weakref.WeakSet()
         self._fetched: list[Held] = []
+        self._rounds = count(1)
         self._is_local = isinstance(client.cluster, distributed.LocalCluster)  # so within reach
         self._lock = threading.Lock()  # a forest's trees have a thread each
         if not (workers := client.scheduler_info(-1)["workers"]):
-            client.wait_for_workers(1)
+            client.submit(same, None, pure=False).result()  # an adaptive cluster waits for a task
             workers = client.scheduler_info(-1)["workers"]
         memories = [each["memory_limit"] or available_memory() for each in workers.values()]
         self._set_sizes([each["nthreads"] for each in workers.values()], memories)
@@ -156,7 +159,9 @@ class Cluster(DaskWorkers):
         with self._lock:
             if self._is_closed:
                 raise distributed.CancelledError
-            futures = self._client.get(graph, list(keys), sync=False) if keys else []
+            # Later tasks first, so that a result is used before it is spilled.
+            options = {"sync": False, "priority": -1 / next(self._rounds)}
+            futures = self._client.get(graph, list(keys), **options) if keys else []
             self._futures.update(futures)
             self._fetched = []
         for number, future in enumerate(futures):

@@ -130,7 +130,9 @@ class TrainingSet:
             check_weights(weights)
             total = self.n_rows if weights is None or self.classes else float(weights.sum())
         if self.classes is None:
-            check_spread(float(np.ptp(self.target_ranges(weights), axis=1).max()), total)
+            check_spread(
+                max(high - low for low, high in self.target_ranges(weights).tolist()), total
+            )
 
     def weigh_classes(self, class_weight: Any, weights: Array | None, counts: Any = None) -> Any:
         """`weights` times each row's class weight. "balanced" counts each row `counts` times."""

@@ -16,19 +16,23 @@ from jtree.table.sources import open_source
 from jtree_kernels.contract import MAX_CLASSES, MAX_TARGET, Array
 
 
-def _open(data: Any, name: str, n_rows: int) -> Source:
+def open_by_row(data: Any, name: str, n_rows: int) -> Source:
     source = open_source(data, name)
     shape = source.shape
     if not shape:
         raise TypeError(f"{name} must have a value for each row, but is the scalar {shown(data)}.")
     if len(shape) > 2 or shape[1:] == (0,):
         raise ValueError(f"{name} must be one column or several, but has shape {shape}.")
-    if shape[0] != n_rows:
+    check_length(name, shape[0], n_rows)
+    return source
+
+
+def check_length(name: str, n_own: int, n_rows: int) -> None:
+    if n_own != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {name} has "
-            f"{shape[0]} rows, but X has {n_rows}."
+            f"{n_own} rows, but X has {n_rows}."
         )
-    return source
 
 
 def _for_kernels(array: Array) -> Array:
@@ -118,7 +122,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, list[Array]]:
     """(rows, outputs) int32 class numbers in C order, and each output's sorted classes."""
     if isinstance(y, list | tuple) and y and all(type(label) is str for label in y):
         y = np.array(y)  # gives `classes_` the dtype that it has in scikit-learn
-    outputs = _open(y, "y", n_rows).read("y", lambda column, _: _read_classes(column))
+    outputs = open_by_row(y, "y", n_rows).read("y", lambda column, _: _read_classes(column))
     return _side_by_side([numbers for numbers, _ in outputs]), [classes for _, classes in outputs]
 
 
@@ -162,7 +166,9 @@ def _read_values(column: Column) -> Array:
 
 def read_targets(y: Any, n_rows: int) -> Array:
     """(rows, outputs) finite float64s in C order; possibly a view of `y`."""
-    return _side_by_side(_open(y, "y", n_rows).read("y", lambda column, _: _read_values(column)))
+    return _side_by_side(
+        open_by_row(y, "y", n_rows).read("y", lambda column, _: _read_values(column))
+    )
 
 
 def _read_weights(column: Column) -> Array:
@@ -186,7 +192,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
             "Input should have at least 1 dimension i.e. satisfy `len(x.shape) > 0`, got scalar "
             f"`{sample_weight.astype(float)!r}` instead. Pass sample_weight as a number."
         )
-    source = _open(sample_weight, "sample_weight", n_rows)
+    source = open_by_row(sample_weight, "sample_weight", n_rows)
     if len(source.shape) != 1:
         raise ValueError(
             f"Sample weights must be 1D array or scalar, but have shape {source.shape}."

@@ -303,10 +303,10 @@ def test_the_estimate_covers_the_peak(kind):
     with steered(budget=200_000):
         with emulated_gpus() as machine:
             model.fit(X, y)
-        with emulated_gpus(memory=machine.peak), pytest.raises(MemoryError, match="Growing a tree"):
-            model.fit(X, y)
-        with emulated_gpus(memory=1.3 * machine.peak):
-            model.fit(X, y)
+        for part, is_whole in ((1, False), (1.3, True)):
+            with emulated_gpus(memory=part * machine.peak) as smaller:
+                model.fit(X, y)
+            assert (smaller.launched["open_entries"] == 1) == is_whole
 
 
 class Reserve:

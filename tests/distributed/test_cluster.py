@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 from jtree import DecisionTreeClassifier, RandomForestClassifier
 from jtree.distributed.workers import Cluster
+from jtree_kernels.runtime.team import STOP
 from tests.support.partitions import assert_same_model
 
 N_ROWS, N_FILES = 80_000, 4
@@ -126,6 +127,26 @@ def test_ctrl_c_frees_the_cluster_but_for_the_users_own(client, table, model):
         future.release()
     assert_is_freed(client)
     assert interruption.traceback and not hasattr(model, "schema_")
+
+
+def spin(seconds):
+    """As a kernel does."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not STOP.get().is_set():
+        time.sleep(0.01)
+
+
+def test_tasks_that_are_running_stop_too(client):
+    def n_running():
+        return sum(client.run(lambda dask_worker: len(dask_worker.active_threads)).values())
+
+    workers, deadline = Cluster(client, 1), time.monotonic() + 40
+    held = workers.map(spin, [60, 60])
+    while not n_running():
+        assert time.monotonic() < deadline and held
+    workers.close()
+    while n_running():
+        assert time.monotonic() < deadline
 
 
 def kill_a_worker(client):

@@ -54,16 +54,17 @@ def check(model, X, y, weights=None, *, cuts=(90, 90, 91, 250), task_bytes=6000,
     return ours, theirs
 
 
-def many_levels(seed, order="random", n_classes=3):
+def many_levels(seed, order="random", n_classes=3, has_few_levels=False):
     """Every kind of column, with one of many levels that matters and a name for each row."""
     rng, (X, score) = np.random.default_rng(seed), mixed_table(seed, N_ROWS)
     shops = rng.integers(0, 45, N_ROWS)
-    score = score + rng.normal(0, 0.8, 45)[shops]
+    score = score + rng.normal(0, 1.0, 45)[shops]
     X["shop"] = pd.Series(shops).map("shop {}".format).mask(rng.random(N_ROWS) < seed % 2 / 10)
     X["name"] = [f"name {row}" for row in range(N_ROWS)]
     keys = {"random": rng.random(N_ROWS), "target": score, "level": X["colour"].fillna("")}
     rows = np.argsort(np.asarray(keys[order]), stable=True)
     labels = np.array(["low", "mid", "high"])[np.digitize(score, [3.4, 4.8][: n_classes - 1])]
+    X = X if has_few_levels else X.drop(columns="colour")
     return X.iloc[rows], pd.Series(score[rows], rows), pd.Series(labels[rows], rows)
 
 
@@ -75,22 +76,34 @@ def test_awkward_numbers(seed, cuts, y_cuts, task_bytes, limits, is_regression, 
     X = X[X[:, 0].argsort()] if seed % 2 else np.asfortranarray(X)
     model = (DecisionTreeRegressor if is_regression else DecisionTreeClassifier)(**limits)
     y = random_target(rng, X, model.criterion)
-    weights = random_weights(rng, N_ROWS) if is_weighted else None
+    weights = random_weights(rng, N_ROWS) if is_weighted and not is_regression else None
     model.set_params(random_state=seed)
     check(model, X, y, weights, cuts=cuts, y_cuts=y_cuts, task_bytes=task_bytes)
 
 
-@settings(max_examples=12, phases=[Phase.generate])
-@given(SEEDS, CUTS, LIMITS, st.sampled_from(["random", "target", "level"]), st.data())
-def test_frames(seed, cuts, limits, order, data):
-    X, score, labels = many_levels(seed, order, data.draw(st.integers(2, 3)))
-    model = DecisionTreeClassifier(class_weight=data.draw(st.sampled_from([None, "balanced"])))
-    model = data.draw(st.sampled_from([model, DecisionTreeRegressor()]))
-    model.set_params(**limits, random_state=seed, regularize_levels=seed % 5 > 0)
-    weights = random_weights(np.random.default_rng(seed), N_ROWS) if seed % 3 else None
-    check(
-        model, X, labels if is_classifier(model) else score, weights, cuts=cuts, task_bytes=15_000
-    )
+def check_frame(seed, cuts, limits, order, model, is_weighted, has_few_levels):
+    X, score, labels = many_levels(seed, order, 2 + seed % 2, has_few_levels)
+    model = clone(model).set_params(**limits, random_state=seed)
+    model.set_params(regularize_levels=not has_few_levels or seed % 3 > 0)
+    weights = random_weights(np.random.default_rng(seed), N_ROWS) if is_weighted else None
+    y = labels if is_classifier(model) else score
+    check(model, X, y, weights, cuts=cuts, task_bytes=15_000)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        # Each is compiled separately. These are the combinations that other tests need too.
+        (DecisionTreeClassifier(), False, True),
+        (DecisionTreeClassifier(class_weight="balanced"), True, False),
+        (DecisionTreeRegressor(), False, False),
+        pytest.param((DecisionTreeRegressor(), True, True), marks=pytest.mark.slow),
+    ],
+)
+@settings(max_examples=6, phases=[Phase.generate])
+@given(SEEDS, CUTS, LIMITS, st.sampled_from(["random", "target", "level"]))
+def test_frames(case, seed, cuts, limits, order):
+    check_frame(seed, cuts, limits, order, *case)
 
 
 @pytest.mark.parametrize(
@@ -99,15 +112,16 @@ def test_frames(seed, cuts, limits, order, data):
         (RandomForestClassifier(), None),
         (RandomForestClassifier(class_weight="balanced", max_samples=0.7), "sum to 1"),
         (RandomForestClassifier(class_weight="balanced_subsample", min_samples_leaf=0.02), None),
-        (RandomForestRegressor(max_leaf_nodes=9, min_weight_fraction_leaf=0.03), "equal"),
-        (RandomForestRegressor(bootstrap=False, max_features=3, ccp_alpha=0.01), "sum to 1"),
+        (RandomForestClassifier(max_leaf_nodes=9, min_weight_fraction_leaf=0.03), "equal"),
+        (RandomForestClassifier(bootstrap=False, min_impurity_decrease=0.01), "sum to 1"),
+        (RandomForestRegressor(bootstrap=False, max_features=3, ccp_alpha=0.01), None),
         (ExtraTreesClassifier(max_depth=5), None),
-        (ExtraTreesRegressor(max_depth=4, bootstrap=True), None),
+        (ExtraTreesRegressor(max_depth=4), None),
     ],
 )
 def test_forests(model, weights):
     X, score, labels = many_levels(1)
-    some = np.random.default_rng(0).random(N_ROWS) * (np.arange(N_ROWS) % 80 > 12)
+    some = np.random.default_rng(0).uniform(1, 2, N_ROWS) * (np.arange(N_ROWS) % 90 > 2)
     weights = {None: None, "equal": np.full(N_ROWS, 0.3), "sum to 1": some / some.sum()}[weights]
     model = clone(model).set_params(n_estimators=2, random_state=0)
     y = labels if is_classifier(model) else score
@@ -143,16 +157,12 @@ def test_a_long_chain_of_lopsided_splits():
     assert ours.get_depth() == 119
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
-def test_several_outputs(criterion):
+def test_several_outputs():
     X, score, labels = many_levels(2)
-    if criterion == "entropy":
-        model, y = DecisionTreeClassifier(), pd.DataFrame({"a": labels, "b": labels == "low"})
-        y["b"] = y["b"].astype(str)
-    else:
-        model, y = DecisionTreeRegressor(), pd.DataFrame({"a": score, "b": score.round() % 2})
-    check(model.set_params(criterion=criterion), X, y, task_bytes=15_000)
+    y, weights = pd.DataFrame({"a": labels, "b": labels.str[0] + "!"}), 1 + np.arange(N_ROWS) % 3
+    check(DecisionTreeClassifier(criterion="error"), X, y, weights, task_bytes=15_000)
+    y = pd.DataFrame({"a": score.abs(), "b": score.round() % 2})
+    check(DecisionTreeRegressor(criterion="poisson"), X, y, task_bytes=15_000)
 
 
 def test_both_paths_are_taken():

@@ -49,7 +49,7 @@ CHANGES = {
     "as it is": lambda table: table,
     "empty partitions": lambda table: table[table["price"] > 1.7],
     "unknown categories": lambda table: table.astype({"colour": "category", "label": "category"}),
-    "sorted": lambda table: table.sort_values("unused"),
+    "sorted": lambda table: table.sort_values("day"),
     "merged": lambda table: table.merge(table[["colour"]].drop_duplicates(), broadcast=False),
 }
 
@@ -144,8 +144,12 @@ def test_rows_that_may_not_belong_together_are_refused(folder):
     with pytest.raises(ValueError, match="X and y have different indexes"):
         model.fit(first[FEATURES], last["label"])
     shuffled = table.shuffle("unused")
-    with pytest.raises(ValueError, match="X and y come from separate shuffles"):
-        model.fit(shuffled[["price"]].to_dask_array(), shuffled["label"])
+    for X, y in (
+        (shuffled[["price"]].to_dask_array(), shuffled["label"]),
+        (shuffled[["price"]], shuffled["label"].compute()),
+    ):
+        with pytest.raises(ValueError, match="X and y do not come from the same run of a shuffle"):
+            model.fit(X, y)
 
 
 def test_an_error_names_its_partition():
@@ -157,6 +161,8 @@ def test_an_error_names_its_partition():
     numbers = pd.DataFrame({"x": [*map(str, range(30)), "?"]})
     with pytest.raises(ValueError, match=r"Column 'x' of X is text, such as '\?'"):
         DecisionTreeRegressor().fit(cut(numbers, range(3, 30, 3)), range(31))
+    with pytest.raises(TypeError, match="y must be a Dask DataFrame or Array, not Delayed"):
+        DecisionTreeRegressor().fit(cut(X, [9]), dask.delayed(SCORE))
     with pytest.raises(ValueError, match="X has 0 sample"):
         DecisionTreeRegressor().fit(cut(X[:0], [0]), [])
     with pytest.raises(ValueError, match="at least one non-zero"):
@@ -194,7 +200,8 @@ def test_predictions_are_lazy_and_equal(is_frame):
     for method in (*methods, regressor.predict):
         answer = method(lazy)
         assert isinstance(answer, (dd.Series, dd.DataFrame) if is_frame else da.Array)
-        np.testing.assert_array_equal(answer.compute(), method(table))
+        np.testing.assert_array_equal(computed := answer.compute(), method(table))
+        assert getattr(answer, "dtype", None) == getattr(computed, "dtype", None)
     weights = np.arange(400) // 150  # all 0 in a partition
     for model, y in ((classifier, labels), (regressor, SCORE), (regressor, np.full(400, 0.1))):
         for w in (None, weights):
