@@ -87,7 +87,8 @@ def sparse_tables():
         cells = [name]
         for model in sparse.MODELS:
             results = sparse.race(name, model)
-            cells.append(f"{results['jtree'][0]:.2f} s, **{leads(results)[0]:.1f}×**")
+            cells.append(f"{results['jtree'][0]:.2g}, **{leads(results)[0]:.1f}×**")
+        cells.append(f"{results['jtree'][1]:.2g}, **{leads(results)[1]:.1f}×**")  # of the forest
         print("|", " | ".join(cells), "|", flush=True)
 
 
