@@ -278,9 +278,8 @@ def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out:
 def sampled_rows(n_rows: int) -> Array:
     """Evenly spread, with a jitter so that periodic rows do not fool the sample."""
     places = np.arange(min(n_rows, max(256, min(n_rows // 32, 8192))))
-    return ((places + (places * 40503 & 0xFFFF) * 2.0**-16) * (n_rows / len(places))).astype(
-        np.int32
-    )
+    turns = places * 0.6180339887
+    return ((places + (turns - np.floor(turns))) * (n_rows / len(places))).astype(np.int32)
 
 
 def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
