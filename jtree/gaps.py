@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,7 +25,11 @@ def columns_with_gaps(rows: StoredRows, n_threads: int) -> tuple[int, ...]:
         cells = table.cells if rows.rows is None else table.cells[rows.rows]
         return tuple(np.unique(cells.features[np.isnan(cells.values)]).tolist())
     if (columns := _of_store.get(rows.store)) is None:
-        columns = _of_store[rows.store] = _has_gaps(table, n_threads).nonzero()[0]
+        known = (
+            cast(Any, rows.store.trainer).known_gaps() if rows.store.backend.name == "cpu" else None
+        )
+        found = _has_gaps(table, n_threads) if known is None else known
+        columns = _of_store[rows.store] = found.nonzero()[0]
     if rows.rows is not None and len(columns):
         by_column = table.cells if isinstance(table.cells, tuple) else table.cells.T
         suspects = Table(

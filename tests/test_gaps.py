@@ -1,6 +1,7 @@
 """Which columns a model remembers as having had gaps."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import jtree
+from jtree import gaps
 from jtree.gaps import columns_with_gaps
 from jtree.stored_rows import StoredRows
 from jtree_kernels.contract import Table
@@ -45,3 +47,13 @@ def test_every_kind_of_column_and_a_view_of_rows(column):
     assert pickle.loads(pickle.dumps(tree.fit(X, score))).schema_.with_gaps == (column,)
     assert tree.fit(table[:9], score[:9]).schema_.with_gaps == (column,)
     assert tree.fit(table[9:], score[9:]).schema_.with_gaps == ()
+
+
+@pytest.mark.parametrize("row", [0, 3000, 20_002])
+def test_a_tree_learns_of_gaps_from_its_binning(row):
+    X = np.random.default_rng(0).normal(size=(20_003, 5))
+    X[:, 2:] = X[:, 2:].round() * [1, 0.1, 1]  # listed, as whole numbers or not
+    X[row, [1, 2, 3]] = np.nan
+    with mock.patch.object(gaps, "_has_gaps", side_effect=AssertionError):
+        model = jtree.DecisionTreeClassifier(max_depth=1).fit(X, X[:, 0] > 0)
+    assert model.schema_.with_gaps == (1, 2, 3)

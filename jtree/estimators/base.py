@@ -133,9 +133,13 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             device=self.device,
             stays_on_device=self._trains_on_device_targets(sample_weight),
         )
-        with_gaps = columns_with_gaps(data.rows, count_threads(self.n_jobs))
-        data.schema = replace(data.schema, with_gaps=with_gaps)
         return self._with_levels_checked(data)
+
+    def _note_gaps(self, data: TrainingSet) -> None:
+        """In its schema. This costs no pass over a table that has been binned."""
+        if data.schema.with_gaps is None:
+            with_gaps = columns_with_gaps((data.plain or data).rows, count_threads(self.n_jobs))
+            data.schema = replace(data.schema, with_gaps=with_gaps)
 
     def _with_levels_checked(self, data: TrainingSet) -> TrainingSet:
         if getattr(self, "regularize_levels", False):
@@ -230,6 +234,7 @@ class BaseTree(TableEstimator):
         n_rows = data.n_rows if weights is None else int(np.count_nonzero(weights))
         with progress_bar(self.verbose, n_rows, "row") as advance:
             tree = self._grow(data, weights, advance)
+        self._note_gaps(data)
         self._adopt(data, **self._prune(tree, data, weights))
         return self
 

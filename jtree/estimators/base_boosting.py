@@ -176,6 +176,7 @@ class BaseBoosting(TableEstimator):
         from jtree.boosting import defaults, fitting
 
         data = self._read_training_set(X, y, sample_weight)
+        self._note_gaps(data)
         _require_one_output(data, y)
         data.check_sizes(data.weights)
         loss, is_warm = self._loss_for(data), self.warm_start and self.__sklearn_is_fitted__()

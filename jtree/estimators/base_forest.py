@@ -171,6 +171,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             return self._fit(X, data)
 
     def _fit(self, X: Any, data: TrainingSet) -> Self:
+        self._note_gaps(data)
         is_warm = self._is_warm
         drawing = self._warm_drawing(X, data) if is_warm else self._drawing(data)
         data, bootstrap, digest = drawing.data, drawing.bootstrap, drawing.digest

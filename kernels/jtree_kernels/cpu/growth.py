@@ -63,6 +63,10 @@ class CpuTrainer:
     def dense(self) -> DenseTable:
         return self._storage.dense()
 
+    def known_gaps(self) -> Array | None:
+        """Per feature, whether it has any, if binning has shown that."""
+        return self._storage.known_gaps
+
     def prepare(self, n_threads: int) -> None:
         if self._storage.is_large and not self._storage.sparse(SplitRule("gini"), n_threads):
             self.dense.binned(Team(n_threads))

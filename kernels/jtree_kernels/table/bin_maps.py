@@ -52,6 +52,7 @@ BIN_MAP = np.dtype(
         ("nearest", "i8"),  # bits of the least distance from the centre that is told apart
         ("span", "i8"),  # from there to the greatest
         ("shift", "i8"),  # brings the span within the buckets
+        ("has_gaps", "i8"),  # as it turned out
         ("is_exact", "i8"),  # every bin turned out to hold a single value
     ]
 )

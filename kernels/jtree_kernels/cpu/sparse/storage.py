@@ -44,6 +44,10 @@ class Storage:
             self._dense = self._dense or DenseTable(dense_table(self.table, purpose))
             return self._dense
 
+    @property
+    def known_gaps(self) -> Array | None:
+        return self._dense.known_gaps if self._dense else None
+
     def sparse(self, rule: SplitRule, n_threads: int) -> SparseTable | None:
         """None if this tree is better grown on the dense form, or can only be."""
         table, is_stored = self.table, isinstance(self.table.cells, SparseCells)

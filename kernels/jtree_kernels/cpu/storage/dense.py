@@ -29,6 +29,7 @@ from jtree_kernels.runtime.intrinsics import (
 from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.runtime.lanes import (
     N_LANES,
+    lane_bits,
     load_lanes,
     store_lanes,
     transpose_eight,
@@ -101,11 +102,15 @@ def _code_tile(feature: int, n: int, maps: BinMaps, out: Binned, scratch: _Scrat
 
 @inline
 def _store_column(bin_map: Record, codes: Pointer, n: int, coarse: Pointer) -> None:
-    missing_code, shift = bin_map.missing_code, bin_map.coarse_shift
+    missing_code, shift, gaps = bin_map.missing_code, bin_map.coarse_shift, 0
     for i in range(0, n & -16, 16):
         store_lanes(coarse, i, coarse_codes(load_lanes(codes, i), missing_code, shift))
+        gaps |= lane_bits(load_lanes(codes, i) == missing_code)
     for i in range(n & -16, n):
         coarse[i] = coarse_code(codes[i], missing_code, shift)
+        gaps |= codes[i] == missing_code
+    if gaps and not bin_map.has_gaps:  # other threads read this record all the time
+        bin_map.has_gaps = 1
 
 
 @subroutine

@@ -39,6 +39,10 @@ class DenseTable:
                 self._by_column = transposed(binned.codes, team)
             return self._by_column
 
+    @property
+    def known_gaps(self) -> Array | None:
+        return self._binned.maps["has_gaps"] if self._binned else None
+
     def has_missing(self, team: Team) -> bool:
         if self._has_missing is None:
             self._has_missing = any_missing(self.columns, self.table.n_rows, team)
