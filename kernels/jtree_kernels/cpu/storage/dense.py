@@ -143,10 +143,9 @@ def _code_block(
     for start in range(block * size, end_row, TILE):
         n, ahead = lesser(TILE, end_row - start), start + TILE
         for feature in range(first, end):
-            for row in range(ahead, ahead + n_fetched):
-                prefetch_cell(columns[first], row)
-                prefetch_cell(columns[first + end >> 1], row)
-                prefetch_cell(columns[end - 1], row)
+            for column in range(first, end, 16):  # a cache line of float32
+                for row in range(ahead, ahead + n_fetched):
+                    prefetch_cell(columns[column], row)
             ahead += n_fetched
             read_range(columns[feature], start, n, scratch.coder.values)
             _code_tile(feature, n, maps, out, scratch)
