@@ -132,6 +132,7 @@ def watching(client):
     finally:
         done.set()
         watcher.join()
+    assert all(each.is_running() for each in processes), "A worker passed its memory limit."
 
 
 def write_large_table(folder, n_bytes):

@@ -79,7 +79,7 @@ def _one_graph(collections: dict[str, Any]) -> tuple[dict[Any, Any], dict[str, l
     return graph, keys
 
 
-def _shuffles_behind(graph: dict[Any, Any], keys: list[Hashable]) -> set[Hashable]:
+def _shuffles_behind(graph: dict[Any, Any], keys: list[Any]) -> set[Hashable]:
     found, waiting = set(keys), list(keys)
     while waiting:
         if (key := waiting.pop()) in graph:  # or else it was persisted

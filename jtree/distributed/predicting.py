@@ -69,7 +69,7 @@ def lazily(model: Any, method: str, X: Any) -> Any:
     n_outputs = getattr(model, "n_outputs_", 1)
     by_output = _classes_by_output(model)
     if method == "predict":
-        row = np.stack([each[:1] for each in by_output] or np.zeros((n_outputs, 1)), axis=1)
+        row = np.stack([each[:1] for each in by_output] or [np.zeros(1)] * n_outputs, axis=1)
         return _ask(held, _Question(method, None, row if n_outputs > 1 else row[:, 0], None), X)
     answers = [
         _ask(held, _Question(method, k if n_outputs > 1 else None, np.zeros((1, len(c))), c), X)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from functools import partial
 from operator import call
@@ -24,6 +25,8 @@ from jtree.table.features import count_levels
 from jtree.table.targets import warn_of_quantity
 from jtree_kernels.contract import MAX_ROWS, Array, Held, Table
 from jtree_kernels.table.joining import columns_of, row_bytes
+
+_BYTES_PER_CELL = 32  # at most, as a frame, as a table and as a shard at once
 
 
 class Options(NamedTuple):
@@ -82,6 +85,13 @@ def _conform(schema: Schema, number: int, X: Any) -> Table:
     return replace(table, cells=tuple(map(np.ascontiguousarray, columns_of(table))))
 
 
+def _conform_and_tidy_up(schema: Schema, number: int, X: Any) -> Table:
+    """Arrow's pool keeps the memory of frames that were spilled, and Dask cannot spill that."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    return _conform(schema, number, X)
+
+
 def _describe(table: Table) -> tuple[tuple[int, ...], int]:
     return columns_with_gaps(StoredRows.of(table, "cpu"), 1), row_bytes(table) * table.n_rows
 
@@ -129,7 +139,9 @@ def read_training_set(
     classes, renumberings = read_classes(labels) if options.labelled else (None, [()] * len(read))
     if classes:
         warn_of_quantity(classes, int(sizes.sum()))
-    tables = workers.map(partial(_conform, schema), numbers, aligned.parts["X"])
+    is_large = _BYTES_PER_CELL * sizes.sum() * len(schema.features) > workers.memory_bytes
+    conform = partial(_conform_and_tidy_up if is_large else _conform, schema)
+    tables = workers.map(conform, numbers, aligned.parts["X"])
     renumber = [partial(_renumber, each) for each in renumberings]
     targets = Vector(workers, workers.map(call, renumber, read), sizes)
     weights = None

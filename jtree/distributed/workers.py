@@ -36,6 +36,7 @@ Done = Callable[[int], None] | None
 # quarter of the memory between where it spills and where it ends the worker.
 _TASKS_IN_MEMORY = 20
 _MOST_TASK_BYTES = 2**29
+_MOST_REPEATED = 2**22  # bytes of work that the scheduler copies, to save a dependency
 _FAN_IN = 4  # terms that one task adds up, and the most that reach the driver
 
 
@@ -173,9 +174,11 @@ class Cluster(DaskWorkers):
         self, work: Callable[..., Any], *arguments: Sequence[Any], done: Done = None
     ) -> list[Held]:
         pickled = pickle.dumps(work, 5)  # once, and the scheduler need not look into it
-        name, calls = f"{_name_of(work)}-{uuid.uuid4().hex}", zip(*arguments, strict=True)
-        graph = {(name, n): (_run_on_worker, pickled, *own) for n, own in enumerate(calls)}
-        return self.load(graph, list(graph), done)
+        name, calls = f"{_name_of(work)}-{uuid.uuid4().hex}", list(zip(*arguments, strict=True))
+        is_shared = len(pickled) * (len(calls) - 1) > _MOST_REPEATED
+        common = (f"{name}-work", 0) if is_shared else pickled
+        graph = {(name, n): (_run_on_worker, common, *own) for n, own in enumerate(calls)}
+        return self.load({common: pickled, **graph} if is_shared else graph, list(graph), done)
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:
         # A client sends every 10 ms at most, so the next tasks must go before these are released.

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import dask.array as da
@@ -102,6 +103,12 @@ def test_a_depth_takes_three_rounds(table):
             DecisionTreeClassifier(max_depth=depth).fit(*table)
         counts.append(len(calls))
     assert counts[1] - counts[0] == 3
+
+
+def test_large_work_reaches_all_its_tasks(client):
+    workers, values = Cluster(client, 1), np.arange(10**6)
+    assert workers.gather(partial(np.take, values), [5, 7, 9]) == [5, 7, 9]
+    workers.close()
 
 
 def test_an_error_in_a_partition_names_its_cause(table):
