@@ -32,7 +32,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from jtree_kernels.runtime.forks import hold_across_forks
-from jtree_kernels.runtime.numba_lowering import LeanLowering, call
+from jtree_kernels.runtime.numba_lowering import STAYING_APART, LeanLowering, call
 
 hold_across_forks(global_compiler_lock)
 
@@ -79,6 +79,14 @@ class _Compiler(compiler.CompilerBase):
 
 
 class _Kernel(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        """The wrapper that Python calls is long and only unboxes, so it is not optimised."""
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """The passes over the whole module do this again."""
         module.data_layout = self._codegen._data_layout
@@ -90,9 +98,6 @@ class _Kernel(JITCodeLibrary):
         for function in self._final_module.functions:  # so that LLVM may drop unused arguments
             if function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = binding.Linkage.internal
-            elif function.name.startswith("_ZN7cpython"):  # long, and gains little: it only unboxes
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
@@ -114,6 +119,8 @@ def define_fragment(
 ) -> None:
     """Let kernels call `name`. `choose_body` picks the code from the arguments' types."""
     compiled: dict[tuple[Any, ...], Any] = {}
+    if stays_apart:
+        STAYING_APART.add(name)
 
     def compile_for(arguments: tuple[Any, ...]) -> Any:
         if arguments not in compiled:
@@ -126,9 +133,6 @@ def define_fragment(
             compiled[arguments] = compiler.compile_extra(
                 typing, target, body, arguments, None, flags, {}, library, _Compiler
             )
-            if stays_apart:
-                function = library.get_function(compiled[arguments].fndesc.mangled_name)
-                function.add_function_attribute("noinline")
         return compiled[arguments]
 
     class Typing(AbstractTemplate):

@@ -18,6 +18,7 @@ from numba.core.compiler_machinery import register_pass
 
 _RANGE, _ITERATOR = types.range_state64_type, types.range_iter64_type
 _I64 = ir.IntType(64)
+STAYING_APART: set[Any] = set()  # the Python functions that are never merged into their callers
 _RAISING: set[str] = set()  # the names of the functions that can
 
 
@@ -74,7 +75,10 @@ class _Lower(lowering.Lower):
 
     def setup_function(self, description: Any) -> None:
         if not description.inline:
-            return super().setup_function(description)
+            super().setup_function(description)
+            if self.func_ir.func_id.func in STAYING_APART:
+                self.function.attributes.add("noinline")
+            return
         self.function = _declare(self.context, self.module, description)
         self.function.attributes.add("alwaysinline")
         self.entry_block = self.function.append_basic_block("entry")
