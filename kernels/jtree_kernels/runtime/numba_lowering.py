@@ -69,6 +69,8 @@ def call(context: Any, builder: Any, description: Any, values: Any) -> Any:
 class _Lower(lowering.Lower):
     """For functions that count no references."""
 
+    function: Any
+
     @property
     def call_conv(self) -> Any:
         return _convention(self.context, self.fndesc)
