@@ -37,12 +37,13 @@ def is_cudf(data: Any) -> bool:
     return cudf is not None and isinstance(data, (cudf.DataFrame, cudf.Series))
 
 
-def _first_block(table: Table) -> Array:
+def first_block(table: Table) -> Array:
+    """Of its cells: a neighbour for arrays that are to lie where it does."""
     return table.cells[0] if isinstance(table.cells, tuple) else table.cells
 
 
 def _gpu_of(table: Table) -> int | None:
-    block = _first_block(table)
+    block = first_block(table)
     return None if isinstance(block, (np.ndarray, SparseCells)) else block.device.id
 
 
@@ -87,21 +88,22 @@ def on_host(data: Any) -> Any:
 
 def on_device_of(data: Table | Array) -> AbstractContextManager[None]:
     """A context for NumPy's functions on the data. What they compute is complete when it ends."""
-    block = _first_block(data) if type(data) is Table else data
-    if isinstance(block, (np.ndarray, SparseCells)):
+    block = first_block(data) if type(data) is Table else data
+    if not is_on_gpu(block):
         return _ON_HOST
     from jtree_kernels.cuda.storage.arrays import computing_beside
 
     return computing_beside(block)
 
 
-def alongside(neighbour: Array, array: Array | None) -> Any:
-    """An array where another lies, on the host or on a GPU."""
-    if isinstance(neighbour, np.ndarray):
+def alongside(neighbour: Array | None, array: Array | None) -> Any:
+    """An array where another lies, on a GPU or else on the host."""
+    if array is None or neighbour is None or not is_on_gpu(neighbour):
         return on_host(array)
-    from jtree_kernels.cuda.storage.arrays import upload_beside
+    from jtree_kernels.cuda.storage.arrays import lies_on, upload_beside
 
-    return upload_beside(neighbour, array) if isinstance(array, np.ndarray) else array
+    is_there = lies_on(array, neighbour.device.id)
+    return array if is_there else upload_beside(neighbour, on_host(array))
 
 
 def map_cells(table: Table, convert: Callable[[Array], Array]) -> Table:
@@ -118,8 +120,8 @@ def host_table(table: Table) -> Table:
 
 
 def beside(table: Table, array: Array) -> Array:
-    """A host array where the table lies."""
-    return array if _gpu_of(table) is None else alongside(_first_block(table), array)
+    """An array where the table lies."""
+    return alongside(first_block(table), array)
 
 
 def rows_beside(table: Table, row: Array) -> Array:
@@ -172,6 +174,25 @@ def checksum(array: Array, start: int) -> int:
     from jtree_kernels.cuda.storage.inspection import crc32
 
     return crc32(array, start)
+
+
+def sum_of(column: Array) -> float:
+    """Of float64s, computed where they lie, with the bits that NumPy gives it."""
+    if not is_on_gpu(column):
+        return float(column.sum())
+    from jtree_kernels.cuda.storage.sums import pairwise_sum
+
+    return pairwise_sum(column)
+
+
+def class_sizes(labels: Array, weights: Array | None, n_classes: int) -> Array:
+    """`np.bincount` of int32 labels in the same way. The result is on the host."""
+    if weights is None or not is_on_gpu(labels):
+        with on_device_of(labels):
+            return on_host(np.bincount(labels, weights, n_classes))
+    from jtree_kernels.cuda.storage.sums import sums_by_class
+
+    return sums_by_class(labels, weights, n_classes)
 
 
 def gaps_on_gpu(table: Table) -> Array | None:

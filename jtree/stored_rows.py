@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from jtree.devices import choose_backend, host_table, take_rows
-from jtree_kernels.contract import Array, Backend, Sample, Table, Trainer
+from jtree.devices import alongside, choose_backend, host_table, on_device_of, take_rows
+from jtree_kernels.contract import Array, Backend, LimitedTrainer, Sample, Table, Trainer
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.table.sparse import dense_table
 
@@ -35,6 +35,13 @@ class Store:
             return self.backend.trainer(self.table)
         remedy = "Pass device='cpu', where it stays sparse."
         return self.backend.trainer(dense_table(self.table, "for the GPU", remedy))
+
+    @property
+    def resident_table(self) -> Table:
+        """The table on the GPU that trains on it, once all of it has gone there."""
+        if self.backend.name == "cpu":
+            return self.table
+        return cast(LimitedTrainer, self.trainer).resident_table() or self.table
 
     @cached_property
     def host_trainer(self) -> Any:
@@ -65,6 +72,14 @@ class StoredRows:
         """A copy if these are only some of the rows, so growth does without it."""
         return self.store.table if self.rows is None else take_rows(self.store.table, self.rows)
 
+    @property
+    def resident_table(self) -> Table:
+        """The same from the store's `resident_table`."""
+        whole = self.store.resident_table
+        if whole is self.store.table:
+            return self.table
+        return whole if self.rows is None else take_rows(whole, self.rows)
+
     def every(self, step: int) -> StoredRows:
         rows = (
             np.arange(0, self.n_rows, step, dtype=np.int32)
@@ -81,14 +96,22 @@ class StoredRows:
     def is_ascending(self) -> bool:
         return self.rows is None or bool((self.rows[1:] > self.rows[:-1]).all())
 
+    def numbers_in_store(self, positions: Array | None) -> Array | None:
+        """Of the rows at some positions, and where those lie. None stands for all."""
+        if self.rows is None or positions is None:
+            return positions if self.rows is None else self.rows
+        with on_device_of(positions):
+            return alongside(positions, self.rows).take(positions)
+
     def in_store(self, sample: Sample) -> Sample:
         """A sample of these rows, none of which may repeat, as one of the store's."""
         if self.rows is None:
             return sample
-        rows = self.rows if sample.rows is None else self.rows.take(sample.rows)
+        rows = alongside(sample.targets, self.numbers_in_store(sample.rows))
         if self.is_ascending:
             return replace(sample, rows=rows)
-        order = rows.argsort()  # sums are integers, so the order changes no tree
-        weights = None if sample.weights is None else sample.weights.take(order)
-        targets = sample.targets.take(order, axis=0)
-        return replace(sample, rows=rows.take(order), targets=targets, weights=weights)
+        with on_device_of(rows):
+            order = rows.argsort()  # sums are integers, so the order changes no tree
+            weights = None if sample.weights is None else sample.weights.take(order)
+            targets = sample.targets.take(order, axis=0)
+            return replace(sample, rows=rows.take(order), targets=targets, weights=weights)

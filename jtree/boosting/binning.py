@@ -7,8 +7,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from jtree.boosting.examples import table_of
-from jtree.devices import host_table, prediction_backend
-from jtree_kernels.contract import SparseCells, Table
+from jtree.devices import checksum, host_table, is_device_table, is_on_gpu, on_host
+from jtree_kernels.contract import Array, SparseCells, Table
 from jtree_kernels.rule.boosting.bins import bin_each_value, choose_bins, sampled_rows
 from jtree_kernels.rule.boosting.interface import MAX_BINS, Binning, Bins, BoostingRule, Part
 from jtree_kernels.rule.boosting.records import most_leaves
@@ -45,8 +45,9 @@ def _least_stored(trained: Part, rule: BoostingRule) -> int:
 
 
 def _on_host(part: Part) -> Part:
-    is_there = prediction_backend(part.table).name == "cpu"
-    return part if is_there else Part(host_table(table_of(part)), None)
+    if is_device_table(part.table):
+        return Part(host_table(table_of(part)), None)
+    return Part(part.table, on_host(part.rows))
 
 
 def _find_bins(parts: list[Part], rule: BoostingRule, most_bins: float, team: Team) -> Bins | None:
@@ -71,12 +72,18 @@ def _keep(table: Table, key: Any, binning: Binning) -> None:
     _kept[table] = dict([*others, (key, binning)][-max(_KEPT_CELLS // size, 1) :])
 
 
+def _key_of(rows: Array | None) -> Any:
+    if rows is None:
+        return None
+    return (len(rows), checksum(rows, 0)) if is_on_gpu(rows) else rows.tobytes()
+
+
 def binning_for(parts: list[Part], rule: BoostingRule, n_threads: int) -> Binning | None:
     """None if the splits are to be exact, and the values are too many to have a bin each."""
     table, most_bins = parts[0].table, _most_bins(parts[0], rule)
     own_rows = (part.rows for part in parts if part.table is table)
     key = (
-        *(rows if rows is None else rows.tobytes() for rows in own_rows),
+        *map(_key_of, own_rows),
         *(rule.max_bins, _least_stored(parts[0], rule)),
         *(rule.trends.tobytes(), rule.gap_values.tobytes()),
     )

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.boosting.fitting import set_task, start_rounds
-from jtree.boosting.losses import Loss
+from jtree.boosting.losses import Loss, mean_of
 from jtree.boosting.rounds import Task
 from jtree.growth.training import TrainingSet
 from jtree.resources import progress_bar
@@ -114,7 +114,7 @@ def choose_settings(
     n_rows, work = data.n_present, _work_of_tree(data) * loss.n_scores
     present = slice(None) if data.weights is None else data.weights > 0
     l2 = _L2 * (parameters["max_bins"] is not None) * loss.typical_hessian(data.targets[present])
-    l2 *= 1.0 if data.weights is None else float(data.weights[present].mean())
+    l2 *= 1.0 if data.weights is None else mean_of(data.weights[present])
     base = Schedule(0.05, _MOST_ROUNDS, 31, min(n_rows // 30 + 1, 10), l2, _FEATURE_SHARE)
     if work > _MOST_TRIED and n_rows > STOPS_EARLY_ABOVE:
         n_rounds = min(max(int(_MOST_WORK / work), 100), _MOST_ROUNDS)

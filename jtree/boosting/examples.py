@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jtree.devices import on_host, take_rows
+from jtree.devices import alongside, class_sizes, sum_of, take_rows
 from jtree.ensembles.ensemble import Ensemble
 from jtree.growth.training import TrainingSet
 from jtree.level_orders import are_equal
@@ -33,7 +33,8 @@ class Rows(NamedTuple):
         """`chosen` lists rows of `data`; None stands for all."""
         inputs, columns = (_part(each.rows, chosen) for each in (data, data.plain or data))
         own = slice(None) if chosen is None else chosen
-        return cls(inputs, columns, data.targets[own, 0], None if weights is None else weights[own])
+        targets = data.targets[:, 0][own]
+        return cls(inputs, columns, targets, None if weights is None else weights[own])
 
     @classmethod
     def of_table(cls, data: TrainingSet, table: Table, y: Array, weights: Array | None) -> Rows:
@@ -42,47 +43,60 @@ class Rows(NamedTuple):
 
     @property
     def total_weight(self) -> float:
-        return len(self.targets) if self.weights is None else float(self.weights.sum())
+        return len(self.targets) if self.weights is None else sum_of(self.weights)
 
 
 def _part(stored: StoredRows, chosen: Array | None) -> Part:
-    if stored.rows is None or chosen is None:
-        return Part(stored.store.table, stored.rows if chosen is None else chosen)
-    return Part(stored.store.table, stored.rows.take(chosen))
+    return Part(stored.store.table, stored.numbers_in_store(chosen))
 
 
 def table_of(part: Part) -> Table:
     return part.table if part.rows is None else take_rows(part.table, part.rows)
 
 
-def draw_apart(strata: Array | None, n_rows: int, n_drawn: int, seed: int) -> Array:
-    """A mask of the rows that scikit-learn holds out, unless it would find a stratum too small."""
+def draw_apart(y: Array, is_stratified: bool, n_drawn: int, seed: int) -> Array:
+    """A mask, beside y, of the rows that scikit-learn holds out.
+
+    It draws without strata if it would find one too small. Within a stratum it goes by the order of
+    the rows alone, so it is shown only the labels' numbers, and y stays where it is.
+    """
     from sklearn.model_selection import train_test_split
 
-    sizes = np.empty(0) if strata is None else np.bincount(strata)
-    if (sizes == 1).any() or np.count_nonzero(sizes) > min(n_drawn, n_rows - n_drawn):
-        strata = None
-    mask, options = np.zeros(n_rows, np.bool_), {"stratify": strata, "random_state": seed}
-    mask[train_test_split(np.arange(n_rows), test_size=n_drawn, **options)[1]] = True
+    n_rows, strata = len(y), None
+    if is_stratified:
+        sizes = class_sizes(y, None, 0)
+        if not (sizes == 1).any() and np.count_nonzero(sizes) <= min(n_drawn, n_rows - n_drawn):
+            strata = np.arange(len(sizes), dtype=np.uint16).repeat(sizes)
+    drawn, options = np.zeros(n_rows, np.bool_), {"stratify": strata, "random_state": seed}
+    drawn[train_test_split(np.arange(n_rows), test_size=n_drawn, **options)[1]] = True
+    mask = alongside(y, drawn)
+    if strata is not None:  # NumPy sorts 16-bit keys by counting
+        mask[np.argsort(y.astype(np.uint16), kind="stable")] = mask.copy()
     return mask
 
 
-def hold_out(data: TrainingSet, present: Array, fraction: float, seed: int) -> tuple[Array, Array]:
-    """Divide the listed rows into those to train on and those to validate on."""
-    n_rows, y = len(present), data.targets[present, 0]
+def hold_out(
+    data: TrainingSet, present: Array | None, fraction: float, seed: int
+) -> tuple[Array, Array]:
+    """Divide the listed rows, or all, into those to train on and those to validate on."""
+    y = data.targets[:, 0] if present is None else data.targets[:, 0][present]
+    n_rows = len(y)
     n_held = int(fraction) if isinstance(fraction, Integral) else math.ceil(fraction * n_rows)
-    is_held = np.zeros(n_rows, np.bool_)
+    is_held = np.zeros_like(y, np.bool_)
     if n_held < n_rows:
-        is_held = draw_apart(None if data.classes is None else y, n_rows, n_held, seed)
+        is_held = draw_apart(y, data.classes is not None, n_held, seed)
     # Training needs a row of each class, and a count above 0.
-    kinds = (y > 0).view(np.int8) if data.classes is None else y
-    for kind in np.flatnonzero(np.bincount(kinds, ~is_held) == 0):
+    kinds = (y > 0).astype(np.int32) if data.classes is None else y
+    sizes = class_sizes(kinds[~is_held], None, max(data.n_classes[0], 2))
+    for kind in np.flatnonzero(sizes == 0).tolist():
         is_held[np.flatnonzero(kinds == kind)[:1]] = False
     if not is_held.any():
         raise ValueError(
             f"validation_fraction={fraction} leaves nothing to train or to validate on, with "
             f"n_samples={n_rows}. Change it, or set early_stopping=False."
         )
+    if present is None:
+        return np.flatnonzero(~is_held).astype(np.int32), np.flatnonzero(is_held).astype(np.int32)
     return present[~is_held], present[is_held]
 
 
@@ -92,4 +106,5 @@ def earlier_scores(earlier: Ensemble, data: TrainingSet, rows: Rows, n_threads: 
     part = rows.columns
     if data.orders and all(are_equal(tree.orders, data.orders) for tree in trees):
         part, trees = rows.inputs, [Tree(tree.stored, len(data.n_levels), [1]) for tree in trees]
-    return on_host(Ensemble(trees, earlier.baseline).raw(table_of(part), n_threads)).T
+    raw = Ensemble(trees, earlier.baseline).raw(table_of(part), n_threads)
+    return alongside(rows.targets, raw).T

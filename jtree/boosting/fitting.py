@@ -49,9 +49,8 @@ def set_task(
     loss.check(data.targets if trained is None else data.targets[trained])
     shown = weights
     if validation is not None and not isinstance(validation, Validation):
-        present = np.arange(data.n_rows, dtype=np.int32) if trained is None else trained
-        trained, held_out = hold_out(data, present, validation, seed)
-        shown = np.ones(data.n_rows) if weights is None else weights.copy()
+        trained, held_out = hold_out(data, trained, validation, seed)
+        shown = np.ones_like(data.targets[:, 0], np.float64) if weights is None else weights.copy()
         shown[held_out] = 0  # so that no order of levels knows their targets
     if weights is not None and (weights == 1).all():
         weights = None

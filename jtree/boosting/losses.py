@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtree.boosting.quantiles import quantile_of
-from jtree.devices import on_host
+from jtree.devices import class_sizes, on_host, sum_of
 from jtree.ensembles.links import Link
 from jtree_kernels.contract import Array
 from jtree_kernels.rule.boosting import interface as kinds
@@ -37,6 +37,13 @@ _LEAST_SHARE = 2.0**-52  # of a class that no trained row has
 
 def _unit_for(size: float) -> float:
     return math.ldexp(1.0, -min(max(math.frexp(size)[1], -1000), 1000))
+
+
+def mean_of(numbers: Array, weights: Array | None = None) -> float:
+    """As `np.average`, on any device."""
+    if weights is None:
+        return sum_of(numbers) / numbers.size
+    return sum_of(numbers * weights) / sum_of(weights)
 
 
 def _named(loss: Any, known: Container[str]) -> Any:
@@ -86,6 +93,11 @@ class Loss:
             )
         return cls(*_REGRESSIONS[loss], quantile=float(quantile))
 
+    @property
+    def takes_quantiles(self) -> bool:
+        """Of each leaf's residuals, as its value."""
+        return self.kind == kinds.PINBALL
+
     def check(self, targets: Array, is_trained_on: bool = True) -> None:
         if self.kind == kinds.GAMMA and targets.min() <= 0:
             raise ValueError("loss='gamma' requires strictly positive y.")
@@ -98,25 +110,25 @@ class Loss:
         """The best constant scores. A user's function starts from 0, as it gives no loss."""
         if self.kind == kinds.GIVEN:
             return np.zeros(self.n_scores)
-        if self.kind == kinds.PINBALL:
+        if self.takes_quantiles:
             return np.array([quantile_of(targets.copy(), weights, self.quantile)])
         if self.kind in (kinds.LOGISTIC, kinds.SOFTMAX):
-            sizes = np.bincount(targets.astype(np.intp), weights, max(self.n_scores, 2))
+            sizes = class_sizes(targets, weights, max(self.n_scores, 2))
             logs = np.array([math.log(max(size / sizes.sum(), _LEAST_SHARE)) for size in sizes])
             return logs - logs.mean() if self.kind == kinds.SOFTMAX else np.diff(logs)
-        least = targets.min()  # so that equal targets are their own mean
-        mean = least + np.average(targets - least, weights=weights)
+        least = float(targets.min())  # so that equal targets are their own mean
+        mean = least + mean_of(targets - least, weights)
         return np.array([mean if self.link == "identity" else math.log(mean)])
 
     def objective(self, targets: Array, heaviest: float) -> Objective:
-        size = float(np.ptp(targets)) if self.kind == kinds.SQUARED else 1.0
+        size = float(targets.max() - targets.min()) if self.kind == kinds.SQUARED else 1.0
         size = float(targets.max()) if self.kind == kinds.POISSON else size
         gradient_unit = _unit_for(size * heaviest)
         hessian_unit = gradient_unit if self.kind == kinds.POISSON else _unit_for(heaviest)
         return Objective(self.kind, self.quantile, gradient_unit, hessian_unit)
 
     def typical_hessian(self, targets: Array) -> float:
-        return float(targets.mean()) if self.kind == kinds.POISSON else 1.0
+        return mean_of(targets) if self.kind == kinds.POISSON else 1.0
 
     def call(self, library: Any, targets: Array, scores: Array, heaviest: float) -> Given:
         """The user's function, on arrays of either device. It gets copies, which it may change."""

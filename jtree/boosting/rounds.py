@@ -12,13 +12,13 @@ from jtree.boosting.exact import ExactBooster
 from jtree.boosting.examples import Rows, earlier_scores
 from jtree.boosting.losses import Loss
 from jtree.boosting.quantiles import hold_to_trends, leaf_quantiles
-from jtree.devices import on_host
+from jtree.devices import alongside, on_host
 from jtree.ensembles.ensemble import Ensemble
 from jtree.ensembles.packing import TOGETHER, with_small_packed
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, TreeArrays
-from jtree_kernels.rule.boosting.interface import PINBALL, Booster, BoostingRule, Examples
+from jtree_kernels.rule.boosting.interface import Booster, BoostingRule, Examples
 
 
 @dataclass(eq=False)
@@ -44,16 +44,16 @@ def _examples(task: Task, earlier: Ensemble) -> Examples:
     targets = np.concatenate([rows.targets for rows in parts], dtype=np.float64)
     if any(rows.weights is not None for rows in parts):
         each = [
-            np.ones(len(rows.targets)) if rows.weights is None else rows.weights for rows in parts
+            np.ones_like(rows.targets, np.float64) if rows.weights is None else rows.weights
+            for rows in parts
         ]
         weights = np.concatenate(each)
     assert earlier.baseline is not None
-    scores = np.empty((len(earlier.baseline), len(targets)))
     if len(earlier.trees):
         each = [earlier_scores(earlier, task.data, rows, task.n_threads) for rows in parts]
-        np.concatenate(each, axis=1, out=scores)
+        scores = np.concatenate(each, axis=1).copy("C")
     else:
-        scores[:] = earlier.baseline[:, None]
+        scores = alongside(targets, earlier.baseline[:, None]).repeat(len(targets), axis=1)
     return Examples([rows.inputs for rows in parts], targets, weights, scores)
 
 
@@ -94,7 +94,7 @@ class Rounds:
         task, booster, loss = self.task, self._booster, self.task.loss
         weights, heaviest = [rows.total_weight for rows in task.parts], task.heaviest
         n_columns = len(task.data.schema.features)
-        refit = self._refit if loss.kind == PINBALL else None
+        refit = self._refit if loss.takes_quantiles else None
         with booster.arrays() as library:
             targets = library.asarray(task.trained.targets) if loss.function else None
         for round in range(self.n_done, n_rounds + 1):

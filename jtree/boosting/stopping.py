@@ -6,6 +6,7 @@ from typing import Any
 
 from jtree.boosting.examples import draw_apart
 from jtree.boosting.rounds import Task
+from jtree.devices import on_host
 from jtree_kernels.contract import Array
 
 _MOST_SCORED = 10_000  # of the trained rows, by a scorer
@@ -23,10 +24,10 @@ def scored_samples(task: Task) -> list[tuple[Any, Array, dict[str, Array]]]:
     samples, classes = [], task.data.classes
     for rows in task.parts:
         chosen: Any = slice(None)
-        if rows is task.trained and len(rows.targets) > _MOST_SCORED:
-            labels = None if classes is None else rows.targets
-            chosen = draw_apart(labels, len(rows.targets), _MOST_SCORED, task.seed)
-        y = rows.targets[chosen] if classes is None else classes[0].take(rows.targets[chosen])
-        options = {} if rows.weights is None else {"sample_weight": rows.weights[chosen]}
+        targets, weights = on_host(rows.targets), on_host(rows.weights)  # as the scores will be
+        if rows is task.trained and len(targets) > _MOST_SCORED:
+            chosen = draw_apart(targets, classes is not None, _MOST_SCORED, task.seed)
+        y = targets[chosen] if classes is None else classes[0].take(targets[chosen])
+        options = {} if weights is None else {"sample_weight": weights[chosen]}
         samples.append((chosen, y, options))
     return samples

@@ -48,7 +48,7 @@ def _factors_of(output: int, factors: Array, targets: Array) -> Array:
 
 
 def _draw_by_chance(bootstrap: Bootstrap, seed: int, chances: list[Array]) -> Array:
-    """NumPy's multinomial cannot be taken up where another partition left it."""
+    """A draw may fall on any partition's chances, so one task has them all."""
     remedy = "Give the workers more memory, or pass bootstrap=False."
     work = f"A weighted bootstrap of {bootstrap.n_rows:,} rows, which one worker draws,"
     require_memory(_BYTES_PER_CHANCE * bootstrap.n_rows, work, remedy)

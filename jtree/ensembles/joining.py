@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtree.growth.device_targets import renumbered
 from jtree.growth.training import TrainingSet
 from jtree.level_orders import LevelOrder, LevelOrders
 from jtree.prepared import prediction_rows
@@ -94,8 +95,7 @@ def join_chunk(
     if classes is None or data.classes is None:
         return replace(data, schema=joint)
     classes = list(map(_joint_classes, classes, data.classes))
-    numbers = map(class_numbers, data.classes, classes)
-    targets = np.column_stack(list(map(np.take, numbers, data.targets.T)))
+    targets = renumbered(data.targets, data.classes, classes)
     return replace(data, schema=joint, classes=classes, targets=targets)
 
 

@@ -4,19 +4,40 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from jtree.devices import host_table, prediction_backend
+from jtree.devices import (
+    alongside,
+    first_block,
+    host_table,
+    is_device_table,
+    on_device_of,
+    prediction_backend,
+    sum_of,
+)
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.growth.training import TrainingSet
 from jtree.tree import Tree
-from jtree_kernels.contract import Array, Draws
+from jtree_kernels.contract import Array, Draws, Table
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.table.columns import locate_columns
 
 _TREES_PER_THREAD = 8  # whose importances are held at a time
+
+
+def _add_up(
+    table: Table, bootstrap: Bootstrap, seeded: Sequence[tuple[int, Tree]], n_threads: int
+) -> tuple[Array, Array]:
+    """Where the table lies: each row's mean value, and whether it has any."""
+    (seeds, trees), bootstrap = zip(*seeded, strict=True), bootstrap.beside(first_block(table))
+    forest = prediction_backend(table).forest([tree.smallest for tree in trees], n_threads)
+    draws = Draws(seeds, bootstrap.counts, bootstrap.n_draws, bootstrap.ends)
+    with on_device_of(table):
+        total, n_trees = forest.out_of_bag(table, draws, n_threads)
+        return total / np.maximum(n_trees, 1)[:, None], n_trees > 0
 
 
 def predict_out_of_bag(
@@ -24,13 +45,15 @@ def predict_out_of_bag(
 ) -> tuple[Array, Array]:
     """The mean values, and which rows a score covers: those with a value and a weight.
 
-    The trees read the inputs that they were grown on, in which no row's own target has a part.
+    Both lie beside the targets. The trees read the inputs that they were grown on, in which no
+    row's own target has a part.
     """
-    seeds, trees = zip(*seeded, strict=True)
-    table, n_draws = data.rows.table, bootstrap.n_draws if bootstrap.weights is None else None
-    forest = prediction_backend(table).forest([tree.smallest for tree in trees], n_threads)
-    total, n_trees = forest.out_of_bag(table, Draws(seeds, bootstrap.counts, n_draws), n_threads)
-    is_scored = n_trees > 0
+    table, found = data.rows.resident_table, None
+    if is_device_table(table):
+        with suppress(MemoryError):  # growing never had all the trees on the device at once
+            found = _add_up(table, bootstrap, seeded, n_threads)
+    found = found or _add_up(host_table(data.rows.table), bootstrap, seeded, n_threads)
+    values, is_scored = (alongside(data.targets, each) for each in found)
     if not is_scored.all():
         warnings.warn(
             "Some inputs do not have OOB scores. This probably means too few trees were used "
@@ -39,7 +62,19 @@ def predict_out_of_bag(
         )
     if data.weights is not None:
         is_scored &= data.weights > 0
-    return total / np.maximum(n_trees, 1)[:, None], is_scored
+    return values, is_scored
+
+
+def r_squared(truth: Array, guess: Array) -> float:
+    """scikit-learn's `r2_score` of (rows, outputs), with the same bits wherever they lie."""
+    if len(truth) < 2:
+        return np.nan
+    scores = []
+    for own, guessed in zip(truth.T, guess.T, strict=True):
+        errors = own - guessed, own - sum_of(own) / len(own)
+        left, whole = (sum_of(each * each) for each in errors)
+        scores.append(1 - left / whole if whole else float(left == 0))
+    return float(np.mean(scores))
 
 
 def permutation_importances(
@@ -52,6 +87,7 @@ def permutation_importances(
     """
     from jtree_kernels.trees.permuting import Trial, rises_in_loss
 
+    data, bootstrap = data.on_host(), bootstrap.beside(None)
     table, n_columns, team = host_table(data.rows.table), len(data.schema.features), Team(n_threads)
     trial = Trial(
         locate_columns(table),

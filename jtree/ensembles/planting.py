@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jtree.devices import alongside, first_block
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.packing import with_small_packed
 from jtree.ensembles.spreading import on_threads, spread, uses_threads
@@ -57,6 +58,12 @@ class Drawing:
             return self.data.digest(self.weights)
         return self.data.digest(self.bootstrap.weights) ^ self.bootstrap.n_draws
 
+    def beside(self, neighbour: Array | None) -> Drawing:
+        """The same, made where an array lies; for None, on the host."""
+        data, bootstrap = self.data.beside(neighbour), self.bootstrap
+        bootstrap = bootstrap and bootstrap.beside(neighbour)
+        return Drawing(data, alongside(neighbour, self.weights), bootstrap, self.balances_draws)
+
     def weights_for(self, seed: int) -> Array | None:
         if not self.bootstrap:
             return self.weights
@@ -73,7 +80,7 @@ class Planting:
     drawing: Drawing
     rule: SplitRule  # its `min_weight_leaf` and `min_gain` are per unit of a sample's weight
     max_leaves: int | None
-    prune: Callable[[Tree, TrainingSet, Array | None], Tree] | None
+    prune: Callable[[Tree], Tree] | None
 
     def rule_for(self, sample: Sample, seed: int) -> SplitRule:
         rule = self.rule
@@ -90,11 +97,11 @@ class Planting:
         are_counts = bool(self.drawing.bootstrap) and not self.drawing.balances_draws
         sample = replace(data.sample(weights), are_counts=are_counts)
         rule = self.rule_for(sample, seeds.splits)
-        return self.finish(fit_tree(data, sample, rule, n_threads, self.max_leaves), weights)
+        return self.finish(fit_tree(data, sample, rule, n_threads, self.max_leaves))
 
-    def finish(self, tree: Tree, weights: Array | None) -> Tree:
-        """A grown tree as the forest keeps it. Only pruning needs its rows' weights."""
-        return (self.prune(tree, self.drawing.data, weights) if self.prune else tree).packed()
+    def finish(self, tree: Tree) -> Tree:
+        """A grown tree as the forest keeps it."""
+        return (self.prune(tree) if self.prune else tree).packed()
 
     def grow_all(
         self, seeds: Sequence[Seeds], n_jobs: int | None, advance: Callable[[float], None]
@@ -116,7 +123,10 @@ class Planting:
         rest = self._as_grove(seeds[1:])
         size = grover.grove_size(*self._task, rest.n_draws, 1) if grover and rest.seeds else 0
         if not size:
-            return [first, *spread(Planting.grow, self, seeds[1:], n_jobs, advance)]
+            # Draws are made by the table, which the first tree has put in its place.
+            neighbour = first_block(store.resident_table) if uses_threads() else None
+            others = replace(self, drawing=self.drawing.beside(neighbour))
+            return [first, *spread(Planting.grow, others, seeds[1:], n_jobs, advance)]
         work, groves = partial(Planting._grow_grove, advance=advance), divide(rest, size, n_threads)
         return [first, *chain.from_iterable(on_threads(work, self, groves, n_threads))]
 
@@ -128,14 +138,18 @@ class Planting:
         """Whether the back end can draw the trees' rows itself, and one rule serves them all."""
         drawing = self.drawing
         has_chances = drawing.bootstrap is not None and drawing.bootstrap.weights is not None
-        return not (has_chances or drawing.balances_draws or self.max_leaves) and uses_threads()
+        if has_chances and drawing.data.device == "cpu":
+            return False
+        return not (drawing.balances_draws or self.max_leaves) and uses_threads()
 
     @property
     def _n_draws(self) -> int:
         return self.drawing.bootstrap.n_draws if self.drawing.bootstrap else 0
 
     def _as_grove(self, seeds: Sequence[Seeds]) -> Grove:
-        return Grove([own.splits for own in seeds], [own.rows for own in seeds], self._n_draws)
+        splits, rows = [own.splits for own in seeds], [own.rows for own in seeds]
+        bootstrap = self.drawing.bootstrap
+        return Grove(splits, rows, self._n_draws, bootstrap and bootstrap.ends)
 
     @cached_property
     def _task(self) -> tuple[Sample, SplitRule]:
@@ -162,9 +176,7 @@ class Planting:
 
     def _finish_or_grow(self, grown: tuple[Seeds, Tree | None], n_threads: int) -> Tree:
         seeds, tree = grown
-        if tree is None:
-            return self.grow(seeds, n_threads)
-        return self.finish(tree, self.drawing.weights_for(seeds.rows) if self.prune else None)
+        return self.grow(seeds, n_threads) if tree is None else self.finish(tree)
 
 
 def require_room(first: Tree, n_trees: int) -> None:

@@ -93,10 +93,6 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
         mask = np.array([each.kind in ("category", "ordinal") for each in self.schema_.features])
         return mask if mask.any() else None
 
-    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
-        """Whether nothing in `fit` needs y and the weights on the host."""
-        return False
-
     def _lacks_on_partitions(self) -> str | None:
         """What of this model, if anything, cannot be trained on a Dask collection."""
         return type(self).__name__
@@ -131,7 +127,7 @@ class TableEstimator(StatefulEstimator, metaclass=ABCMeta):
             labelled=is_classifier(self),
             categorical_features=self.categorical_features,
             device=self.device,
-            stays_on_device=self._trains_on_device_targets(sample_weight),
+            stays_on_device=True,
         )
         return self._with_levels_checked(data)
 
@@ -274,7 +270,10 @@ class BaseTree(TableEstimator):
 def accuracy(truth: Array, guess: Array, weights: Array | None = None) -> float:
     """Of class numbers, since scikit-learn's metrics refuse some labels that `fit` takes."""
     check_weights(weights)
-    return float(np.average((truth == guess).all(axis=1), weights=weights))
+    is_right = (truth == guess).all(axis=1)
+    if weights is None:  # also on a GPU
+        return int(np.count_nonzero(is_right)) / len(is_right)
+    return float(np.average(is_right, weights=weights))
 
 
 class Classifier(MultiOutputMixin, ClassifierMixin):

@@ -15,15 +15,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from jtree.devices import on_device_of, on_host
+from jtree.devices import alongside, is_on_gpu, on_device_of
 from jtree.ensembles.ensemble import Ensemble
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import DecisionTreeRegressor
+from jtree.growth.device_targets import known_labels_for, targets_for, weights_for
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import check_weights
 from jtree.prepared import prediction_rows
-from jtree.table import read_targets, read_weights
-from jtree.table.labels import conform_labels
 from jtree_kernels.contract import Array
 
 # `jtree.boosting` is imported by the first fit, so that nothing else waits for it.
@@ -126,17 +125,18 @@ class BaseBoosting(TableEstimator):
                 "Set it to 'auto' or True."
             )
         table = prediction_rows(X, data.schema, type(self).__name__)
+        reader = data.device if is_on_gpu(data.targets) else "cpu"
         if data.classes is None:
-            targets = read_targets(on_host(y), table.n_rows)
-        elif (targets := conform_labels(on_host(y), table.n_rows, data.classes)).min() < 0:
+            targets = targets_for(reader, y, table.n_rows)
+        elif (targets := known_labels_for(reader, y, table.n_rows, data.classes)).min() < 0:
             raise ValueError(
                 f"y_val has a label that y lacks, first at position {targets.argmin()}."
             )
         if targets.shape[1] > 1:
             raise ValueError(f"y_val should be one column, but has {targets.shape[1]}.")
-        weights = read_weights(on_host(weights), table.n_rows)
+        weights = alongside(data.targets, weights_for(reader, weights, table.n_rows))
         check_weights(weights)
-        return Validation(table, targets[:, 0], weights)
+        return Validation(table, alongside(data.targets, targets[:, 0]), weights)
 
     def _is_validated(self, has_rows: bool, has_scores: bool) -> bool:
         """Whether the user asks for early stopping."""
@@ -173,14 +173,21 @@ class BaseBoosting(TableEstimator):
         sample_weight_val: Any = None,
     ) -> Self:
         """Boost, and stop early on `X_val` if it is given. If this fails, an earlier fit stays."""
-        from jtree.boosting import defaults, fitting
-
         data = self._read_training_set(X, y, sample_weight)
         self._note_gaps(data)
         _require_one_output(data, y)
         data.check_sizes(data.weights)
-        loss, is_warm = self._loss_for(data), self.warm_start and self.__sklearn_is_fitted__()
-        given = self._read_validation(data, X_val, y_val, sample_weight_val)
+        loss = self._loss_for(data)
+        if loss.takes_quantiles or self.max_bins is None:  # both are the host's work
+            data = data.on_host()
+        with data.on_its_device():
+            given = self._read_validation(data, X_val, y_val, sample_weight_val)
+            return self._fit(data, loss, given)
+
+    def _fit(self, data: TrainingSet, loss: Loss, given: Validation | None) -> Self:
+        from jtree.boosting import defaults, fitting
+
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
         has_scores = not (loss.function and self.scoring == "loss")
         stops_early = self._is_validated(given is not None, has_scores)
         seed = (

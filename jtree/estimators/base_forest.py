@@ -17,27 +17,29 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt
 
+from jtree.devices import on_host
 from jtree.ensembles.bootstrap import Bootstrap
 from jtree.ensembles.ensemble import Ensemble
 from jtree.ensembles.joining import carry_over, join_chunk, with_columns_in_use
 from jtree.ensembles.out_of_bag import permutation_importances, predict_out_of_bag
 from jtree.ensembles.planting import Drawing, Planting, seeds_for
-from jtree.ensembles.spreading import uses_threads
 from jtree.estimators import limits, on_dask
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
+from jtree.estimators.cost_complexity import find_links
 from jtree.estimators.state import KEPT_ENSEMBLE
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
 from jtree.level_orders import are_equal
+from jtree.pruning import risks
 from jtree.resources import count_threads, progress_bar
 from jtree.tree import Tree
 from jtree_kernels.contract import Array
 
 
-def _prune(model: BaseCart, tree: Tree, data: TrainingSet, weights: Array | None) -> Tree:
-    return model._prune(tree, data, weights).tree_
+def _prune(alpha: float, tree: Tree) -> Tree:
+    return find_links(tree, risks.impurities(tree), "impurity").at(alpha)
 
 
 class BaseForest(MetaEstimatorMixin, TableEstimator):
@@ -63,7 +65,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     # What draws the trees' samples again.
     _n_rows: int
     _n_draws: int | None  # 0 without a bootstrap; None if they cannot be drawn again
-    _draw_weights: Array | None
+    _draw_weights: Array | None  # on the GPU if they came from it
     _digest: int | None  # of the drawing; None if it is unknown, or there were several
 
     @property
@@ -83,11 +85,6 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         parameters["min_samples_split"] = max(2, limits.row_limit(self.min_samples_split, n_rows))
         parameters.update(splitter=self._splitter, random_state=seed, verbose=False)
         return self._tree_class(**parameters)
-
-    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
-        is_weighted = sample_weight is not None or getattr(self, "class_weight", None) is not None
-        needs_host = is_weighted or self._asks_out_of_bag or self.ccp_alpha or self._is_warm
-        return not needs_host and uses_threads()
 
     def _lacks_on_partitions(self) -> str | None:
         if self._asks_out_of_bag:
@@ -121,7 +118,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         data = regularize(data, weights)
         if not self.bootstrap:
             return Drawing(data, weights)
-        bootstrap = Bootstrap.of(data.n_rows, self.max_samples, as_counts(weights))
+        bootstrap = Bootstrap.of(data.targets, self.max_samples, as_counts(weights))
         return Drawing(data, None, bootstrap, balances_draws)
 
     def _classes_by_output(self) -> list[Array] | None:
@@ -167,7 +164,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails, an earlier fit stays as it was."""
-        with self._training_set(X, y, sample_weight) as data:
+        with self._training_set(X, y, sample_weight) as data, data.on_its_device():
             return self._fit(X, data)
 
     def _fit(self, X: Any, data: TrainingSet) -> Self:
@@ -200,7 +197,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         chances = bootstrap.weights if bootstrap else None
         can_redraw = draws_alike and (chances is None or not data.is_partitioned)
         self._n_draws = (bootstrap.n_draws if bootstrap else 0) if can_redraw else None
-        self._draw_weights = chances if can_redraw else None
+        self._draw_weights = chances.copy() if can_redraw and chances is not None else None
         return self
 
     def _out_of_bag(
@@ -223,7 +220,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             min_weight_leaf=self.min_weight_fraction_leaf,
             min_gain=self.min_impurity_decrease,
         )
-        prune = partial(_prune, copy.copy(model)) if self.ccp_alpha else None
+        prune = partial(_prune, self.ccp_alpha) if self.ccp_alpha else None
         planting = Planting(drawing, rule, self.max_leaf_nodes, prune)
         with progress_bar(self.verbose, len(random_states), "tree") as advance:
             grow_all = on_dask.grow_forest if data.is_partitioned else Planting.grow_all
@@ -270,10 +267,9 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         rows = np.arange(self._n_rows, dtype=np.int32)
         if not self._n_draws:
             return [rows] * len(self.estimators_)
-        bootstrap = Bootstrap(self._n_rows, self._n_draws, self._draw_weights)
-        return [
-            rows.repeat(bootstrap.counts(t.random_state).astype(np.intp)) for t in self.estimators_
-        ]
+        bootstrap = Bootstrap(self._n_rows, self._n_draws, on_host(self._draw_weights))
+        counts = bootstrap.counts_in_version_1 if self._digest is None else bootstrap.counts
+        return [rows.repeat(counts(t.random_state).astype(np.intp)) for t in self.estimators_]
 
     def __len__(self) -> int:
         return len(self.estimators_)

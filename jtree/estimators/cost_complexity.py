@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
-from jtree.devices import host_table
+from jtree.devices import host_table, on_host
 from jtree.estimators import cross_validation
 from jtree.estimators.base import BaseTree
 from jtree.growth.regularizing import regularize
@@ -74,16 +74,14 @@ class CostComplexityTree(BaseTree):
         risk under `ccp_risk`. With "impurity", links that tie get an entry each, as in
         scikit-learn; with "error", they share one, as in rpart's table.
         """
-        data = self._read_training_set(X, y, sample_weight).on_host()
-        weights = self._weights(data)
-        data = regularize(data, weights)
-        # A clone, so that drawing a seed does not advance this model's random state.
-        links = self._links(clone(self)._grow(data, weights), data, weights)
+        data = self._read_training_set(X, y, sample_weight)
+        with data.on_its_device():
+            weights = self._weights(data)
+            data = regularize(data, weights)
+            # A clone, so that drawing a seed does not advance this model's random state.
+            links = self._links(clone(self)._grow(data, weights), data, weights)
         path = links.every_step if self.ccp_risk == "impurity" else links.path
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.n_leaves)
-
-    def _trains_on_device_targets(self, sample_weight: Any) -> bool:
-        return self.ccp_alpha == 0 and self.ccp_risk == "impurity"
 
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
         if self.ccp_alpha == 0 and self.ccp_risk == "impurity":
@@ -91,7 +89,7 @@ class CostComplexityTree(BaseTree):
         links = self._links(tree, data, weights)
         if self.ccp_alpha != "cv":
             return Bunch(tree_=links.at(self.ccp_alpha))
-        table = self._cross_validate(links, data, weights)
+        table = self._cross_validate(links, data.on_host(), on_host(weights))
         alpha = cross_validation.choose_alpha(table, self.ccp_rule)
         return Bunch(tree_=links.at(alpha), ccp_alpha_=alpha, ccp_table_=table)
 
@@ -102,9 +100,8 @@ class CostComplexityTree(BaseTree):
         return find_links(tree, node_risks, self.ccp_risk)
 
     def _rows(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Rows:
-        return Rows.of(
-            host_table(data.rows.table), data.targets, weights, tree, is_classifier(self)
-        )
+        table, targets = host_table(data.rows.table), on_host(data.targets)
+        return Rows.of(table, targets, on_host(weights), tree, is_classifier(self))
 
     def _send_down(self, tree: Tree, rows: Rows) -> Holdout:
         if getattr(self, "missing", None) == "surrogate":

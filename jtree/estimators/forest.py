@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
+from jtree.devices import on_host
+from jtree.ensembles.out_of_bag import r_squared
 from jtree.estimators.base import Classifier, Regressor, accuracy
 from jtree.estimators.base_forest import BaseForest
 from jtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
@@ -38,14 +40,17 @@ class ForestClassifier(Classifier, BaseForest):
         if callable(self.oob_score):
             labels = (
                 np.stack(list(map(np.take, data.classes or (), numbers.T)), axis=1)
-                for numbers in (truth, guess)
+                for numbers in map(on_host, (truth, guess))
             )
             score = _score(self.oob_score, *labels)
         else:
             score = accuracy(truth, guess) if len(truth) else np.nan
+        shares = on_host(shares)
         return {
             "oob_score_": score,
-            "oob_decision_function_": values if shares.shape[1] == 1 else shares.swapaxes(1, 2),
+            "oob_decision_function_": shares[:, 0]
+            if shares.shape[1] == 1
+            else shares.swapaxes(1, 2),
         }
 
 
@@ -59,11 +64,12 @@ class ForestRegressor(Regressor, BaseForest):
     def _out_of_bag_attributes(
         self, data: TrainingSet, values: Array, is_scored: Array
     ) -> dict[str, Any]:
-        from sklearn.metrics import r2_score
-
-        metric = self.oob_score if callable(self.oob_score) else r2_score
+        scored, values = (data.targets[is_scored], values[is_scored]), on_host(values)
+        metric = self.oob_score
         return {
-            "oob_score_": _score(metric, data.targets[is_scored], values[is_scored]),
+            "oob_score_": _score(metric, *map(on_host, scored))
+            if callable(metric)
+            else r_squared(*scored),
             "oob_prediction_": values[:, 0] if values.shape[1] == 1 else values,
         }
 

@@ -169,7 +169,7 @@ class C45Classifier(MultiwayClassifier):
     def _prune(self, tree: Tree, data: TrainingSet, weights: Array | None) -> Bunch:
         tree = error_based.collapse(tree)
         if self.prune and self.subtree_raising:
-            table, sample = host_table(data.rows.table), data.sample(weights)
+            table, sample = host_table(data.rows.table), data.on_host().sample(weights)
             tree = error_based.replace_and_raise(tree, self.confidence, table, sample)
         elif self.prune:
             tree = error_based.replace_by_leaves(tree, self.confidence)

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from jtree.devices import on_host
 from jtree.ensembles.ensemble import Ensemble
 from jtree.level_orders import LevelOrder, LevelOrders
 from jtree.table import Feature, Schema
@@ -124,6 +125,8 @@ def state_of(model: Any) -> State:
 def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
     attributes = dict(vars(model))
     attributes.pop(KEPT_ENSEMBLE, None)
+    if "_draw_weights" in attributes:
+        attributes["_draw_weights"] = on_host(attributes["_draw_weights"])
     names = [name for name in default_parameters(model.__class__) if name in attributes]
     state: State = {
         "estimator": type(model),

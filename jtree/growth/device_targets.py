@@ -1,6 +1,7 @@
-"""Checking a y and weights on the GPU that is to train on them.
+"""Reading a y and weights, on the GPU that is to train on them if they lie there.
 
-Only sound arrays of numbers are read here. All else goes to the host's readers and their errors.
+Only sound arrays of numbers are read there. All else goes to the host's readers and their errors.
+Each function takes the name of the `device` that trains.
 """
 
 from __future__ import annotations
@@ -10,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from jtree.device_tables import numbers_in
-from jtree.devices import on_device_of, on_host
+from jtree.devices import alongside, on_device_of, on_host
+from jtree.table import read_labels, read_targets, read_weights
+from jtree.table.labels import class_numbers, conform_labels
+from jtree.table.targets import warn_of_quantity
 from jtree_kernels.contract import MAX_CLASSES, MAX_TARGET, Array
-
-# Fewer are checked sooner on the host. With so many, the order in which a device adds up weights
-# cannot change the scale that a root gives them either.
-FEWEST_ROWS = 2**14
 
 
 def _numbers(data: Any, n_rows: int, device: str) -> Array | None:
-    array = numbers_in(data) if n_rows >= FEWEST_ROWS else None
+    array = None if device == "cpu" else numbers_in(data)
     if array is None or f"cuda:{array.device.id}" != device or array.dtype.kind not in "biuf":
         return None
     return array if array.ndim in (1, 2) and len(array) == n_rows and array.size else None
@@ -33,27 +33,27 @@ def _as_float64(array: Array, lowest: float, highest: float) -> Array | None:
         return values if lowest <= float(values.min()) and float(values.max()) <= highest else None
 
 
-def read_device_targets(y: Any, n_rows: int, device: str) -> Array | None:
+def targets_for(device: str, y: Any, n_rows: int) -> Array:
     array = _numbers(y, n_rows, device)
     values = None if array is None else _as_float64(array, -MAX_TARGET, MAX_TARGET)
-    return None if values is None else values.reshape(n_rows, -1)
+    return read_targets(on_host(y), n_rows) if values is None else values.reshape(n_rows, -1)
 
 
-def read_device_weights(sample_weight: Any, n_rows: int, device: str) -> Array | None:
-    array = _numbers(sample_weight, n_rows, device)
-    if array is None or array.ndim != 1:
-        return None
-    return _as_float64(array, 0.0, float(np.finfo(np.float64).max))
+def weights_for(device: str, sample_weight: Any, n_rows: int) -> Array | None:
+    array, weights = _numbers(sample_weight, n_rows, device), None
+    if array is not None and array.ndim == 1:
+        weights = _as_float64(array, 0.0, float(np.finfo(np.float64).max))
+    return read_weights(on_host(sample_weight), n_rows) if weights is None else weights
 
 
-def read_device_labels(y: Any, n_rows: int, device: str) -> tuple[Array, list[Array]] | None:
+def _encode_labels(y: Any, n_rows: int, device: str) -> tuple[Array, list[Array]] | None:
     if (array := _numbers(y, n_rows, device)) is None:
         return None
     numbers, all_classes = [], []
     with on_device_of(array):
         for labels in [array] if array.ndim == 1 else array.T:
             distinct = np.unique(labels)
-            if len(distinct) > min(MAX_CLASSES, n_rows // 2):
+            if len(distinct) > MAX_CLASSES:
                 return None
             classes = on_host(distinct)
             if (
@@ -64,3 +64,29 @@ def read_device_labels(y: Any, n_rows: int, device: str) -> tuple[Array, list[Ar
             numbers.append(np.searchsorted(distinct, labels).astype(np.int32))
             all_classes.append(classes)
         return np.stack(numbers, axis=1), all_classes
+
+
+def labels_for(device: str, y: Any, n_rows: int) -> tuple[Array, list[Array]]:
+    """(rows, outputs) class numbers, and each output's classes."""
+    if (encoded := _encode_labels(y, n_rows, device)) is None:
+        return read_labels(on_host(y), n_rows)
+    warn_of_quantity(encoded[1], n_rows)
+    return encoded
+
+
+def renumbered(targets: Array, own: list[Array], classes: list[Array]) -> Array:
+    """Numbers of their `own` classes as numbers of others; -1 for one that those lack."""
+    with on_device_of(targets):
+        new = [alongside(targets, numbers) for numbers in map(class_numbers, own, classes)]
+        return np.stack([numbers.take(old) for numbers, old in zip(new, targets.T, strict=True)], 1)
+
+
+def known_labels_for(device: str, y: Any, n_rows: int, classes: list[Array]) -> Array:
+    """As `conform_labels`. The result is on the host if it holds a label that the classes lack."""
+    encoded = _encode_labels(y, n_rows, device)
+    if encoded and len(encoded[1]) == len(classes):
+        numbers = renumbered(*encoded, classes)
+        with on_device_of(numbers):
+            if int(numbers.min()) >= 0:
+                return numbers
+    return conform_labels(on_host(y), n_rows, classes)

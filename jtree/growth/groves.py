@@ -20,7 +20,7 @@ def divide(forest: Grove, most: int, multiple: int = 1) -> list[Grove]:
     n_trees = len(forest.seeds)
     n_groves = min(-(-n_trees // (most * multiple)) * multiple, n_trees)
     parts = [slice(n_trees * k // n_groves, n_trees * (k + 1) // n_groves) for k in range(n_groves)]
-    return [Grove(forest.seeds[own], forest.bootstrap_seeds[own], forest.n_draws) for own in parts]
+    return [Grove(forest.seeds[own], forest.bootstrap_seeds[own], *forest[2:]) for own in parts]
 
 
 def fit_trees(
@@ -31,7 +31,7 @@ def fit_trees(
     trainer, rows = data.rows.store.trainer, data.rows.rows
     assert isinstance(trainer, GroveTrainer)
     if rows is not None:  # in the view's order, by which bootstraps draw
-        sample = replace(sample, rows=rows if sample.rows is None else rows.take(sample.rows))
+        sample = replace(sample, rows=data.rows.numbers_in_store(sample.rows))
     for grove in divide(forest, trainer.grove_size(sample, rule, forest.n_draws, n_threads)):
         growth = trainer.start_grove(sample, rule, grove, n_threads)
         budget, room, is_even = LeafBudget(None, rule), TreeRoom(sample, rule), growth.is_even

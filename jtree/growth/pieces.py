@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jtree.devices import host_table
+from jtree.devices import alongside, host_table, on_device_of, on_host
 from jtree.growth.fitting import fit_tree
 from jtree.growth.training import TrainingSet
 from jtree.stored_rows import StoredRows
@@ -25,9 +25,14 @@ _TRIAL_ROWS = 256, 2048
 def _pieces_per_row(data: TrainingSet, sample: Sample, rule: SplitRule, n_rows: int) -> float:
     """In a tree on so many of the sample's rows."""
     picks = np.sort(np.random.default_rng(0).choice(len(sample.targets), n_rows, replace=False))
-    rows = (picks if sample.rows is None else sample.rows[picks]).astype(np.int32)
-    weights = None if sample.weights is None else sample.weights[picks]
-    trial = replace(sample, rows=rows, targets=sample.targets[picks], weights=weights)
+    with on_device_of(sample.targets):
+        there = alongside(sample.targets, picks)
+        rows, targets, weights = (
+            None if each is None else on_host(each[there])
+            for each in (sample.rows, sample.targets, sample.weights)
+        )
+    rows = (picks if rows is None else rows).astype(np.int32)
+    trial = replace(sample, rows=rows, targets=targets, weights=weights)
     rule = replace(rule, min_weight_leaf=rule.min_weight_leaf * n_rows / len(sample.targets))
     tree = fit_tree(data, trial, rule, 1)
     if not (tree.nodes["n_rows"] % 1).any():

@@ -82,8 +82,7 @@ class Scoring:
     """The work on rows that regularising needs, for a training set in memory."""
 
     def __init__(self, data: TrainingSet, weights: Array | None) -> None:
-        self.data = data = data.on_host()
-        sample = data.sample(weights)
+        self.data, sample = data, data.on_host().sample(weights)
         mean_weight = 1.0 if sample.weights is None else sample.weights.mean()
         self._scales = Scales.of(sample.targets, data.classes and data.n_classes, mean_weight)
         self._rows, self._targets = (

@@ -8,13 +8,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jtree.devices import alongside, checksum, host_table, on_device_of, on_host
-from jtree.growth.device_targets import read_device_labels, read_device_targets, read_device_weights
+from jtree.devices import (
+    alongside,
+    checksum,
+    class_sizes,
+    host_table,
+    is_on_gpu,
+    on_device_of,
+    sum_of,
+)
+from jtree.growth.device_targets import labels_for, targets_for, weights_for
 from jtree.growth.weights import check_spread, check_weights
 from jtree.level_orders import LevelOrders
 from jtree.prepared import training_rows
 from jtree.stored_rows import StoredRows
-from jtree.table import Schema, read_labels, read_targets, read_weights
+from jtree.table import Schema
 from jtree.table.labels import class_factors
 from jtree_kernels.contract import Array, Sample, Table
 from jtree_kernels.table.joining import as_floats
@@ -51,17 +59,13 @@ class TrainingSet:
         """With `stays_on_device`, `targets` and `weights` lie on the GPU if either came from it."""
         rows, schema = training_rows(X, categorical_features, device)
         n_rows, classes = rows.n_rows, None
-        gpu = rows.store.backend.name if stays_on_device and rows.rows is None else "cpu"
+        reader = rows.store.backend.name if stays_on_device else "cpu"
         if labelled:
-            labels = None if gpu == "cpu" else read_device_labels(y, n_rows, gpu)
-            targets, classes = labels or read_labels(on_host(y), n_rows)
-        elif gpu == "cpu" or (targets := read_device_targets(y, n_rows, gpu)) is None:
-            targets = read_targets(on_host(y), n_rows)
-        if gpu == "cpu" or (weights := read_device_weights(sample_weight, n_rows, gpu)) is None:
-            weights = alongside(targets, read_weights(on_host(sample_weight), n_rows))
+            targets, classes = labels_for(reader, y, n_rows)
         else:
-            targets = alongside(weights, targets)
-        return cls(rows, schema, targets, classes, weights)
+            targets = targets_for(reader, y, n_rows)
+        data = cls(rows, schema, targets, classes, weights_for(reader, sample_weight, n_rows))
+        return data.beside(data.weights if is_on_gpu(data.weights) else targets)
 
     @property
     def device(self) -> str:
@@ -71,9 +75,17 @@ class TrainingSet:
         """A context for NumPy's functions on the targets and weights."""
         return on_device_of(self.targets)
 
+    def beside(self, neighbour: Array | None) -> TrainingSet:
+        """With the targets and weights where an array lies; for None, on the host."""
+        targets, weights = alongside(neighbour, self.targets), alongside(neighbour, self.weights)
+        if targets is self.targets and weights is self.weights:
+            return self
+        plain = self.plain and replace(self.plain, targets=targets, weights=weights)
+        return replace(self, targets=targets, weights=weights, plain=plain)
+
     def on_host(self) -> TrainingSet:
         """For the work on targets that only the host does."""
-        return replace(self, targets=on_host(self.targets), weights=on_host(self.weights))
+        return self.beside(None)
 
     @property
     def n_rows(self) -> int:
@@ -128,7 +140,7 @@ class TrainingSet:
     def check_sizes(self, weights: Array | None) -> None:
         with self.on_its_device():
             check_weights(weights)
-            total = self.n_rows if weights is None or self.classes else float(weights.sum())
+            total = self.n_rows if weights is None or self.classes else sum_of(weights)
         if self.classes is None:
             check_spread(
                 max(high - low for low, high in self.target_ranges(weights).tolist()), total
@@ -154,12 +166,13 @@ class TrainingSet:
                 factors = class_factors(choice, classes)
             if not (np.isfinite(factors) & (factors >= 0)).all():
                 raise ValueError(f"class_weight must be finite and not negative, but is {choice}.")
-            of_rows = self._by_class(output, factors)
-            weights = of_rows if weights is None else weights * of_rows
+            with self.on_its_device():
+                of_rows = self._by_class(output, factors)
+                weights = of_rows if weights is None else weights * of_rows
         return weights
 
     def _class_sizes(self, output: int, counts: Any) -> Array:
-        return on_host(np.bincount(self.targets[:, output], counts, self.n_classes[output]))
+        return class_sizes(self.targets[:, output], counts, self.n_classes[output])
 
     def _by_class(self, output: int, factors: Array) -> Any:
         return alongside(self.targets, factors)[self.targets[:, output]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree.devices import on_device_of
+from jtree.devices import sum_of
 from jtree_kernels.contract import Array, Sample
 
 _LEAST_SPREAD = 1e-150  # of targets, whose squares must not vanish
@@ -14,20 +14,18 @@ _COSTS = 1e-300, 1e307  # weight x squared target
 
 def as_counts(weights: Array | None) -> Array | None:
     """For rules that count rows. Weights that average under 1 are no counts, so they average 1."""
-    if weights is None or not (n_rows := np.count_nonzero(weights)):
+    if weights is None or not (n_rows := int(np.count_nonzero(weights))):
         return weights
-    mean = weights.sum() / n_rows
-    if mean > 1 - 1e-9:
+    if sum_of(weights) / n_rows > 1 - 1e-9:
         return weights
-    counts = weights / weights.max()  # makes equal weights exactly 1
-    return counts * (n_rows / counts.sum())
+    counts = weights / float(weights.max())  # makes equal weights exactly 1
+    return counts * (n_rows / sum_of(counts))
 
 
 def total_weight(sample: Sample) -> float:
     if sample.weights is None:
         return sample.common_weight * len(sample.targets)
-    with on_device_of(sample.weights):
-        return float(sample.weights.sum())
+    return sum_of(sample.weights)
 
 
 def check_weights(weights: Array | None) -> None:

@@ -331,6 +331,7 @@ class Grove(NamedTuple):
     seeds: Sequence[int]  # per tree, in place of the rule's
     bootstrap_seeds: Sequence[int] = ()  # per tree, as for `count_draws`
     n_draws: int = 0  # from the sample, which has no weights; with 0, each tree takes it as it is
+    ends: Array | None = None  # of the rows' chances, if they have any: see `rule.chances`
 
 
 class Growth(Protocol):
@@ -385,6 +386,9 @@ class LimitedTrainer(Protocol):
 
     def rows_that_fit(self, sample: Sample, rule: SplitRule) -> int:
         """How many of the table's rows it can grow such a tree on; all, if it cannot say."""
+
+    def resident_table(self) -> Table | None:
+        """The table as it lies on that device; None unless all of it has gone there."""
 
 
 class GroveGrowth(Growth, Protocol):
@@ -450,8 +454,9 @@ class Draws(NamedTuple):
     """The bootstrap samples of a forest's trees."""
 
     seeds: Sequence[int]
-    counts: Callable[[int], Array]  # seed -> how often each row was drawn, on the host
-    n_draws: int | None  # if `counts` is `count_draws` of that many; None if rows have chances
+    counts: Callable[[int], Array]  # seed -> how often each row was drawn, where the table lies
+    n_draws: int
+    ends: Array | None = None  # as in a Grove
 
 
 class Forest(Protocol):
@@ -467,7 +472,7 @@ class Forest(Protocol):
         """(rows, trees), where the table lies."""
 
     def out_of_bag(self, table: Table, draws: Draws, n_threads: int) -> tuple[Array, Array]:
-        """On the host: each row's sum over the trees that did not draw it, and their number."""
+        """Each row's sum over the trees that did not draw it, and their number; by the table."""
 
 
 class Backend(Protocol):

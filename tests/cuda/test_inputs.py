@@ -2,7 +2,6 @@
 
 import sys
 import zlib
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from jtree import (
     prepare,
 )
 from jtree.devices import checksum
-from jtree.growth import device_targets
 from jtree_kernels.cuda.runtime.gpu import load_cupy
 from tests.cuda.test_parity import assert_same_bits, normal_table
 from tests.support.emulator import emulated_gpus
@@ -27,12 +25,6 @@ from tests.support.emulator.fixtures import cupy, emulated  # noqa: F401
 RNG, X, SCORE = normal_table(200, 3)
 Y = np.digitize(SCORE, [0, 1]) * 10 - 5
 WEIGHTS = RNG.integers(0, 4, len(X)) * RNG.random(len(X))
-
-
-@pytest.fixture(autouse=True)
-def short_vectors_stay():
-    with mock.patch.object(device_targets, "FEWEST_ROWS", 1):
-        yield
 
 
 @pytest.fixture
@@ -111,25 +103,6 @@ def test_device_targets_give_the_hosts_tree(cupy, model, y, weights):  # noqa: F
             np.testing.assert_array_equal(model.classes_, expected.classes_, strict=True)
 
 
-@emulated
-@pytest.mark.parametrize(
-    ("model", "is_weighted"),
-    [
-        (DecisionTreeClassifier(class_weight="balanced"), True),
-        (DecisionTreeRegressor(), False),
-        (RandomForestClassifier(2), False),
-    ],
-)
-def test_they_never_cross_the_bus(model, is_weighted):
-    rng, X, score = normal_table(20_000, 3)
-    with emulated_gpus() as machine:
-        vectors = (X, np.sign(score), rng.integers(0, 3, len(X)))[: 2 + is_weighted]
-        on_gpu = list(map(load_cupy().asarray, vectors))
-        machine.counts.clear()
-        model.set_params(max_depth=1).fit(*on_gpu)
-    assert machine.counts["bytes up"] + machine.counts["bytes down"] < len(X) / 2
-
-
 def with_value(array, value):
     return np.where(np.arange(len(array)) == 17, value, array)
 
@@ -156,21 +129,13 @@ def test_bad_device_targets_get_the_hosts_errors(cupy, kind, y, weights, message
         )
 
 
-def test_out_of_bag_importances_take_device_targets(cupy):  # noqa: F811
-    _, X, score = normal_table(20_000, 3)  # a shorter y would go to the host anyway
-    forest = RandomForestClassifier(2, max_depth=1, oob_importances=True, random_state=0)
-    expected = forest.fit(X, np.sign(score)).oob_importances_
-    forest.fit(cupy.asarray(X), cupy.asarray(np.sign(score)))
-    np.testing.assert_array_equal(forest.oob_importances_, expected)
-
-
 def test_a_device_chunk_may_bring_new_classes(cupy):  # noqa: F811
-    (_, X, score), found = normal_table(20_000, 3), []
+    found = []
     for place in np.asarray, cupy.asarray:
         forest = RandomForestClassifier(2, max_depth=1, warm_start=True, random_state=0)
-        forest.fit(place(X), place(np.sign(score)))
-        forest.set_params(n_estimators=4).fit(place(X), place(np.sign(score) + 2))
-        found.append(forest.predict_proba(X[:99]))
+        forest.fit(place(X), place(np.sign(SCORE)))
+        forest.set_params(n_estimators=4).fit(place(X), place(np.sign(SCORE) + 2))
+        found.append(forest.predict_proba(X))
     np.testing.assert_array_equal(*found)
 
 

@@ -32,3 +32,14 @@ def test_old_files_and_pickles(file):
                 assert found == pytest.approx(np.array(expected), rel=1e-13, abs=0)
             else:
                 assert found.tolist() == expected
+
+
+def test_a_weighted_forest_of_version_1_lists_what_it_drew_then():
+    forest = jtree.load(FIXTURES / "v1" / "RandomForestRegressor.jtree")
+    n_rows = len(forest.estimators_samples_[0])
+    forest._draw_weights = weights = 1.0 + np.arange(n_rows) % 3  # as such a file holds them
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        drawn = np.random.default_rng(tree.random_state).multinomial(
+            n_rows, weights / weights.sum()
+        )
+        np.testing.assert_array_equal(np.bincount(rows, minlength=n_rows), drawn)

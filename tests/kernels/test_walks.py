@@ -142,7 +142,7 @@ def test_out_of_bag_sums(n_features, lopsided, layout):
     )
     for stored in [tree.smallest for tree in trees], [tree.arrays for tree in trees]:
         total, n_trees = CPU.forest(stored, 1).out_of_bag(
-            table, Draws(range(7), counts.__getitem__, None), 2
+            table, Draws(range(7), counts.__getitem__, len(counts[0])), 2
         )
         np.testing.assert_array_equal(total, expected)
         np.testing.assert_array_equal(n_trees, (counts == 0).sum(axis=0))

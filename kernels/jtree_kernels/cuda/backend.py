@@ -57,6 +57,9 @@ class CudaTrainer:
         growth.resume_at(nodes)
         return growth
 
+    def resident_table(self) -> Table | None:
+        return self.table.resident()
+
     def rows_that_fit(self, sample: Sample, rule: SplitRule) -> int:
         _check_criterion(sample, rule)
         return count_rows_that_fit(self.table, sample, rule)

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.search.description import describe
 from jtree_kernels.cuda.search.pairs import each_features_cut
+from jtree_kernels.cuda.storage.sums import pairwise_sum
 from jtree_kernels.cuda.storage.table import DeviceTable
 from jtree_kernels.cuda.subtrees import delivery, depth_first
 from jtree_kernels.cuda.subtrees.generations import grow_generations
@@ -99,6 +101,8 @@ class CudaGrowth:
             else:
                 entries = root_entries(self._problem, sample, n_threads, n_trees)
                 sizes = np.full(n_trees, len(sample.targets))
+            if drawn.weights is not None:  # their sum sets the root's scale, to the last bit
+                drawn = replace(drawn, weights=np.full(1, pairwise_sum(drawn.weights)))
             root = root_batch(self._problem.criterion, drawn, rule, _Inheritance(entries, n_trees))
         self._roots = grove_batch(root, grove.seeds, sizes)
         self._roots.open["parent"] = range(n_trees)

@@ -23,9 +23,8 @@ class RoutedForest:
         return np.stack([router.leaves(table, n_threads) for router in self._routers], axis=1)
 
     def out_of_bag(self, table: Table, draws: Draws, n_threads: int) -> tuple[Array, Array]:
-        total, n_trees = 0.0, np.zeros(table.n_rows, np.int64)
+        total = n_trees = 0
         for router, seed in zip(self._routers, draws.seeds, strict=True):
             values, is_out = router.blend(table, n_threads), draws.counts(seed) == 0
-            values = values if isinstance(values, np.ndarray) else values.get()
             total, n_trees = total + np.where(is_out[:, None], values, 0.0), n_trees + is_out
         return total, n_trees

@@ -34,7 +34,7 @@ class Pointer:
     """Keeps an allocation, as CuPy's MemoryPointer does."""
 
     def __init__(self, machine, allocation):
-        self.ptr, self.uses = allocation.ptr, allocation.uses
+        self.ptr, self.uses, self.allocation = allocation.ptr, allocation.uses, allocation
         weakref.finalize(self, machine.free, allocation).atexit = False
 
 
@@ -118,6 +118,7 @@ class Machine:
     def count_copy(self, direction, size):
         self.counts["copies"] += 1
         self.counts[f"bytes {direction}"] += size
+        self.counts[f"largest {direction}"] = max(self.counts[f"largest {direction}"], size)
 
     def _pack(self, name, kernel, arguments):
         """The bytes that CuPy would pass, checked against what the C++ compiler saw."""

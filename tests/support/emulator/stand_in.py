@@ -20,8 +20,8 @@ HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 DLPACK_CUDA = 2
 # NumPy's functions that jtree calls on device arrays, and NumPy hands to CuPy's of the same name.
 FUNCTIONS = (
-    *("bincount", "concatenate", "count_nonzero", "flatnonzero", "ones_like", "ptp"),
-    *("searchsorted", "stack", "unique", "zeros_like"),
+    *("argsort", "bincount", "concatenate", "count_nonzero", "flatnonzero"),
+    *("ones_like", "searchsorted", "stack", "unique", "where", "zeros_like"),
 )
 
 
@@ -161,6 +161,19 @@ def _on_device(operation):
     return method
 
 
+def _in_any_order(operation):
+    """A GPU adds floats in an order of its own, which only whole numbers do not feel."""
+
+    def checked(*operands, **options):
+        for terms in operands:
+            are_floats = isinstance(terms, np.ndarray) and terms.dtype.kind == "f"
+            if are_floats and ((terms % 1).any() or abs(terms).sum() >= 2**53):
+                raise DeviceFault(f"CuPy's {operation.__name__} would not round as NumPy's")
+        return operation(*operands, **options)
+
+    return checked
+
+
 def _in_place(operation):
     def method(self, other):
         operation(self._cells, self._operand(other))
@@ -173,9 +186,18 @@ def _in_place(operation):
 class ndarray:
     machine = _Device = None
 
-    def __init__(self, cells, pointer, device):
+    def __init__(self, shape, dtype, memptr):
+        own = memptr.allocation
+        self._become(np.ndarray(shape, dtype, own.view()), memptr, own.device)
+
+    def _become(self, cells, pointer, device):
         self._cells, self._pointer, self.device = cells, pointer, self._Device(device)
         self.data = SimpleNamespace(ptr=cells.ctypes.data)
+        return self
+
+    @classmethod
+    def _of(cls, cells, pointer, device):
+        return cls.__new__(cls)._become(cells, pointer, device)
 
     @classmethod
     def _empty(cls, shape, dtype, order="C"):
@@ -184,7 +206,7 @@ class ndarray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         pointer, memory = _allocate(cls.machine, size)
         cells = memory.view(dtype).reshape(shape, order=order)
-        return cls(cells, pointer, cls.machine.current_device)
+        return cls._of(cells, pointer, cls.machine.current_device)
 
     @classmethod
     def _computed(cls, cells):
@@ -211,22 +233,34 @@ class ndarray:
     def _viewed(self, cells):
         if not np.may_share_memory(cells, self._cells) and cells.size:
             return self._computed(cells)
-        return type(self)(cells, self._pointer, self.device.id)
+        return self._of(cells, self._pointer, self.device.id)
 
     shape, strides, ndim, size, nbytes, dtype, flags = (
         property(operator.attrgetter(f"_cells.{name}"))
         for name in ("shape", "strides", "ndim", "size", "nbytes", "dtype", "flags")
     )
-    all, any, argmax, max, min, sum, take = map(
-        _on_device, (np.all, np.any, np.argmax, np.max, np.min, np.sum, np.take)
+    all, any, argmax, argsort, max, min = map(
+        _on_device, (np.all, np.any, np.argmax, np.argsort, np.max, np.min)
     )
-    __add__, __sub__, __mul__, __truediv__, __gt__ = map(
-        _on_device, (operator.add, operator.sub, operator.mul, operator.truediv, operator.gt)
+    sum, cumsum = map(_on_device, map(_in_any_order, (np.sum, np.cumsum)))
+    __add__, __sub__, __mul__, __truediv__ = map(
+        _on_device, (operator.add, operator.sub, operator.mul, operator.truediv)
     )
-    __neg__, __radd__ = map(_on_device, (operator.neg, operator.add))
+    __eq__, __gt__, __le__, __lt__ = map(
+        _on_device, (operator.eq, operator.gt, operator.le, operator.lt)
+    )
+    __invert__, __neg__, __radd__ = map(_on_device, (operator.invert, operator.neg, operator.add))
     __rtruediv__ = _on_device(lambda cells, other: other / cells)
     astype, copy, repeat = map(_on_device, (np.ndarray.astype, np.ndarray.copy, np.repeat))
-    __iadd__, __itruediv__ = map(_in_place, (operator.iadd, operator.itruediv))
+    __iadd__, __iand__, __itruediv__ = map(
+        _in_place, (operator.iadd, operator.iand, operator.itruediv)
+    )
+
+    def take(self, indices, axis=None):
+        if isinstance(indices, np.ndarray):  # CuPy uploads these
+            self.machine.count_copy("up", indices.nbytes)
+            indices = self._computed(indices)
+        return _on_device(np.take)(self, indices, axis=axis)
 
     @property
     def T(self):
@@ -259,6 +293,7 @@ class ndarray:
         return float(self.get())
 
     def __setitem__(self, index, value):
+        index = self._operand(index) if isinstance(index, ndarray) else index
         self._cells[index] = self._operand(value)
         self._use(writes=True)
 
@@ -290,6 +325,7 @@ class ndarray:
 
         if function.__name__ not in FUNCTIONS:
             return NotImplemented
+        function = _in_any_order(function) if function is np.bincount else function
         return self._computed(function(*map(unwrapped, args), **kwargs))
 
     def __dlpack_device__(self):
@@ -368,6 +404,8 @@ def module_for(machine):
         return block.data
 
     def asarray(a):
+        if isinstance(a, array) and a.device.id == machine.current_device:
+            return a
         if hasattr(a, "__cuda_array_interface__"):
             interface = a.__cuda_array_interface__
             if interface.get("mask") is not None:
@@ -378,7 +416,7 @@ def module_for(machine):
                 map(interface.get, ("shape", "strides")),
             )
             cells = np.ndarray(shape, interface["typestr"], own.view(), offset, strides)
-            return array(cells, SimpleNamespace(uses=own.uses, owner=a), own.device)
+            return array._of(cells, SimpleNamespace(uses=own.uses, owner=a), own.device)
         machine.count_copy("up", np.asarray(a).nbytes)
         return array._computed(np.asarray(a))
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jtree_kernels.contract import NO_CHILD, Array, TreeArrays
+from jtree_kernels.contract import NO_CHILD, Array, Record, TreeArrays
 from jtree_kernels.cuda.boosting.codes import code_parts
 from jtree_kernels.cuda.boosting.growth import Waves
 from jtree_kernels.cuda.records import OBJECTIVE
@@ -17,6 +18,8 @@ from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory, Pool
 from jtree_kernels.cuda.runtime.shapes import Shape, counter_words, threads_for
+from jtree_kernels.cuda.storage.arrays import buffer_of, new_array
+from jtree_kernels.cuda.storage.sums import pairwise_sum
 from jtree_kernels.rule.boosting.interface import Bins, BoostingRule, Examples, Objective, Refit
 from jtree_kernels.rule.boosting.losses import SUM_TILE
 from jtree_kernels.rule.boosting.nodes import seed_of_round
@@ -24,28 +27,34 @@ from jtree_kernels.rule.boosting.records import encode_groups, encode_plan, set_
 from jtree_kernels.rule.boosting.trees import TreeWriter
 
 
-def _buffer_of(array: Array) -> Buffer:
-    return Buffer(array.data.ptr, array.dtype, array.size, array)
+def _plan_for(rule: BoostingRule, examples: Examples) -> Record:
+    if examples.weights is not None:  # the sum of the trained rows' sets a scale, to the last bit
+        total = pairwise_sum(examples.weights[: examples.n_trained])
+        examples = replace(examples, weights=np.full(1, total))
+    return encode_plan(rule, examples)
 
 
 class CudaBooster:
     def __init__(
         self, gpu: Gpu, examples: Examples, bins: Bins, rule: BoostingRule, n_threads: int
     ) -> None:
-        self._gpu, self._plan = gpu, encode_plan(rule, examples)
+        self._gpu, self._plan = gpu, _plan_for(rule, examples)
         (n_scores, n_rows), n_trained = examples.scores.shape, examples.n_trained
         with gpu.current():
             self._memory = memory = Memory(gpu, Pool(gpu, private=True))
             weakref.finalize(self, memory.release).atexit = False
             codes = code_parts(memory, examples.parts, bins, n_threads)
             memory.pool.give_back()  # the cells
-            self.scores = gpu.cupy.asarray(examples.scores)
+            self.scores, weights = examples.scores, examples.weights
+            if isinstance(self.scores, np.ndarray):
+                self.scores, room = new_array(gpu, self.scores.shape, np.float64, "Boosting")
+                memory.upload(examples.scores, room, n_threads)
             self._scored = Group(
                 "Scored",
                 loss=np.array([rule.objective], OBJECTIVE)[0],
-                targets=memory.upload(examples.targets),
-                weights=None if examples.weights is None else memory.upload(examples.weights),
-                scores=_buffer_of(self.scores),
+                targets=buffer_of(memory, examples.targets, n_threads),
+                weights=None if weights is None else buffer_of(memory, weights, n_threads),
+                scores=buffer_of(memory, self.scores),
                 derivatives=memory.empty(n_scores * n_trained, np.uint64),
                 n_scores=n_scores,
                 n_rows=n_rows,
@@ -104,7 +113,8 @@ class CudaBooster:
         set_units(self._plan, objective)
         self._scored = self._scored.but(loss=np.array([objective], OBJECTIVE)[0])
         with self._gpu.current():
-            self._evaluate(True, False, (_buffer_of(gradients), _buffer_of(hessians)))
+            given = buffer_of(self._memory, gradients), buffer_of(self._memory, hessians)
+            self._evaluate(True, False, given)
 
     def grow(self, seed: int, round: int, refit: Refit | None) -> list[TreeArrays]:
         of_round = seed_of_round(seed, round)

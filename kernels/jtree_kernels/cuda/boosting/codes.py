@@ -7,6 +7,7 @@ import numpy as np
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import thread_each
+from jtree_kernels.cuda.storage.arrays import buffer_of
 from jtree_kernels.cuda.storage.columns import locate_columns
 from jtree_kernels.rule.boosting.interface import MAX_BINS, Bins, Part
 from jtree_kernels.table.sparse import dense_table
@@ -41,7 +42,7 @@ def code_parts(memory: Memory, parts: list[Part], bins: Bins, n_threads: int) ->
             thread_each(part.n_rows),
             codes=codes,
             columns=columns[part.table].records,
-            rows=None if part.rows is None else memory.upload(part.rows),
+            rows=None if part.rows is None else buffer_of(memory, part.rows, n_threads),
             n_rows=part.n_rows,
             first_row=first_row,
             needs_float64=crossed,

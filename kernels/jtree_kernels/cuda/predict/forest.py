@@ -14,7 +14,7 @@ from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.storage.arrays import buffer_of, new_array
+from jtree_kernels.cuda.storage.arrays import array_of, buffer_of, new_array
 from jtree_kernels.cuda.storage.columns import locate_columns
 
 _JOINED_BYTES = 2**16  # on average; smaller arrays are joined on the host, and go up in one copy
@@ -30,13 +30,6 @@ def _end_to_end(memory: Memory, arrays: list[Array], n_threads: int) -> tuple[Bu
     for array, start in zip(arrays, starts.tolist(), strict=False):
         memory.upload(array, whole.part(start), n_threads)
     return whole, starts
-
-
-def _drawn(memory: Memory, draws: Draws, seeds: Sequence[int], n_rows: int) -> Buffer:
-    """(trees, rows). Only the host can draw by chances."""
-    if draws.n_draws is None:
-        return memory.upload(np.array([draws.counts(seed) for seed in seeds], _DRAWS))
-    return count_draws(memory, seeds, draws.n_draws, n_rows)[0]
 
 
 class CudaForest:
@@ -83,22 +76,14 @@ class CudaForest:
         return result
 
     def out_of_bag(self, table: Table, draws: Draws, n_threads: int) -> tuple[Array, Array]:
-        gpu, memory, n_rows, width = (
-            self._gpu,
-            Memory(self._gpu),
-            table.n_rows,
-            self._forest["width"],
-        )
-        n_at_once = max(
-            1, limits.least_budget(n_rows, table.n_features) // (n_rows * _DRAWS.itemsize)
-        )
+        gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows
+        budget, width = limits.least_budget(n_rows, table.n_features), self._forest["width"]
+        n_at_once = max(1, budget // (n_rows * _DRAWS.itemsize))
         with gpu.current():
             columns = locate_columns(memory, table, n_threads)
             shape, rows = rows_to_walk(columns, self._n_steps)
-            totals, n_trees = (
-                memory.zeros(n_rows * width, np.float64),
-                memory.zeros(n_rows, np.int64),
-            )
+            totals = memory.zeros(n_rows * width, np.float64)
+            n_trees = memory.zeros(n_rows, np.int64)
             for first in range(0, len(draws.seeds), n_at_once):
                 seeds = draws.seeds[first : first + n_at_once]
                 gpu.launch(
@@ -110,8 +95,8 @@ class CudaForest:
                     rows=rows,
                     totals=totals,
                     n_columns=width,
-                    draws=_drawn(memory, draws, seeds, n_rows),
+                    draws=count_draws(memory, seeds, draws.n_draws, n_rows, draws.ends)[0],
                     n_trees=n_trees,
                 )
-            sums, counts = memory.download(totals, n_trees)
-        return sums.reshape(n_rows, width), counts
+            gpu.synchronize()
+        return array_of(totals, (n_rows, width)), array_of(n_trees, (n_rows,))

@@ -15,14 +15,21 @@ KERNEL open_entries(Problem p, Sample sample, Entries entries) {
   if (to < entries.half_size) open_entry(p, sample, i, sample.weights ? sample.weights[i] : 1.0, entries, to);
 }
 
-// The draws of rule/resampling.py, into zeroed `counts` of (trees, rows) and `bags`. A block takes
-// `piece_size` draws of one tree.
-KERNEL count_draws(const i64* seeds, i64 n_draws, i64 n_rows, i64 piece_size, int* counts, Bag* bags) {
+// The row under a point of the line of rule/chances.py. Floats that are not negative have the order of their bits.
+INLINE i64 row_by_chance(const double* ends, i64 n_rows, double fraction) {
+  auto end_at = [&](int row) { return __double_as_longlong(ends[row]); };
+  return count_below(end_at, (int)n_rows - 1, __double_as_longlong(fraction * ends[n_rows - 1]) + 1);
+}
+
+// The draws of rule/resampling.py or, with `ends`, of rule/chances.py, into zeroed `counts` of
+// (trees, rows) and `bags`. A block takes `piece_size` draws of one tree.
+KERNEL count_draws(const i64* seeds, i64 n_draws, i64 n_rows, const double* ends, i64 piece_size, int* counts, Bag* bags) {
   i64 n_pieces = (n_draws + piece_size - 1) / piece_size;
   i64 tree = blockIdx.x / n_pieces, start = blockIdx.x % n_pieces * piece_size;
   int n_new = 0, most = 0;
   for (i64 index = start + threadIdx.x; index < lesser(start + piece_size, n_draws); index += blockDim.x) {
-    i64 row = (i64)(draw_fraction(~seeds[tree], 0, index) * (double)n_rows);
+    double fraction = draw_fraction(~seeds[tree], 0, index);
+    i64 row = ends ? row_by_chance(ends, n_rows, fraction) : (i64)(fraction * (double)n_rows);
     int before = atomicAdd(counts + tree * n_rows + row, 1);
     n_new += before == 0, most = greater(most, before + 1);
   }

@@ -12,9 +12,10 @@ from jtree_kernels.cuda.records import BAG
 from jtree_kernels.cuda.rows.entries import blank_entries
 from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
+from jtree_kernels.cuda.runtime.gpu import find_gpu
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import MEDIUM_BLOCK, Shape, thread_each, threads_for
-from jtree_kernels.cuda.storage.arrays import buffer_of
+from jtree_kernels.cuda.storage.arrays import array_of, buffer_of
 
 
 def _locate(memory: Memory, sample: Sample, n_threads: int) -> Group:
@@ -39,7 +40,7 @@ def _per_piece(n_trees: int, n_items: int) -> Shape:
 
 
 def count_draws(
-    memory: Memory, seeds: Sequence[int], n_draws: int, n_rows: int
+    memory: Memory, seeds: Sequence[int], n_draws: int, n_rows: int, ends: Array | None
 ) -> tuple[Buffer, Buffer]:
     """How often each tree draws each row, as (trees, rows), and each tree's BAG."""
     counts, bags = memory.zeros(len(seeds) * n_rows, np.int32), memory.zeros(len(seeds), BAG)
@@ -49,6 +50,7 @@ def count_draws(
         seeds=memory.upload(np.asarray(seeds, np.int64)),
         n_draws=n_draws,
         n_rows=n_rows,
+        ends=None if ends is None else buffer_of(memory, ends),
         piece_size=limits.PIECE_SIZE,
         counts=counts,
         bags=bags,
@@ -56,12 +58,22 @@ def count_draws(
     return counts, bags
 
 
+def draw_one_tree(index: int, seed: int, n_draws: int, n_rows: int, ends: Array | None) -> Array:
+    """Its counts as float64, on the GPU with this number."""
+    memory = Memory(find_gpu(index))
+    with memory.gpu.current():
+        counts = count_draws(memory, [seed], n_draws, n_rows, ends)[0]
+        floats = array_of(counts, (n_rows,)).astype(np.float64)
+        memory.gpu.synchronize()
+    return floats
+
+
 def drawn_entries(
     problem: DeviceProblem, sample: Sample, grove: Grove, n_threads: int
 ) -> tuple[Group, Array]:
     """The rows that each tree draws, one tree after another, and each one's BAG."""
     memory, n_rows = problem.memory, len(sample.targets)
-    counts, own_bags = count_draws(memory, grove.bootstrap_seeds, grove.n_draws, n_rows)
+    counts, own_bags = count_draws(memory, grove.bootstrap_seeds, grove.n_draws, n_rows, grove.ends)
     (bags,) = memory.download(own_bags)
     ends = bags["n_entries"].cumsum()
     entries = blank_entries(problem, int(ends[-1]))

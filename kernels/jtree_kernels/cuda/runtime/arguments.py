@@ -18,7 +18,7 @@ class Buffer(NamedTuple):
     address: int
     dtype: np.dtype
     size: int
-    owner: object
+    owner: Any
 
     @property
     def nbytes(self) -> int:

@@ -11,12 +11,9 @@ from numpy.typing import DTypeLike
 
 from jtree_kernels.contract import CELL_DTYPES, Array
 from jtree_kernels.cuda.runtime.arguments import Buffer
-from jtree_kernels.cuda.runtime.gpu import Gpu, load_cupy
+from jtree_kernels.cuda.runtime.gpu import Gpu, find_gpu, load_cupy
 from jtree_kernels.cuda.runtime.memory import Memory, Pool
 
-# Bytes that come down into CuPy's pinned pool, whose pages are ready: a large y, but no large
-# table, since the pool keeps what it has had.
-_PINNED_SIZES = range(2**20, 2**27)
 _MOST_PACKED = 2**25  # bytes of a strided array that are made contiguous on the device at a time
 
 
@@ -56,8 +53,11 @@ def readable(array: Array) -> Array:
 
 def upload_beside(neighbour: Array, array: Array) -> Array:
     """A host array as a CuPy array on the device of another."""
+    gpu = find_gpu(neighbour.device.id)
     with computing_beside(neighbour):
-        return load_cupy().asarray(array)
+        copy, buffer = new_array(gpu, array.shape, array.dtype, "A copy of a host array")
+        Memory(gpu).upload(array, buffer)
+    return copy
 
 
 def lies_on(array: Array, index: int) -> bool:
@@ -66,9 +66,15 @@ def lies_on(array: Array, index: int) -> bool:
 
 def buffer_of(memory: Memory, array: Array, n_threads: int = 1) -> Buffer:
     """An array in C order as it lies on the device, or else a copy."""
-    if lies_on(array, memory.gpu.index) and array.flags.c_contiguous:
-        return Buffer(array.data.ptr, array.dtype, array.size, array)
-    return memory.upload(to_host(array), None, n_threads)
+    if not lies_on(array, memory.gpu.index):
+        return memory.upload(to_host(array), None, n_threads)
+    array = array if array.flags.c_contiguous else array.copy("C")
+    return Buffer(array.data.ptr, array.dtype, array.size, array)
+
+
+def array_of(buffer: Buffer, shape: tuple[int, ...]) -> Array:
+    """A CuPy view of the whole of one of a Memory's allocations, which it keeps."""
+    return load_cupy().ndarray(shape, buffer.dtype, buffer.owner.pointer)
 
 
 def is_by_columns(block: Array) -> bool:
@@ -94,11 +100,7 @@ def to_host(block: Array) -> Array:
         return block
     if is_by_columns(block):
         return to_host(block.T).T
-    if block.nbytes in _PINNED_SIZES:
-        pinned = load_cupy().cuda.alloc_pinned_memory(block.nbytes)
-        copy = np.frombuffer(pinned, block.dtype, block.size).reshape(block.shape)
-    else:
-        copy = np.empty(block.shape, block.dtype)
+    copy = np.empty(block.shape, block.dtype)  # pageable, as a model may keep it
     if block.flags.c_contiguous:
         return block.get(out=copy)
     n_rows = max(1, _MOST_PACKED // copy[0].nbytes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from jtree_kernels.contract import CELL_DTYPES, Array, Table
 from jtree_kernels.cuda.runtime.arguments import Buffer
 from jtree_kernels.cuda.runtime.memory import Memory
-from jtree_kernels.cuda.storage.arrays import is_by_columns, lies_on, to_host
+from jtree_kernels.cuda.storage.arrays import array_of, is_by_columns, lies_on, to_host
 from jtree_kernels.table.columns import COLUMN
 
 
@@ -17,7 +18,7 @@ class Columns(NamedTuple):
     records: Buffer  # COLUMN per feature
     on_host: Array  # the same
     n_rows: int
-    cells: list[object]  # keeps what the records point to
+    cells: list[Buffer | Array]  # what the records point to, for each of the table's blocks
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -51,3 +52,16 @@ def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
         feature += len(own)
     records["n_levels"], records["nullable"] = table.n_levels, table.nullable
     return Columns(memory.upload(records), records, table.n_rows, kept)
+
+
+def as_located(table: Table, columns: Columns) -> Table:
+    """The table that the columns were located from, as CuPy's views of them."""
+
+    def view(block: Array, cells: Buffer | Array) -> Array:
+        if not isinstance(cells, Buffer):
+            return cells
+        is_turned = is_by_columns(block)
+        return array_of(cells, block.shape[::-1]).T if is_turned else array_of(cells, block.shape)
+
+    blocks = tuple(map(view, _blocks_of(table), columns.cells))
+    return replace(table, cells=blocks if isinstance(table.cells, tuple) else blocks[0])

@@ -12,7 +12,7 @@ from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory, Pool, SlabMemory
 from jtree_kernels.cuda.storage import binning
-from jtree_kernels.cuda.storage.columns import Columns, bytes_to_upload, locate_columns
+from jtree_kernels.cuda.storage.columns import Columns, as_located, bytes_to_upload, locate_columns
 from jtree_kernels.cuda.storage.inspection import find_missing
 
 
@@ -71,6 +71,10 @@ class DeviceTable:
     def columns(self) -> Columns:
         assert self._columns is not None
         return self._columns
+
+    def resident(self) -> Table | None:
+        """The table on the device, if it has gone there."""
+        return self._columns and as_located(self.on_host, self._columns)
 
     def has_missing(self) -> bool:
         with self._lock:
