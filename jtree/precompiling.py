@@ -102,8 +102,9 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
     if not (has_categories or is_weighted or isinstance(model, BaseBoosting)):
         X = np.eye(600, 500)  # each split takes off one row, and so deep a tree has its own walk
         _use(model.fit(X, X.any(axis=1).astype(np.int64)), X)
-        for dtype in np.float32, np.float64:
-            model.predict(sparse.csr_array(X, dtype=dtype))
+        for dtype in np.float32, np.float64, np.int64:  # full rows take another walk
+            for rows in X, -np.ones_like(X):
+                model.predict(sparse.csc_array(rows, dtype=dtype))
     if has_categories:  # a column of identifiers, which is regularised
         model.fit(np.arange(40)[:, None], np.arange(40) % 2)
 

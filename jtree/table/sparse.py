@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jtree.table.column import COMPLEX
+from jtree.table.deferring import deferred
 from jtree.table.frames import Source
 from jtree_kernels.contract import Array, SparseCells
 from jtree_kernels.table.sparse import ASCENDING, BROKEN, check_indices, dense_cells
@@ -42,13 +43,16 @@ def open_sparse(matrix: Any) -> Source:
         return Source(matrix.shape)
     if matrix.dtype.kind == "c":
         raise ValueError(f"X {COMPLEX}")
+    return Source(matrix.shape, None, deferred(matrix, _tidy_cells))
+
+
+def _tidy_cells(matrix: Any) -> SparseCells:
     rows = _tidy_rows(matrix)
     starts = rows.indptr.astype(np.int64)
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     features = np.ascontiguousarray(rows.indices[: starts[-1]], np.int32)
     values = np.ascontiguousarray(rows.data[: starts[-1]], dtype)
-    cells = SparseCells(starts, features, values, rows.shape[1], rows.dtype == np.bool_)
-    return Source(rows.shape, None, cells)
+    return SparseCells(starts, features, values, rows.shape[1], rows.dtype == np.bool_)
 
 
 def with_columns(source: Source) -> Source:

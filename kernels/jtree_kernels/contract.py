@@ -24,6 +24,18 @@ MAX_TARGET = 1e150  # squares of targets must stay finite
 CELL_DTYPES = tuple(map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4")))
 
 
+class SparseLines(NamedTuple):
+    """Compressed rows or columns, of which only `starts` has been checked.
+
+    A line's indices may lie in any order or outside the table. Repeats add up, in their dtype.
+    """
+
+    starts: Array  # int64
+    indices: Array  # int32
+    values: Array  # float32, float64 or int64
+    are_columns: bool = False
+
+
 class SparseCells:
     """Compressed rows: row i stores `values[starts[i]:starts[i + 1]]`, and its other cells are 0.
 
@@ -42,6 +54,11 @@ class SparseCells:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseCells, (self.starts, self.features, self.values, *self._kind())
+
+    @property
+    def lines(self) -> SparseLines:
+        """The same cells in whichever form costs least."""
+        return SparseLines(self.starts, self.features, self.values)
 
     def _kind(self) -> tuple[int, bool]:
         return self.shape[1], self.is_boolean

@@ -11,8 +11,25 @@ from jtree.table.sparse import open_sparse
 from jtree_kernels.contract import Draws, Table
 from jtree_kernels.cpu.backend import CPU
 from jtree_kernels.cpu.predict import shortcuts, sweeps
+from jtree_kernels.cpu.predict.sparse import SparsePlanner
+from jtree_kernels.cpu.predict.transposing import rows_of
+from jtree_kernels.trees.packed import locate_trees
 from tests.support.made_up_trees import VALUES, leaves_by_hand, made_up_rows, made_up_tree
 from tests.support.models import chain
+
+
+def untidy_rows(X):
+    """Each cell as two halves, and some stored zeros, in any order within a row."""
+    rng = np.random.default_rng(0)
+    rows, features = np.nonzero((X != 0) | (rng.random(X.shape) < 0.01))
+    values = X[rows, features]
+    halves = np.where(values / 2 * 2 == values, values / 2, 0)
+    rows, features, values = np.tile(rows, 2), np.tile(features, 2), np.append(halves, values)
+    values[len(halves) :][halves != 0] /= 2
+    order = np.lexsort((rng.random(len(rows)), rows))
+    starts = np.searchsorted(rows[order], np.arange(len(X) + 1))
+    return sparse.csr_matrix((values[order], features[order], starts), X.shape)
+
 
 LAYOUTS = {
     "float64": lambda X: X,
@@ -21,6 +38,7 @@ LAYOUTS = {
     "by column": np.asfortranarray,
     "columns": lambda X: tuple(X.T),
     "sparse": lambda X: open_sparse(sparse.csc_matrix(X)).grid,
+    "untidy": lambda X: open_sparse(untidy_rows(X)).grid,
 }
 
 
@@ -30,6 +48,12 @@ def table_of(X, layout):
         cells = LAYOUTS[layout](X)
     flags = np.zeros(X.shape[1], np.int32), np.zeros(X.shape[1], np.bool_)
     return Table(cells, *flags), cells if layout == "float32" else X
+
+
+def taking(walk):
+    """Sparse rows go in flocks or through tiles, whichever would be quicker."""
+    n_steps = {"flocks": 1.0, "tiles": np.inf}[walk]
+    return mock.patch.object(SparsePlanner, "_try_flocks", return_value=n_steps)
 
 
 def assert_right(trees, X, layout, baseline=None):
@@ -85,7 +109,10 @@ def test_rows_leap_along_very_deep_trees(n_features, n_trees, layout):
     trees = [made_up_tree(rng, 1000, n_levels, 2, 0.995, values) for _ in range(n_trees)]
     X = made_up_rows(rng, 2000, n_levels, 0.1, values)
     X[rng.random(X.shape) > 2 / n_features] = 0
-    with mock.patch.object(shortcuts, "walk_spines", wraps=shortcuts.walk_spines) as leaping:
+    with (
+        mock.patch.object(shortcuts, "walk_spines", wraps=shortcuts.walk_spines) as leaping,
+        taking("tiles"),
+    ):
         assert_right(trees, X, layout)
     assert leaping.called
 
@@ -98,11 +125,45 @@ def test_a_long_run_on_one_feature_is_searched():
     assert search.called
 
 
-def test_sparse_rows_whose_cells_crowd_their_slots():
-    rng, n_levels = np.random.default_rng(0), [0] * 600
-    X = made_up_rows(rng, 300, n_levels)
-    X[3:] = 0  # the slots suit the mean row
-    assert_right([made_up_tree(rng, 300, n_levels) for _ in range(9)], X, "sparse")
+@pytest.mark.parametrize("walk", ["flocks", "tiles"])
+@pytest.mark.parametrize("layout", ["sparse", "untidy"])
+@pytest.mark.parametrize(
+    ("n_features", "density", "lopsided"), [(5, 0.6, 0), (150, 0.9, 0.5), (3000, 0.002, 0.98)]
+)
+def test_sparse_rows(n_features, density, lopsided, layout, walk):
+    rng, n_levels = np.random.default_rng(0), [0] * n_features
+    trees = [made_up_tree(rng, n, n_levels, 3, lopsided) for n in (300, 0, 1, 40, 300)]
+    X = made_up_rows(rng, 1100, n_levels)
+    X[3:][rng.random(X[3:].shape) > density] = 0
+    with taking(walk):
+        assert_right(trees, X, layout)
+
+
+@pytest.mark.parametrize(("density", "walk"), [(0.002, "walk_flocks"), (0.9, "walk_lanes")])
+def test_sparse_rows_go_in_flocks_unless_they_store_what_is_tested(density, walk):
+    rng, n_levels = np.random.default_rng(0), [0] * 200
+    X = rng.normal(size=(2000, 200)) * (rng.random((2000, 200)) < density)
+    trees = [made_up_tree(rng, 100, n_levels).smallest for _ in range(10)]
+    planner, cells = SparsePlanner(trees, locate_trees(trees)), table_of(X, "untidy")[0].cells
+    assert planner.reading(cells, 1).walk.__name__ == walk
+
+
+@pytest.mark.parametrize("walk", ["flocks", "tiles"])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("index", [-1, 2000])
+def test_an_index_outside_a_sparse_table_is_refused(index, kind, walk):
+    X, tree = kind(np.ones((2000, 3))), made_up_tree(np.random.default_rng(0), 50, [0] * 3)
+    X.indices[-1] = index
+    with taking(walk), pytest.raises(ValueError, match="damaged sparse matrix"):
+        Ensemble([tree]).leaves(Table.of_numbers(open_sparse(X).grid), 2)
+
+
+def test_columns_become_rows_on_several_threads():
+    X = sparse.random_array((700, 400), density=0.9, format="csc", rng=np.random.default_rng(0))
+    features = np.arange(1, 400, dtype=np.int32)
+    rows = rows_of(open_sparse(X).grid.lines, features, 700, 3)
+    found = sparse.csr_array((rows.values, rows.indices, rows.starts), X.shape).toarray()
+    np.testing.assert_array_equal(found, X.toarray() * (np.arange(400) > 0))
 
 
 def test_a_run_that_subsets_and_other_features_interrupt_is_balanced():
@@ -129,9 +190,11 @@ def test_many_small_trees_are_swept(n_splits, n_values, layout):
     assert swept.called
 
 
-@pytest.mark.parametrize("layout", ["float64", "sparse"])
+@pytest.mark.parametrize(
+    ("layout", "walk"), [("float64", "tiles"), ("sparse", "tiles"), ("sparse", "flocks")]
+)
 @pytest.mark.parametrize(("n_features", "lopsided"), [(4, 0), (1, 1), (4, 1)])
-def test_out_of_bag_sums(n_features, lopsided, layout):
+def test_out_of_bag_sums(n_features, lopsided, layout, walk):
     rng = np.random.default_rng(0)
     trees = [made_up_tree(rng, 250, [0] * n_features, 3, lopsided) for _ in range(7)]
     table, X = table_of(made_up_rows(rng, 999, [0] * n_features), layout)
@@ -141,8 +204,9 @@ def test_out_of_bag_sums(n_features, lopsided, layout):
         np.where(own[:, None], 0, each) for own, each in zip(counts, values, strict=True)
     )
     for stored in [tree.smallest for tree in trees], [tree.arrays for tree in trees]:
-        total, n_trees = CPU.forest(stored, 1).out_of_bag(
-            table, Draws(range(7), counts.__getitem__, len(counts[0])), 2
-        )
+        with taking(walk):
+            total, n_trees = CPU.forest(stored, 1).out_of_bag(
+                table, Draws(range(7), counts.__getitem__, len(counts[0])), 2
+            )
         np.testing.assert_array_equal(total, expected)
         np.testing.assert_array_equal(n_trees, (counts == 0).sum(axis=0))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Record, SparseCells, Table
+from jtree_kernels.contract import MAX_ROWS, Array, Record, SparseCells, Table
 from jtree_kernels.runtime.intrinsics import at, given, lesser, load, select
 from jtree_kernels.runtime.jit import by_type, inline, kernel, subroutine, variant
 from jtree_kernels.table.columns import TILE, locate_columns, read_range, value_at
@@ -45,28 +45,10 @@ class Columns(NamedTuple):
     columns: Array
 
 
-class SparseRows(NamedTuple):
-    """By the address of a summary: where a row's cells start, how many, and a hash table.
-
-    A feature's slot holds 0, or the place of the only stored cell that has this slot, from 1.
-    """
-
-    origin: int
-    stride: int
-    gaps: Any
-    masks: Any
-    features: int
-    values: int
-    value_bytes: int
-    last_slot: int
-
-
-Cells = Floats | Doubles | Columns | SparseRows
+Cells = Any  # one of those, or of the two kinds in `sparse_rows`
 _IN_PLACE: dict[np.dtype, Any] = {np.dtype(np.float32): Floats, np.dtype(np.float64): Doubles}
 _READS_PER_CELL = 2  # from which a first pass over the cells repays
 _FEW_STEPS = 20_000  # which take no longer than starting such a pass
-_SLOTS_PER_CELL = 16  # of a sparse row
-_CROWDED = 0xFFFF  # in the slot of several cells
 
 
 @by_type
@@ -85,9 +67,10 @@ def _row_bytes_of_columns(cells: Any) -> int:
     return abs(cells.columns[0].stride)
 
 
-@variant(row_bytes, SparseRows)
-def _row_bytes_of_summaries(cells: Any) -> int:
-    return 0  # they have just been written, so are in the cache
+@by_type
+def hold_rows(cells: Any, start: int) -> tuple[Cells, int]:
+    """Cells in which the rows from `start` on can be read, and the first row that cannot."""
+    return cells, MAX_ROWS
 
 
 @variant(cell_at, Floats)
@@ -98,40 +81,6 @@ def _float_at(cells: Any, row: int, feature: int) -> float:
 @variant(cell_at, Doubles)
 def _double_at(cells: Any, row: int, feature: int) -> float:
     return load(row + 8 * feature, np.float64)
-
-
-@inline
-def stored_range(row: int) -> tuple[int, int]:
-    """Of a sparse row: its first stored cell, and their number."""
-    return load(row, np.int64), load(row + 8, np.int64)
-
-
-@inline
-def stored_feature(cells: SparseRows, position: int) -> int:
-    return np.int64(load(cells.features + 4 * position, np.int32))
-
-
-@inline
-def stored_value(cells: SparseRows, position: int) -> float:
-    if cells.value_bytes == 4:
-        return np.float64(load(cells.values + 4 * position, np.float32))
-    return load(cells.values + 8 * position, np.float64)
-
-
-@variant(cell_at, SparseRows)
-def _sparse_at(cells: Any, row: int, feature: int) -> float:
-    slot: int = np.int64(load(row + 16 + 2 * (feature & cells.last_slot), np.uint16))
-    if slot == 0:
-        return 0.0
-    start, n = stored_range(row)
-    position = start + slot - 1
-    if slot == _CROWDED:
-        position = start
-        while n > 1:
-            half = n >> 1
-            position += select(stored_feature(cells, position + half) <= feature, half, 0)
-            n -= half
-    return select(stored_feature(cells, position) == feature, stored_value(cells, position), 0.0)
 
 
 @inline
@@ -180,17 +129,8 @@ def _copy_rows(columns: Array, first_row: int, tile: Array, rows: Array) -> None
                 rows[start + i, feature] = tile[i]
 
 
-@kernel
-def _fill_slots(starts: Array, cells: SparseRows, summaries: Array) -> None:
-    for row in range(len(summaries)):
-        slots = at(summaries, row * summaries.shape[1] + 8)
-        for i in range(starts[row + 1] - starts[row]):
-            slot = stored_feature(cells, starts[row] + i) & cells.last_slot
-            slots[slot] = select(slots[slot] == 0, lesser(i + 1, _CROWDED), _CROWDED)
-
-
 class CellFinder:
-    """Reads a table in place, unless each cell is read so often that a copy is quicker."""
+    """Reads a dense table in place, unless each cell is read so often that a copy is quicker."""
 
     def __init__(self, table: Table, n_steps: float, has_masks: bool) -> None:
         """A row takes about `n_steps` in all trees."""
@@ -199,11 +139,6 @@ class CellFinder:
         self._masks, is_reread = has_masks or None, n_steps > _READS_PER_CELL * table.n_features
         self._seeks_gaps = is_reread and not has_masks and n_steps * table.n_rows > _FEW_STEPS
         self._kind, self.row_bytes, self.copies = None, 8 * table.n_features, False
-        if isinstance(cells, SparseCells):
-            n_slots = min(_SLOTS_PER_CELL * len(cells.values) // len(cells), table.n_features)
-            self._n_slots = 1 << (max(n_slots, 8) - 1).bit_length()
-            self.row_bytes, self.copies = 16 + 2 * self._n_slots, True
-            return
         if isinstance(cells, np.ndarray) and cells.strides[1] == cells.itemsize:
             self._kind = _IN_PLACE.get(cells.dtype)
         if self._kind:
@@ -213,8 +148,6 @@ class CellFinder:
 
     def rows(self, start: int, end: int) -> tuple[Cells, Array]:
         """The cells of these rows, counted from 0, and what must stay alive while they are read."""
-        if isinstance(self._cells, SparseCells):
-            return self._sparse_rows(self._cells, start, end)
         if self._kind:
             rows = self._cells[start:end]
         elif self.copies:
@@ -225,15 +158,6 @@ class CellFinder:
         is_complete = self._seeks_gaps and not np.isnan(rows.min())
         kind, gaps = _IN_PLACE[rows.dtype], None if is_complete else True
         return kind(rows.ctypes.data, rows.strides[0], gaps, self._masks), rows
-
-    def _sparse_rows(self, stored: SparseCells, start: int, end: int) -> tuple[Cells, Array]:
-        summaries = np.zeros((end - start, self.row_bytes // 8), np.int64)
-        starts = stored.starts[start : end + 1]
-        summaries[:, 0], summaries[:, 1] = starts[:-1], starts[1:] - starts[:-1]
-        arrays = *stored.addresses[1:].tolist(), stored.values.itemsize, self._n_slots - 1
-        cells = SparseRows(summaries.ctypes.data, self.row_bytes, True, self._masks, *arrays)
-        _fill_slots(starts, cells, summaries.view(np.uint16))
-        return cells, summaries
 
 
 _NULLS = {np.dtype(name): np.iinfo(name).min for name in ("i1", "i2", "i4", "i8")}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jtree_kernels.contract import Array, Draws, PackedTree, Table
-from jtree_kernels.cpu.predict.lanes import SKIPPED
-from jtree_kernels.cpu.predict.walker import EVERY_ROW, Walker
+from jtree_kernels.cpu.predict.lanes import EVERY_ROW, SKIPPED
+from jtree_kernels.cpu.predict.walker import Walker
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.intrinsics import at, lesser, load, prefetch
 from jtree_kernels.runtime.jit import kernel

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array
-from jtree_kernels.cpu.predict.cells import Cells, Doubles, past_lists, row_bytes, step
+from jtree_kernels.cpu.predict.cells import Cells, Doubles, hold_rows, past_lists, row_bytes, step
 from jtree_kernels.cpu.predict.slices import end_of_slice
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import Pointer, at, given, lesser, prefetch
@@ -20,13 +20,14 @@ from jtree_kernels.runtime.jit import inline, kernel, subroutine
 from jtree_kernels.trees.packed import NODE_BITS, offset_at
 
 SKIPPED = -1
+EVERY_ROW = np.empty((0, 0), np.bool_)  # as `wanted`
 
-_BLOCK = 32  # rows that go through every tree while they are in cache
+BLOCK = 32  # rows that go through every tree while they are in cache
 _GROUP = 8
 _STRAGGLERS = 6  # so few of a group go on in the lanes
 _LANES = 24  # enough to hide cache misses, few enough that their rows and nodes stay in cache
 _STEPS = 4  # between two looks at which rows have arrived
-_ROOM = _LANES + _BLOCK
+_ROOM = _LANES + BLOCK
 _STREAMED_BYTES = 256  # per tree: a row this narrow is read almost whole
 _TIMED_STEPS = 2**14  # between two looks at the clock
 
@@ -97,12 +98,14 @@ def _walk(trees: Array, cells: Cells, wanted: Array, first: int, room: Array, le
     (n_trees, n_rows), out, deadline, n_steps = leaves.shape, at(leaves, 0), end_of_slice(), 0
     # Where most cells that are read miss the cache, only the lanes have enough under way.
     is_narrow = row_bytes(cells) <= _STREAMED_BYTES * n_trees
-    n_ahead = cells.stride * _GROUP // n_trees if cells.stride > 1 else 0  # bytes, per group
-    start, tree, next_pair = first // n_trees * _BLOCK, first % n_trees, 0
-    for pair in range(first, -(-n_rows // _BLOCK) * n_trees):
-        ahead = cells.origin + (start + _BLOCK) * cells.stride + tree * n_ahead * (_BLOCK // _GROUP)
+    n_ahead = row_bytes(cells) * _GROUP // n_trees if cells.stride > 1 else 0  # bytes, per group
+    start, tree, next_pair, end_held = first // n_trees * BLOCK, first % n_trees, 0, 0
+    for pair in range(first, -(-n_rows // BLOCK) * n_trees):
+        if start >= end_held:
+            cells, end_held = hold_rows(cells, start)
+        ahead = cells.origin + (start + BLOCK) * cells.stride + tree * n_ahead * (BLOCK // _GROUP)
         root, n_old = trees[tree].nodes, n
-        for row in range(start, lesser(start + _BLOCK, n_rows)):
+        for row in range(start, lesser(start + BLOCK, n_rows)):
             lanes.rows[n], lanes.nodes[n] = cells.origin + row * cells.stride, root
             lanes.places[n], out[tree * n_rows + row] = tree * n_rows + row, 0
             n += wanted[tree, row] if len(wanted) else True
@@ -111,10 +114,10 @@ def _walk(trees: Array, cells: Cells, wanted: Array, first: int, room: Array, le
             n_steps += _advance_group(cells, rows, nodes, ahead, ahead + n_ahead)
             ahead += n_ahead
         n = _keep_unfinished(lanes, n_old, n, out)
-        while n >= _LANES:
+        start, tree = (start, tree + 1) if tree + 1 < n_trees else (start + BLOCK, 0)
+        while n >= (_LANES if start < end_held else 1):
             n_steps += n * _STEPS
             n = _advance_lanes(cells, lanes, n, out)
-        start, tree = (start, tree + 1) if tree + 1 < n_trees else (start + _BLOCK, 0)
         if n_steps > _TIMED_STEPS:
             n_steps = 0
             if nanoseconds() > deadline:

@@ -17,14 +17,14 @@ from jtree_kernels.trees.packed import locate_trees
 TreeWalk = Callable[[Cells, Array, Array], Iterator[None]]  # as `walk_lanes`, for its own tree
 
 _SHALLOW, _GAIN = 40, 0.75  # the depth of a balanced tree, and its part of the old one
-_LEAPING_DEPTH = 100  # of a dense row; in a shallower tree, lanes make up for the longer way
+_LEAPING_DEPTH = 100  # in a shallower tree, lanes make up for the longer way
 
 
-def shortest_walk(tree: PackedTree, is_sparse: bool) -> TreeWalk:
+def shortest_walk(tree: PackedTree) -> TreeWalk:
     """For a tree in which no node is LISTED, and which must outlive the result."""
     nodes, origins, depth = balance(tree.nodes)
-    if depth > _SHALLOW and (is_sparse or tree.mean_depth > _LEAPING_DEPTH):
-        return partial(walk_spines, tree.nodes.ctypes.data, find_spines(tree.nodes, is_sparse))
+    if depth > _SHALLOW and tree.mean_depth > _LEAPING_DEPTH:
+        return partial(walk_spines, tree.nodes.ctypes.data, find_spines(tree.nodes))
     if depth > _GAIN * tree.mean_depth:
         return partial(walk_lanes, locate_trees([tree]))
     return partial(

@@ -7,8 +7,9 @@ watches the clock, and says how far it came.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from jtree_kernels.contract import MAX_ROWS
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.jit import inline
 from jtree_kernels.runtime.team import Team
@@ -23,6 +24,17 @@ class JobRows(NamedTuple):
     most: int
     wanted: int = 0  # at least, if there are so many for each thread
     block: int = 32  # they are a multiple of this
+
+
+class Reading(NamedTuple):
+    """How one table's rows go through some trees."""
+
+    rows: Callable[[int, int], tuple[Any, Any]]  # as `CellFinder.rows`
+    walk: Callable[..., Iterator[None]]  # as `walk_lanes`
+    n_steps: float  # a row's time in all trees, as a number of steps
+    n_avoidable: float  # of those, by shortcuts
+    least_trees: int = 1  # that repay fetching a row
+    sizes: JobRows = JobRows(MAX_ROWS)
 
 
 @inline

@@ -2,32 +2,23 @@
 
 A row stays on a spine while each of its cells lies in an interval, which narrows with every node
 that tests it. So it leaves at the earliest node that one of its cells fails, and each cell finds
-that by a search of its own. For a sparse table a spine is the path of the zeros, and only a row's
-stored cells can fail.
+that by a search of its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
-from jtree_kernels.cpu.predict.cells import (
-    Cells,
-    SparseRows,
-    cell_at,
-    step,
-    stored_feature,
-    stored_range,
-    stored_value,
-)
+from jtree_kernels.cpu.predict.cells import Cells, cell_at, hold_rows, step
 from jtree_kernels.cpu.predict.lanes import SKIPPED
 from jtree_kernels.cpu.predict.slices import end_of_slice
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import float_of, greater, lesser, select, shift_right
-from jtree_kernels.runtime.jit import by_type, inline, kernel, variant
+from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.trees.packed import (
     FEATURE,
     IS_MASK,
@@ -70,15 +61,14 @@ def _slot_of(index: Spines, spine: int, feature: int) -> Record:
 
 
 @kernel
-def _choose_sides(nodes: Array, follows_zeros: bool, sizes: Array, onward: Array) -> None:
-    """Each node's next on its spine, or 0 at the end: the child of the zeros, or the larger one."""
+def _choose_sides(nodes: Array, sizes: Array, onward: Array) -> None:
+    """Each node's next on its spine, or 0 at the end: the larger child."""
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         left = index + (node.offset >> NODE_BITS)
         sizes[index] = 1 + (sizes[left] + sizes[left + 1] if node.offset else 0)
         if node.offset and not node.test & IS_MASK:
-            goes_right = float_of(node.word) < 0 if follows_zeros else sizes[left + 1] > sizes[left]
-            onward[index] = left + goes_right
+            onward[index] = left + (sizes[left + 1] > sizes[left])
 
 
 @inline
@@ -129,10 +119,10 @@ def _find_spines(nodes: Array, onward: Array, is_inside: Array, index: Spines) -
             index.spine_at[head], n_spines = n_spines, n_spines + 1
 
 
-def find_spines(nodes: Array, is_sparse: bool) -> Spines:
+def find_spines(nodes: Array) -> Spines:
     n_splits = len(nodes) // 2
     sizes, onward, spine_at = (np.zeros(len(nodes), np.int32) for _ in range(3))
-    _choose_sides(nodes, is_sparse, sizes, onward)
+    _choose_sides(nodes, sizes, onward)
     index = Spines(
         spine_at,
         np.empty(n_splits // _SHORTEST + 1, _SPINE),
@@ -167,48 +157,30 @@ def _first_failure(index: Spines, track: Record, value: float, so_far: int) -> i
 
 
 @inline
-def _try_tracks(cells: Cells, row: int, index: Spines, first: int, end: int, so_far: int) -> int:
-    for number in range(first, end):
-        track = index.tracks[np.uint64(number)]
-        if track.node >= so_far:
-            break
-        so_far = _first_failure(index, track, cell_at(cells, row, track.feature + 0), so_far)
-    return so_far
-
-
-@by_type
-def _leap(cells: Any, row: int, index: Spines, spine: int) -> int:
+def _leap(cells: Cells, row: int, index: Spines, spine: int) -> int:
     """The node at which a row leaves a spine."""
     own = index.spines[spine]
-    return _try_tracks(cells, row, index, own.first, own.end, own.last_node)
-
-
-@variant(_leap, SparseRows)
-def _leap_by_stored_cells(cells: Any, row: int, index: Spines, spine: int) -> int:
-    """First by as many tracks as the row has cells, since rows often leave early."""
-    own, (first, n) = index.spines[spine], stored_range(row)
-    end = lesser(np.int64(own.end), own.first + n)
-    exit = _try_tracks(cells, row, index, own.first, end, own.last_node)
-    if end < own.end and index.tracks[end].node < exit:
-        for position in range(first, first + n):
-            track = _slot_of(index, spine, stored_feature(cells, position)).track
-            if track:
-                exit = _first_failure(
-                    index, index.tracks[track], stored_value(cells, position), exit
-                )
+    exit = own.last_node + 0
+    for number in range(own.first, own.end):
+        track = index.tracks[np.uint64(number)]
+        if track.node >= exit:
+            break
+        exit = _first_failure(index, track, cell_at(cells, row, track.feature + 0), exit)
     return exit
 
 
 @kernel
 def _walk(root: int, index: Spines, cells: Cells, wanted: Array, first: int, leaves: Array) -> int:
     """Return the first row that is still to do."""
-    deadline = end_of_slice()
+    deadline, end_held = end_of_slice(), 0
     for row in range(first, len(leaves)):
         if row & 255 == 255 and row > first and nanoseconds() > deadline:
             return row
         if len(wanted) and not wanted[0, row]:
             leaves[row] = SKIPPED
             continue
+        if row >= end_held:
+            cells, end_held = hold_rows(cells, row)
         node, own = root, cells.origin + row * cells.stride
         while offset_at(node):
             spine = index.spine_at[np.uint64((node - root) >> NODE_BITS)] + 0
