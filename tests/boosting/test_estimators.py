@@ -248,6 +248,7 @@ def test_trees_do_not_load_it_and_ctrl_c_stops_it():
         X = np.random.default_rng(0).normal(size=(50_000, 8))
         model = jtree.HistGradientBoostingRegressor(max_iter=1, early_stopping=False)
         model.fit(X, X[:, 0])
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             model.set_params(max_iter=10**6).fit(X, X[:, 1])

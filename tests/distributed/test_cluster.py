@@ -18,6 +18,8 @@ from sklearn.base import clone
 from jtree import DecisionTreeClassifier, RandomForestClassifier
 from jtree.distributed.workers import Cluster
 from jtree_kernels.runtime.team import STOP
+from tests.support.clusters import two_workers
+from tests.support.interrupting import interrupted_by
 from tests.support.partitions import assert_same_model
 
 N_ROWS, N_FILES = 80_000, 4
@@ -29,18 +31,7 @@ Y = (X["x0"] * X["x1"] + X["x2"] + RNG.normal(size=N_ROWS) > 0).rename("y")
 @pytest.fixture(scope="module")
 def client():
     DecisionTreeClassifier(max_depth=9).fit(X, Y)  # so that the workers find the kernels compiled
-    with (
-        mock.patch.dict(os.environ),  # Dask leaves OMP_NUM_THREADS=1 behind
-        distributed.LocalCluster(
-            host="127.0.0.1",
-            n_workers=2,
-            threads_per_worker=1,
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with two_workers(set_as_default=False) as client:
         yield client
 
 
@@ -126,7 +117,7 @@ def test_ctrl_c_frees_the_cluster_but_for_the_users_own(client, table, model):
     own = dd.from_pandas(X, N_FILES).persist()
     with (
         before_round(12, lambda: os.kill(os.getpid(), signal.SIGINT)),
-        pytest.raises(KeyboardInterrupt) as interruption,  # whose traceback holds the futures
+        interrupted_by(signal.SIGINT) as interruption,  # whose traceback holds the futures
     ):
         model.fit(own, table[1])
     assert len(own.compute()) == N_ROWS

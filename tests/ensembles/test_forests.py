@@ -1,6 +1,5 @@
 """Forests: scikit-learn's meaning, one forest for any workers, and a Dask cluster."""
 
-import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -17,6 +16,7 @@ from sklearn.model_selection import train_test_split
 import jtree
 from jtree_kernels.cpu.storage import table as dense_table
 from jtree_kernels.runtime import memory
+from tests.support.clusters import two_workers
 from tests.support.tables import assert_same_tree
 
 
@@ -130,16 +130,10 @@ def test_a_forest_too_large_for_memory_is_refused_after_one_tree():
 
 @pytest.mark.parametrize("stops_a_worker", [False, True])
 def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
-    distributed = pytest.importorskip("distributed")
     X, y = table(20_000)
     forest = jtree.RandomForestClassifier(100, random_state=0)
     expected = list(forest.fit(X, y > 0))
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        mock.patch.dict(os.environ),  # Dask leaves OMP_NUM_THREADS=1 behind
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
-        cluster.get_client() as client,
-    ):
+    with two_workers() as client:
 
         def n_tasks_done():
             return client.run(lambda dask_worker: dask_worker.state.executed_count)
@@ -147,7 +141,7 @@ def test_a_dask_cluster_grows_the_same_forest(stops_a_worker):
         def stop_one_part_way():
             while min((n_done := n_tasks_done()).values()) < 1:
                 pass
-            psutil.Process(cluster.workers[0].pid).kill()
+            psutil.Process(client.cluster.workers[0].pid).kill()
             return sum(n_done.values())
 
         with ThreadPoolExecutor() as pool, joblib.parallel_config(backend="dask"):

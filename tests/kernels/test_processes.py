@@ -1,7 +1,6 @@
 """Forks, threads that meddle or outlive others, Ctrl-C, and the limits that a caller sets."""
 
 import os
-import signal
 import threading
 import time
 import tracemalloc
@@ -16,6 +15,7 @@ import pytest
 import jtree
 from jtree.ensembles.spreading import on_threads
 from jtree.resources import count_threads
+from tests.support.interrupting import ctrl_c_after
 from tests.support.scripts import posix_only, run_script
 
 PRELUDE = """
@@ -235,18 +235,6 @@ def test_rewriting_the_data_during_a_fit_gives_some_tree_or_an_error(kind, victi
         print(fit_while_rewritten({kind!r}, {victim!r}, 16))
     """
     assert int(*run_script(script, folder=Path(__file__).parents[2])) > 0
-
-
-@contextmanager
-def ctrl_c_after(seconds):
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        with pytest.raises(KeyboardInterrupt):
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,6 @@
 """Threads, forks, interruption, progress and start-up."""
 
 import multiprocessing
-import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +15,8 @@ from jtree import DecisionTreeClassifier, RandomForestClassifier, resources
 from jtree_kernels.contract import NODE
 from jtree_kernels.runtime import jit
 from jtree_kernels.trees import structure
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+from tests.support.interrupting import ctrl_c_after
+from tests.support.scripts import posix_only
 
 
 def table(n_rows=60_000):
@@ -53,13 +51,8 @@ def test_four_threads_fit_and_predict_at_once():
 def test_ctrl_c_stops_a_fit_and_keeps_the_earlier_one(n_jobs):
     model = DecisionTreeClassifier(n_jobs=n_jobs).fit(*table())
     before, x = model.tree_, np.arange(2_000_000)  # alternating labels: hours, if nothing stops it
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(x[:, None], x % 2)
-    finally:
-        signal.signal(signal.SIGALRM, handler)
+    with ctrl_c_after(0.3):
+        model.fit(x[:, None], x % 2)
     assert model.tree_ is before
     np.testing.assert_array_equal(fit_and_apply(), model.apply(table()[0]))
 

@@ -1,8 +1,6 @@
 """The thread team and the workspace, by themselves."""
 
 import gc
-import os
-import signal
 import threading
 import time
 import tracemalloc
@@ -20,6 +18,8 @@ from jtree_kernels.runtime.jit import inline, kernel
 from jtree_kernels.runtime.recording import recording
 from jtree_kernels.runtime.team import Team, is_cancelled, run_jobs
 from jtree_kernels.runtime.workspace import PerThread, Workspace, own, per_thread
+from tests.support.interrupting import ctrl_c_after
+from tests.support.scripts import posix_only
 
 TALLY = np.dtype([("n_jobs", "i8"), ("length", "i8")])
 
@@ -133,18 +133,13 @@ def test_a_python_jobs_exception_reaches_the_caller(failing_thread):
     run_stages(team, 3, 5, 0)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@posix_only
 @pytest.mark.parametrize(("n_threads", "n_jobs"), [(1, 1), (3, 2), (3, 50)])
 def test_ctrl_c_ends_endless_jobs_and_leaves_the_team_sound(n_threads, n_jobs):
     team = Team(n_threads)
     run_stages(team, 1, n_jobs, 0)
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            run_stages(team, 2**60, n_jobs, 2**60)
-    finally:
-        signal.signal(signal.SIGALRM, handler)
+    with ctrl_c_after(0.05):
+        run_stages(team, 2**60, n_jobs, 2**60)
     run_stages(team, 3, 5, 0)
 
 
