@@ -27,8 +27,9 @@ from jtree_kernels.contract import (
     Subtrees,
     Table,
     Trainer,
+    positions_in,
 )
-from jtree_kernels.table.joining import positions_in, select_entries, select_rows
+from jtree_kernels.table.joining import select_entries, select_rows
 from jtree_kernels.trees.assembly import assemble
 
 _MARGIN = 0.9  # of the rows that a GPU has room for, as its free memory may change meanwhile

@@ -24,6 +24,13 @@ MAX_TARGET = 1e150  # squares of targets must stay finite
 CELL_DTYPES = tuple(map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4")))
 
 
+def positions_in(starts: Array, sizes: Array) -> Array:
+    """Those of some ranges, one range after the other."""
+    positions = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+    positions += np.arange(len(positions))
+    return positions
+
+
 class SparseLines(NamedTuple):
     """Compressed rows or columns, of which only `starts` has been checked.
 
@@ -72,8 +79,7 @@ class SparseCells:
         first, starts = self.starts[:-1][rows], np.zeros(len(rows) + 1, np.int64)
         lengths = self.starts[1:][rows] - first
         lengths.cumsum(out=starts[1:])
-        stored = (first - starts[:-1]).repeat(lengths)
-        stored += np.arange(len(stored))
+        stored = positions_in(first, lengths)
         return SparseCells(starts, self.features[stored], self.values[stored], *self._kind())
 
     def take(self, rows: Array, axis: Literal[0]) -> SparseCells:

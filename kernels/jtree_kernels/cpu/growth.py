@@ -18,6 +18,7 @@ from jtree_kernels.contract import (
     Splits,
     Subtrees,
     Table,
+    positions_in,
 )
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
 from jtree_kernels.cpu.rows import dense as dense_rows
@@ -39,7 +40,6 @@ from jtree_kernels.rule.problem import grove_batch, pose_problem, resumed_batch,
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.table.joining import positions_in
 
 # None of these changes a tree. Tests lower the first two to send tiny tables through histograms.
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes

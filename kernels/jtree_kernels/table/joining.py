@@ -27,13 +27,6 @@ def as_floats(cells: Array, is_nullable: bool, dtype: np.dtype | type = np.float
     return values
 
 
-def positions_in(starts: Array, sizes: Array) -> Array:
-    """Those of some ranges, one range after the other."""
-    positions = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
-    positions += np.arange(len(positions))
-    return positions
-
-
 def select_rows(table: Table, rows: Array) -> Table:
     """A copy, which lies by row only if the table does."""
     cells: Array = table.cells

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from jtree_kernels.contract import Array, Batch, Held, TreeArrays, Workers
+from jtree_kernels.contract import Array, Batch, Held, TreeArrays, Workers, positions_in
 from jtree_kernels.cpu.batch import NO_SIBLING, Gathered, Histograms, Nodes, Requests, widths_of
 from jtree_kernels.cpu.partitions import shard
 from jtree_kernels.cpu.partitions.shard import Figures, Task, fields_of
@@ -23,7 +23,6 @@ from jtree_kernels.cpu.rows.pieces import PIECE, complete_histograms
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.criteria.sums import sums_width
 from jtree_kernels.runtime.team import Team
-from jtree_kernels.table.joining import positions_in
 
 
 class Setting(NamedTuple):

@@ -14,7 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtree_kernels.contract import CUT, Array, Batch, Sample, SplitRule, Table, TreeArrays
+from jtree_kernels.contract import (
+    CUT,
+    Array,
+    Batch,
+    Sample,
+    SplitRule,
+    Table,
+    TreeArrays,
+    positions_in,
+)
 from jtree_kernels.cpu.batch import NO_FEATURE, Gathered, Histograms, Nodes, Requests, widths_of
 from jtree_kernels.cpu.rows.dense import DenseRows, DenseStore, Tools
 from jtree_kernels.cpu.rows.exporting import sample_at
@@ -31,13 +40,7 @@ from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
 from jtree_kernels.table.bin_maps import BinMaps
 from jtree_kernels.table.columns import locate_columns
-from jtree_kernels.table.joining import (
-    as_floats,
-    columns_of,
-    join_tables,
-    positions_in,
-    select_rows,
-)
+from jtree_kernels.table.joining import as_floats, columns_of, join_tables, select_rows
 
 _WORKSPACE = Workspace()  # of all shards here, so that a round reuses the last one's pages
 
