@@ -88,8 +88,15 @@ def sparse_tables():
         for model in sparse.MODELS:
             results = sparse.race(name, model)
             cells.append(f"{results['jtree'][0]:.2g}, **{leads(results)[0]:.1f}×**")
-        cells.append(f"{results['jtree'][1]:.2g}, **{leads(results)[1]:.1f}×**")  # of the forest
         print("|", " | ".join(cells), "|", flush=True)
+
+
+def sparse_prediction():
+    for name, make in sparse.TABLES.items():
+        case = make()
+        times = (sparse.race_predictions(case, model) for model in sparse.MODELS)
+        cells = [f"{ours * 1000:.3g}, **{theirs / ours:.1f}×**" for ours, theirs in times]
+        print("|", " | ".join([name, *cells]), "|", flush=True)
 
 
 def losses():
@@ -200,6 +207,7 @@ if __name__ == "__main__":
             forest_kinds,
             boosted,
             sparse_tables,
+            sparse_prediction,
             losses,
             classics,
             hundred_million,

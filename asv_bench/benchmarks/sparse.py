@@ -1,12 +1,14 @@
 """Sparse tables beside scikit-learn, which is the only peer that grows exact trees on them."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import jtree
 
-from .contest import Contests, best_seconds, contest, kept, leads
+from .contest import CORES, Contests, best_seconds, contest, kept, leads
 from .tables import Case, classes
 
 
@@ -42,6 +44,18 @@ def race(table, model):
     return contest(case, depth, n_trees, ["jtree", "sklearn"])
 
 
+def race_predictions(case, model):
+    """Seconds that jtree and scikit-learn take to send the table through the same trees."""
+    depth, n_trees = MODELS[model]
+    if n_trees == 1:
+        ours = getattr(jtree, "DecisionTree" + case.kind)(max_depth=depth)
+    else:
+        options = {"max_features": "sqrt", "n_jobs": CORES, "random_state": 0}
+        ours = getattr(jtree, "RandomForest" + case.kind)(n_trees, **options)
+    theirs = jtree.to_sklearn(ours.fit(case.X, case.y), allow_float32=True)
+    return [best_seconds(partial(each.predict, case.X), 20, 0.5)[0] for each in (ours, theirs)]
+
+
 class Sparse(Contests):
     params = (list(TABLES), list(MODELS))
     param_names = ("table", "model")
@@ -58,7 +72,8 @@ class Sparse(Contests):
         return leads(self.results)[0]
 
     def track_lead_in_predicting(self, table, model):
-        return leads(self.results)[1]
+        ours, theirs = race_predictions(TABLES[table](), model)
+        return theirs / ours
 
     track_seconds_to_fit.unit = "seconds"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from jtree_kernels.contract import Array, Forest, PackedTree, Table, Trainer, TreeArrays
 from jtree_kernels.cpu.growth import CpuTrainer
@@ -34,9 +34,8 @@ class CpuBackend:
         return CpuRouter(tree, n_threads)
 
     def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest:
-        packed = [tree for tree in trees if isinstance(tree, PackedTree)]
-        if len(packed) == len(trees):
-            return PackedForest(packed)
+        if all(isinstance(tree, PackedTree) for tree in trees):
+            return PackedForest(cast(Sequence[PackedTree], trees))
         return RoutedForest([CpuRouter(unpack(tree), n_threads) for tree in trees])
 
     def shapley_totals(self, shape: tuple[int, ...]) -> Array:

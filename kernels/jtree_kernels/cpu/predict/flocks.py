@@ -16,7 +16,7 @@ from jtree_kernels.contract import Array
 from jtree_kernels.cpu.predict.cells import step
 from jtree_kernels.cpu.predict.lanes import SKIPPED
 from jtree_kernels.cpu.predict.slices import end_of_slice
-from jtree_kernels.cpu.predict.sparse_rows import SearchedRows, checked_index
+from jtree_kernels.cpu.predict.sparse_rows import SearchedRows, check_features
 from jtree_kernels.runtime.calls import nanoseconds
 from jtree_kernels.runtime.intrinsics import Pointer, at, bit_count, lesser, prefetch, select
 from jtree_kernels.runtime.jit import apart, inline, kernel
@@ -31,6 +31,7 @@ from jtree_kernels.trees.packed import (
 )
 
 FLOCK = 64
+_TOGETHER, _AHEAD = 8, 2048  # stored cells: marked in one turn of a loop, and fetched early
 _NEXT_PAIR = 2 * NODE_BYTES  # from a first child to its own first child
 
 
@@ -52,11 +53,22 @@ def new_flocks(rows: SearchedRows, n_slots: int) -> Flocks:
 def _mark_stored(rows: SearchedRows, start: int, n: int, storing: Array) -> None:
     marks, last_slot = at(storing, 0), len(storing) - 1
     clear(marks, len(storing))
+    check_features(rows, start, start + n)
+    features, ends, position = at(rows.features, 0), at(rows.starts, start + 1), rows.starts[start]
     for i in range(n):
-        first, end = rows.starts[start + i], rows.starts[start + i + 1]
-        for position in range(first, end):
-            prefetch(rows.values, position)  # or a row that is asked would wait for memory
-            marks[checked_index(rows.features, position, rows.n_features) & last_slot] |= 1 << i
+        end, bit = ends[i], 1 << i
+        prefetch(rows.values, position)  # or a row that is asked would wait for memory
+        while position + _TOGETHER <= end:
+            prefetch(rows.values, position + _TOGETHER)
+            prefetch(features, position + _AHEAD)
+            for cell in range(_TOGETHER):
+                marks[features[position + cell] & last_slot] |= bit
+            position += _TOGETHER
+        for cell in range(_TOGETHER - 1):  # of a fixed length, so that it is unrolled
+            if position + cell >= end:
+                break
+            marks[features[position + cell] & last_slot] |= bit
+        position = end
 
 
 @inline

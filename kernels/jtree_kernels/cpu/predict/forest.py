@@ -52,7 +52,8 @@ class PackedForest:
     def _sweeps(self) -> Sweeps | None:
         from jtree_kernels.cpu.predict.sweeps import can_sweep, plan_sweeps
 
-        return plan_sweeps(self._trees, self._walker.located) if can_sweep(self._trees) else None
+        trees = list(self._trees)
+        return plan_sweeps(trees, self._walker.located) if can_sweep(trees) else None
 
     def add_values(self, table: Table, total: Array, n_threads: int) -> None:
         n_steps = self._walker.n_steps + _STEPS_PER_TREE * len(self._trees)

@@ -14,6 +14,7 @@ from jtree_kernels.runtime.lanes import N_LANES, lane_bits, load_lanes
 from jtree_kernels.runtime.primitives import clear, pop_bit
 from jtree_kernels.trees.structure import read_only
 
+_DAMAGED = "X is a damaged sparse matrix: its indices do not fit its shape."
 _CLEARED_BYTES = 64  # in the time that one cell takes to undo
 
 
@@ -55,8 +56,18 @@ class TiledRows(NamedTuple):
 def checked_index(indices: Array, position: int, limit: int) -> int:
     index = np.int64(np.uint32(indices[np.uint64(position)]))
     if index >= limit:
-        raise ValueError("X is a damaged sparse matrix: its indices do not fit its shape.")
+        raise ValueError(_DAMAGED)
     return index
+
+
+@inline
+def check_features(rows: SearchedRows, start: int, end: int) -> None:
+    """For a walk that stays in its arrays whatever they are: this loop takes many at a time."""
+    features, highest = at(rows.features, rows.starts[start]), np.uint32(0)
+    for position in range(rows.starts[end] - rows.starts[start]):
+        highest = np.maximum(highest, np.uint32(features[position]))
+    if highest >= rows.n_features:
+        raise ValueError(_DAMAGED)
 
 
 @inline

@@ -42,7 +42,8 @@ class _Job(NamedTuple):
 
 class Walker:
     def __init__(self, trees: Sequence[PackedTree]) -> None:
-        self._trees, self.located = trees, locate_trees(trees)
+        self._trees, trees = trees, list(trees)  # the sequence may make its views anew each time
+        self.located = locate_trees(trees)
         self.n_steps = sum(tree.mean_depth for tree in trees)  # of a row
         self.n_nodes = sum(len(tree.nodes) for tree in trees)
         self._has_masks = any(len(tree.levels) for tree in trees)
@@ -53,7 +54,7 @@ class Walker:
     def _sparse_planner(self) -> SparsePlanner:
         from jtree_kernels.cpu.predict.sparse import SparsePlanner
 
-        return SparsePlanner(self._trees, self.located)
+        return SparsePlanner(list(self._trees), self.located)
 
     def find_leaves(
         self, table: Table, n_threads: int, use: LeafUser, wanted: Array = EVERY_ROW
