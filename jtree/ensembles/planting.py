@@ -27,6 +27,8 @@ from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.memory import require_memory
 
 _TREES_PER_THREAD = 2  # of a grove, that are finished at a time
+_ROWS_AT_ONCE = 2**15  # or as many small ones as have these between them
+_FEW_CELLS = 2**22  # one thread bins so many sooner than all threads grow a tree
 
 
 class Seeds(NamedTuple):
@@ -114,21 +116,23 @@ class Planting:
         grover = trainer if isinstance(trainer, GroveTrainer) and self._suits_groves() else None
         if grover and not grover.grove_per_thread and self._outgrows(store):
             grover = None
+        grow_grove = partial(Planting._grow_grove, advance=advance, forest=seeds)
         if grover and not grover.grove_per_thread:
-            return self._grow_grove(self._as_grove(seeds), n_threads, advance, checks_room=True)
-        # The first tree has all threads, also to bin the table, and shows how large trees get.
-        first = self.grow(seeds[0], n_threads)
-        require_room(first, len(seeds))
-        advance(1)
-        rest = self._as_grove(seeds[1:])
-        size = grover.grove_size(*self._task, rest.n_draws, 1) if grover and rest.seeds else 0
-        if not size:
-            # Draws are made by the table, which the first tree has put in its place.
-            neighbour = first_block(store.resident_table) if uses_threads() else None
-            others = replace(self, drawing=self.drawing.beside(neighbour))
-            return [first, *spread(Planting.grow, others, seeds[1:], n_jobs, advance)]
-        work, groves = partial(Planting._grow_grove, advance=advance), divide(rest, size, n_threads)
-        return [first, *chain.from_iterable(on_threads(work, self, groves, n_threads))]
+            return grow_grove(self, self._as_grove(seeds), n_threads)
+        size = grover.grove_size(*self._task, self._n_draws, 1) if grover else 0
+        trees, rest = [], seeds
+        if not size or store.table.n_rows * store.table.n_features > _FEW_CELLS:
+            # The first tree has all threads, also to bin the table, and shows how large trees get.
+            trees, rest = [self.grow(seeds[0], n_threads)], seeds[1:]
+            require_room(trees[0], len(seeds))
+            advance(1)
+        if size and rest:
+            groves = divide(self._as_grove(rest), size, n_threads)
+            return [*trees, *chain.from_iterable(on_threads(grow_grove, self, groves, n_threads))]
+        # Draws are made by the table, which the first tree has put in its place.
+        neighbour = first_block(store.resident_table) if uses_threads() else None
+        others = replace(self, drawing=self.drawing.beside(neighbour))
+        return trees + spread(Planting.grow, others, rest, n_jobs, advance)
 
     def _outgrows(self, store: Store) -> bool:
         sample, rule = self._task
@@ -162,16 +166,17 @@ class Planting:
         grove: Grove,
         n_threads: int,
         advance: Callable[[float], None],
-        checks_room: bool = False,
+        forest: Sequence[Seeds],
     ) -> list[Tree]:
         seeds = map(Seeds, grove.bootstrap_seeds, grove.seeds)
         fitted = fit_trees(self.drawing.data, *self._task, grove, n_threads)
         grown = zip(seeds, fitted if self.prune else with_small_packed(fitted), strict=True)
         trees: list[Tree] = []
-        while some := list(islice(grown, _TREES_PER_THREAD * n_threads)):
+        n_at_once = max(_TREES_PER_THREAD * n_threads, _ROWS_AT_ONCE // len(self._task[0].targets))
+        while some := list(islice(grown, n_at_once)):
             trees += on_threads(Planting._finish_or_grow, self, some, n_threads, advance)
-            if checks_room and len(trees) == len(some):
-                require_room(trees[0], len(grove.seeds))
+            if some[0][0] == forest[0]:
+                require_room(trees[0], len(forest))
         return trees
 
     def _finish_or_grow(self, grown: tuple[Seeds, Tree | None], n_threads: int) -> Tree:

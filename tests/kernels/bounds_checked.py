@@ -10,7 +10,7 @@ import numpy as np
 
 from jtree_kernels.runtime.intrinsics import at
 from jtree_kernels.runtime.jit import kernel, subroutine
-from tests.kernels import test_exactness, test_large_tables, test_sparse
+from tests.kernels import test_counting, test_exactness, test_large_tables, test_sparse
 
 
 @subroutine
@@ -51,4 +51,7 @@ for case in cases:
         test_exactness.check_random_case(case, seed, 2 + seed, options)
         if sys.argv[1:]:
             test_sparse.check_random_case((*case[:3], case[4]), seed, options)
+for criterion in test_counting.FORESTS if sys.argv[1:] else ():
+    for seed in range(100):
+        test_counting.check_random_case(criterion, seed % 3 > 0, seed, 2 + seed**2 // 2, {})
 test_large_tables.test_one_tree_by_any_path_and_any_number_of_threads("surrogate", 0)

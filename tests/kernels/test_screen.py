@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import jtree
 from jtree_kernels.cpu import growth
 from jtree_kernels.cpu.subtrees import stack
-from tests.support.tables import assert_same_tree, random_table, random_target
+from tests.support.tables import assert_same_tree, random_table, random_target, without_counting
 
 limits = st.fixed_dictionaries(
     {},
@@ -24,7 +24,7 @@ limits = st.fixed_dictionaries(
 def assert_same_without_screen(make_model, *arguments):
     with mock.patch.object(growth, "SMALL_TABLE", np.inf):  # no codes, and so no screen
         expected = make_model().fit(*arguments)
-    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=2**14):
+    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=2**14), without_counting():
         model = make_model().fit(*arguments)
     for pair in zip(
         *(getattr(each, "estimators_", [each]) for each in (model, expected)), strict=True

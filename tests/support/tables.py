@@ -7,6 +7,7 @@ import numpy as np
 
 from jtree_kernels.cpu import growth
 from jtree_kernels.cpu.sparse import storage
+from jtree_kernels.cpu.storage import ranking
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -54,8 +55,13 @@ def random_weights(rng, n_rows):
 @contextmanager
 def histograms_above(n_rows):
     """Bin even a tiny table, and send nodes of more than `n_rows` through the histogram path."""
-    with mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=n_rows), sparse_growth(False):
+    limits = mock.patch.multiple(growth, SMALL_TABLE=0, SMALL_NODE=n_rows)
+    with limits, sparse_growth(False), without_counting():
         yield
+
+
+def without_counting():
+    return mock.patch.object(ranking, "MOST_DISTINCT", -1)
 
 
 def assert_same_tree(first, second):

@@ -21,6 +21,7 @@ from jtree_kernels.contract import (
     positions_in,
 )
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
+from jtree_kernels.cpu.counting.records import MOST_LEVELS
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import Tools
 from jtree_kernels.cpu.rows.exporting import sample_at
@@ -33,10 +34,10 @@ from jtree_kernels.cpu.storage.coding import MIN_BITS
 from jtree_kernels.cpu.storage.dense import UNBINNED
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
-from jtree_kernels.cpu.subtrees.stack import has_screen
+from jtree_kernels.cpu.subtrees.stack import has_screen, is_plain
 from jtree_kernels.cpu.user_histogram import histogram
 from jtree_kernels.rule.criteria.hooks import needs_runs
-from jtree_kernels.rule.problem import grove_batch, pose_problem, resumed_batch, root_batch
+from jtree_kernels.rule.problem import Problem, grove_batch, pose_problem, resumed_batch, root_batch
 from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.runtime.team import Team
@@ -45,11 +46,19 @@ from jtree_kernels.runtime.team import Team
 SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few classes
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
 _SCREENED = 16  # SMALL_NODEs up to which the screen beats histograms
+_COUNTED = 512  # SMALL_NODEs up to which counting does
 _ANY_TABLE = 1 / 64  # of SMALL_TABLE: cells from which the screen repays binning
 _FEW_CELLS = 64  # per thread, in SMALL_NODEs: a batch's fixed cost is worth as much
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
 _GROVE_ENTRIES = 2**20  # or fewer, with many values per node
 _HISTOGRAM_BYTES = 2**24  # of one batch
+
+
+def _suits_counting(problem: Problem, sample: Sample) -> bool:
+    """Only a forest's trees, which share the ranking of the table: a lone one would gain little."""
+    has_counts = sample.are_counts and sample.weights is not None
+    has_one_sum = problem.criterion.n_classes in (0, 2)
+    return has_counts and has_one_sum and is_plain(problem) and problem.max_levels <= MOST_LEVELS
 
 
 class CpuTrainer:
@@ -136,9 +145,14 @@ class CpuGrowth:
         self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
         least_binned = SMALL_TABLE * (_ANY_TABLE if self._has_screen else 1)
         self._bins = n_cells > least_binned and not self._needs_runs
+        may_rank = n_cells > SMALL_TABLE * _ANY_TABLE and table.n_features <= LONG_ROW
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
         finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
-        self._small_nodes = SmallNodes(problem, n_entries, n_trees, finishers, dense.workspace)
+        self._ranked = dense.ranked(team) if may_rank and _suits_counting(problem, sample) else None
+        n_codes = int(self._ranked.maps["missing_code"].max()) + 1 if self._ranked else 0
+        self._small_nodes = SmallNodes(
+            problem, n_entries, n_trees, finishers, dense.workspace, n_codes
+        )
         self._n_searched = rule.max_features or table.n_features
         root = root_batch(problem.criterion, sample, rule, None)
         if grove:
@@ -173,6 +187,8 @@ class CpuGrowth:
         n_threads = self._tools.team.n_threads
         if rule.random_cuts:  # which sort only levels
             limit *= 1 if self._problem.max_levels else _SCREENED
+        elif self._ranked:  # beyond which, with all features, it pays to derive histograms
+            limit *= _COUNTED if rule.max_features else 2
         elif rule.max_features and self._table.n_features <= LONG_ROW:
             limit *= _SCREENED if self._has_screen else 1 / 2  # lists are not handed down
         # A few splits do not repay sorting.
@@ -180,7 +196,8 @@ class CpuGrowth:
         if n_threads > 1:  # every thread needs subtrees to finish
             per_thread = self._n_entries / n_threads
             limits = [min(each, max(each, per_thread) / 4) for each in limits]
-        most = min(MAX_CODED_RUN, max(128, _LISTED_CELLS // self._n_searched))
+        most = max(128, _LISTED_CELLS // self._n_searched)
+        most = most if self._ranked else min(most, MAX_CODED_RUN)
         return [(int(min(each, most)), most) for each in limits]
 
     def is_small(self, batch: Batch) -> Array:
@@ -233,8 +250,9 @@ class CpuGrowth:
     def finish(self, batch: Batch, min_gain: float) -> Iterator[Subtrees]:
         self._set_min_gain(min_gain)
         store = batch.entries.store
-        local = store.export() if self._bins else Local(UNBINNED, store.entries)
-        return self._small_nodes.finish(batch, local)
+        if self._ranked or not self._bins:
+            return self._small_nodes.finish(batch, Local(self._ranked or UNBINNED, store.entries))
+        return self._small_nodes.finish(batch, store.export())
 
     def sample_of(self, batch: Batch) -> Sample:
         """The rows of some nodes, node after node, for another trainer to `resume`."""

@@ -25,7 +25,7 @@ def new_work(problem: Problem, n: int, n_levels: int, allocate: Allocate) -> Wor
     if problem.max_levels:
         m = min(n_levels, problem.max_levels)
         levels = Levels(
-            numbers=allocate(m, np.int64),
+            numbers=allocate(m + 1, np.int64),
             sums=allocate((m + 1) * width, np.int64),  # the screen sums the missing rows last
             sides=allocate(m, np.int64),
             order=allocate(m, np.int64),

@@ -16,7 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from jtree_kernels.runtime.intrinsics import address_of, operation
+from jtree_kernels.runtime.intrinsics import address_of, greater, operation
+from jtree_kernels.runtime.jit import inline
 
 Lanes = Any
 N_LANES = 8  # of int32 or float32
@@ -118,6 +119,7 @@ def _loader(count: Callable[[Any], int]) -> Callable[..., Any]:
 
 load_lanes = _loader(lambda dtype: _lanes_of(dtype).n)
 load_eight = _loader(lambda dtype: N_LANES)  # of any dtype, so that they can be converted
+load_pair = _loader(lambda dtype: 2)
 
 
 @operation
@@ -192,6 +194,21 @@ def load_fields(typing: Any, source: Any, index: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, fields)
 
     return types.UniTuple(_lanes_of(types.int32), 4)(source, types.int64), generate
+
+
+@operation
+def unzipped(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The first lanes of four pairs, and their second lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pick(first: Any, second: Any, *places: int) -> Any:
+            return builder.shuffle_vector(first, second, ir.VectorType(_I32, 4)(list(places)))
+
+        even, odd = (pick(*arguments[k::2], 0, 1, 2, 3) for k in range(2))
+        halves = [pick(even, odd, k, k + 4, k + 2, k + 6) for k in range(2)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_Lanes(a.dtype, 4), 2)(a, b, c, d), generate
 
 
 @operation
@@ -292,6 +309,15 @@ def spread_four(typing: Any, number: Any) -> Any:
 
 
 @operation
+def pair_of(typing: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        both = _spread(context, builder, signature.return_type, first, arguments[0])
+        return builder.insert_element(both, arguments[1], _I32(1))
+
+    return _Lanes(first, 2)(first, first), generate
+
+
+@operation
 def lane_at(typing: Any, lanes: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.extract_element(*arguments)
@@ -324,6 +350,15 @@ minimum = _extreme("<")
 maximum = _extreme(">")
 
 
+@inline
+def greatest(four: Lanes) -> float:
+    halves = (
+        greater(lane_at(four, 0), lane_at(four, 2)),
+        greater(lane_at(four, 1), lane_at(four, 3)),
+    )
+    return greater(halves[0], halves[1])
+
+
 @operation
 def high_product(typing: Any, lanes: Any, factor: Any) -> Any:
     """`lanes * factor >> 16`, for uint16s."""
@@ -335,14 +370,6 @@ def high_product(typing: Any, lanes: Any, factor: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide([16] * lanes.n)), arguments[0].type)
 
     return lanes(_lanes_of(types.uint16), factor), generate
-
-
-@operation
-def as_floats(typing: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
-
-    return _lanes_of(types.float32)(_lanes_of(types.int32)), generate
 
 
 @operation

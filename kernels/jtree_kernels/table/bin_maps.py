@@ -52,6 +52,7 @@ BIN_MAP = np.dtype(
         ("nearest", "i8"),  # bits of the least distance from the centre that is told apart
         ("span", "i8"),  # from there to the greatest
         ("shift", "i8"),  # brings the span within the buckets
+        ("first_extreme", "i8"),  # the position of its listed bins among all features'
         ("has_gaps", "i8"),  # as it turned out
         ("is_exact", "i8"),  # every bin turned out to hold a single value
     ]
@@ -263,6 +264,7 @@ def _read_sample(columns: Array, rows: Array, samples: Array) -> None:
 def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out: BinMaps) -> None:
     for feature in range(first, first + len(samples)):
         bin_map, n = out.maps[feature], samples.shape[1]
+        bin_map.first_extreme = feature * MAX_LISTED
         sample = at(samples, (feature - first) * n)
         while n and sample[n - 1] != sample[n - 1]:
             n -= 1
@@ -276,11 +278,20 @@ def _choose_maps(columns: Array, first: int, samples: Array, counts: Array, out:
             bin_map.coarse_shift += 1
 
 
-def sampled_rows(n_rows: int) -> Array:
+def sampled_rows(n_rows: int, most: int = 8192) -> Array:
     """Evenly spread, with a jitter so that periodic rows do not fool the sample."""
-    places = np.arange(min(n_rows, max(256, min(n_rows // 32, 8192))))
+    places = np.arange(min(n_rows, max(256, min(n_rows // 32, most))))
     turns = places * 0.6180339887
     return ((places + (turns - np.floor(turns))) * (n_rows / len(places))).astype(np.int32)
+
+
+def sorted_samples(columns: Array, rows: Array) -> Array:
+    """A row for each column."""
+    room = np.empty(len(columns) * len(rows) + N_LANES)  # `_locate` reads whole vectors
+    samples = room[:-N_LANES].reshape(-1, len(rows))
+    _read_sample(columns, rows, samples)
+    samples.sort()
+    return samples
 
 
 def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
@@ -292,13 +303,8 @@ def choose_maps(columns: Array, rows: Array, team: Team) -> BinMaps:
     )
 
     def choose(start: int, end: int) -> None:
-        room = np.empty((end - start) * n_sampled + N_LANES)  # `_locate` reads whole vectors
-        samples = room[:-N_LANES].reshape(-1, n_sampled)
-        _read_sample(columns[start:end], rows, samples)
-        samples.sort()
-        _choose_maps(
-            columns, start, samples, np.empty(_N_VALUED + n_sampled + N_LANES, np.int32), out
-        )
+        counts = np.empty(_N_VALUED + n_sampled + N_LANES, np.int32)
+        _choose_maps(columns, start, sorted_samples(columns[start:end], rows), counts, out)
 
     size = team.job_size(n_features, -(-(2**12) // n_sampled), 2**18 // n_sampled)
     team.each_range(n_features, size, choose)

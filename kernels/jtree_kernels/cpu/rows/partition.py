@@ -65,6 +65,22 @@ def count_set(places: Pointer, n: int) -> int:
     return count
 
 
+@inline
+def place_by_code(keys: Pointer, n: int, missing_code: int, cut: Record, places: Pointer) -> None:
+    """For a threshold that falls between two codes."""
+    last, missing = np.uint16(cut.last_left_code), np.uint16(missing_code)
+    missing_child = np.uint16(cut.missing_child)
+    for i in range(n):
+        places[i] = select(keys[i] == missing, missing_child, np.uint16(keys[i] > last))
+
+
+@inline
+def tally_sides(places: Pointer, n: int, tally: Pointer) -> None:
+    """The COUNTs alone, of places that are 0 or 1."""
+    n_right = count_set(places, n)
+    tally[COUNT], tally[2 + COUNT], tally[4 + COUNT] = n - n_right, n_right, 0
+
+
 @subroutine
 def tally_places(
     criterion: Criterion,

@@ -15,11 +15,11 @@ from jtree_kernels.cpu.screen.records import (
     row_width,
 )
 from jtree_kernels.cpu.storage.coding import Coding, only_value
+from jtree_kernels.cpu.storage.reading import rank_by_pairs
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
     has_one_sum,
 )
-from jtree_kernels.rule.runs import count_below
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     add_four,
@@ -57,9 +57,7 @@ def deal_by_rank(
 ) -> int:
     n, bin_map = screen.gauge[0].n_entries, coding.maps[feature]
     keys, buckets, missing = keys_of(screen, lane), buckets_of(screen, lane), bin_map.missing_code
-    for first in range(0, n, 2 * N_LANES):
-        ranks = count_below(keys, first, n)
-        store_lanes(buckets, first, where(load_lanes(keys, first) != missing, ranks, n))
+    rank_by_pairs(keys, n, missing, buckets)
     screen.may_mix[lane] = 1 - bin_map.is_exact
     if bin_map.kind == LISTED:
         for i in range(0 if bin_map.is_exact else n):

@@ -13,6 +13,7 @@ from jtree_kernels.cpu.screen.records import (
     RANKED,
     Screen,
 )
+from jtree_kernels.cpu.storage.reading import stride_for
 from jtree_kernels.rule.constants import HEAD, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
@@ -139,7 +140,7 @@ def gauge_node(
             total, lightest, all_bits = total + weight, lesser(weight, lightest), all_bits | exact
     if lightest < _LIGHTEST or criterion.n_classes > MAX_CLASSES:
         return False
-    gauge.n_entries, gauge.stride = n, (n + 31) & -32 | 16
+    gauge.n_entries, gauge.stride = n, stride_for(n)
     gauge.weight, gauge.lightest = total, lightest
     gauge.n_buckets = n if n <= RANKED else lesser(int(_FINENESS * math.sqrt(n)), MOST_BUCKETS)
     scale = per_weight = (1 << up) / (1 << down)

@@ -30,7 +30,7 @@ from jtree_kernels.runtime.jit import inline, subroutine
 from jtree_kernels.runtime.lanes import (
     N_LANES,
     Lanes,
-    as_floats,
+    converted,
     lane_bits,
     load_fields,
     load_lanes,
@@ -45,6 +45,11 @@ from jtree_kernels.table.bin_maps import LISTED
 
 
 @inline
+def _floats(lanes: Lanes) -> Lanes:
+    return converted(lanes, np.float32)
+
+
+@inline
 def _length(criterion: Criterion, cell: Pointer, sums: tuple[Lanes, ...], screen: Screen) -> Lanes:
     """At least the length of D, given the count, weight and deviation up to and with this cell."""
     gauge, (count, weight, deviation) = screen.gauge[0], sums
@@ -52,10 +57,10 @@ def _length(criterion: Criterion, cell: Pointer, sums: tuple[Lanes, ...], screen
         rest = gauge.deviation - deviation
         from_left = maximum(deviation, 0 - deviation) + count + count
         from_right = maximum(rest, 0 - rest) + (2 * gauge.n_entries - count - count)
-        return as_floats(minimum(from_left, from_right))
-    left = as_floats(weight)
+        return _floats(minimum(from_left, from_right))
+    left = _floats(weight)
     if has_one_sum(criterion):
-        length = as_floats(deviation) - left * screen.parts[0]
+        length = _floats(deviation) - left * screen.parts[0]
         length = maximum(length, 0 - length)
     else:
         squares = left - left
@@ -63,10 +68,10 @@ def _length(criterion: Criterion, cell: Pointer, sums: tuple[Lanes, ...], screen
             place = label * N_LANES
             own = load_lanes(screen.left, place) + load_lanes(cell, CLASSES + place)
             store_lanes(screen.left, place, own)
-            part = as_floats(own) - left * screen.parts[label]
+            part = _floats(own) - left * screen.parts[label]
             squares = squares + part * part
         length = square_root(squares)
-    lighter = as_floats(minimum(weight, gauge.weight - weight))
+    lighter = _floats(minimum(weight, gauge.weight - weight))
     return minimum(length + gauge.error, lighter * gauge.speed)
 
 
@@ -79,8 +84,8 @@ def _peak_by_class(
     for label in range(criterion.n_classes):
         place, part = label * N_LANES, screen.parts[label]
         with_all = load_lanes(screen.left, place)
-        with_none = as_floats(with_all - load_lanes(cell, CLASSES + place))
-        extreme = maximum(as_floats(with_all) - before * part, through * part - with_none)
+        with_none = _floats(with_all - load_lanes(cell, CLASSES + place))
+        extreme = maximum(_floats(with_all) - before * part, through * part - with_none)
         squares = squares + extreme * extreme
     return square_root(squares) + screen.gauge[0].error
 
@@ -116,7 +121,7 @@ def _sweep(criterion: Criterion, lane: int, side: int, screen: Screen) -> None:
     may_mix, scores = load_lanes(screen.may_mix, lane), at(screen.scores, lane * 2 * n_buckets)
     best_edge, best = load_lanes(screen.best_edge, lane), load_lanes(screen.best, lane)
     count = weight = deviation = may_mix - may_mix
-    length = score = as_floats(count)
+    length = score = _floats(count)
     ruled_out = score + RULED_OUT
     clear(screen.left, 0 if has_one_sum(criterion) else criterion.n_classes * N_LANES)
     for bucket in range(-side, gauge.n_used):
@@ -125,19 +130,19 @@ def _sweep(criterion: Criterion, lane: int, side: int, screen: Screen) -> None:
         length_before, score_before = length, score
         count, weight, deviation = count + own_count, weight + own_weight, deviation + own_deviation
         length = _length(criterion, cell, (count, weight, deviation), screen)
-        right = as_floats(gauge.weight - weight)
-        score = length * length / maximum(as_floats(weight) * right, 1.0)
+        right = _floats(gauge.weight - weight)
+        score = length * length / maximum(_floats(weight) * right, 1.0)
         if bucket < 0:
             continue
         edge = where((own_count > 0) & (minimum(count, n - count) >= min_rows), score, ruled_out)
         inside, is_mixed = ruled_out, (own_count > 1) & (may_mix > load_lanes(cell, IS_PURE))
         if lane_bits(is_mixed):
-            peak = (length_before + length + as_floats(travel)) * 0.5
-            before = length_before, as_floats(weight - own_weight)
+            peak = (length_before + length + _floats(travel)) * 0.5
+            before = length_before, _floats(weight - own_weight)
             if not has_one_sum(criterion):
-                by_class = _peak_by_class(criterion, cell, before[1], as_floats(weight), screen)
+                by_class = _peak_by_class(criterion, cell, before[1], _floats(weight), screen)
                 peak = minimum(by_class, peak)
-            inside = _bound_inside(gauge, peak, before, (length, right), as_floats(own_weight))
+            inside = _bound_inside(gauge, peak, before, (length, right), _floats(own_weight))
             is_open = is_mixed & (minimum(count, n - count + own_count) > min_rows)
             inside = where(is_open, maximum(inside, maximum(score_before, score)), ruled_out)
         best_edge, best = maximum(edge, best_edge), maximum(inside, best)
@@ -169,7 +174,7 @@ def score_lanes(criterion: Criterion, coding: Coding, lanes: Span, screen: Scree
         add_to_cells(criterion, lane, end - lane, screen)
     n_missing, gauge.n_used = load_fields(screen.cells, gauge.n_buckets * width)[0], n_used
     store_lanes(screen.n_missing, first, n_missing)
-    store_lanes(screen.best_edge, first, as_floats(n_missing - n_missing) + RULED_OUT)
+    store_lanes(screen.best_edge, first, _floats(n_missing - n_missing) + RULED_OUT)
     store_lanes(screen.best, first, load_lanes(screen.best_edge, first))
     for side in range(2 if lane_bits(n_missing > 0) else 1):
         _sweep(criterion, first, side, screen)

@@ -14,7 +14,6 @@ from jtree_kernels.table.bin_maps import (
     CATEGORICAL,
     CODE_BITS,
     INTERPOLATED,
-    MAX_LISTED,
     coarse_code,
 )
 
@@ -23,8 +22,8 @@ MIN_BITS, MAX_BITS = 8, 14  # of a histogram's resolution
 
 class Coding(NamedTuple):
     maps: Array
-    # (features, MAX_LISTED, 2), over all rows: the greatest `ordered_bits` in each listed bin,
-    # and the complement of the least.
+    # Two for each listed bin, over all rows: the greatest `ordered_bits` in it, and the
+    # complement of the least.
     extremes: Array
 
 
@@ -52,5 +51,5 @@ def only_value(coding: Coding, feature: int, code: int) -> float:
         return bin_map.centre if code == bin_map.centre_code else np.nan
     if bin_map.kind == CATEGORICAL:
         return float(code)
-    extremes = at(coding.extremes, 2 * (feature * MAX_LISTED + code))
+    extremes = at(coding.extremes, 2 * (bin_map.first_extreme + code))
     return from_ordered_bits(extremes[0]) if extremes[0] == ~extremes[1] else np.nan

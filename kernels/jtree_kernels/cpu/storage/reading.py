@@ -1,16 +1,20 @@
-"""Copying some rows' codes out of the table, feature by feature, as *keys*."""
+"""Copying some rows' codes out of the table, feature by feature, as *keys*; and their order."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jtree_kernels.contract import Array
-from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch
-from jtree_kernels.runtime.jit import subroutine
-from jtree_kernels.runtime.lanes import N_LANES, transpose_eight
+from jtree_kernels.rule.runs import count_below
+from jtree_kernels.runtime.intrinsics import Pointer, at, lesser, prefetch, select
+from jtree_kernels.runtime.jit import inline, subroutine
+from jtree_kernels.runtime.lanes import N_LANES, load_lanes, store_lanes, transpose_eight, where
 
 _TILE = 256  # rows that stay in cache while the features take turns
 _AHEAD = 32  # rows
+_ANY_CODE = 2**16 - 1
 
 
 class Codes(NamedTuple):
@@ -26,6 +30,12 @@ class Keys(NamedTuple):
 
     cells: Pointer
     stride: int
+
+
+@inline
+def stride_for(n: int) -> int:
+    """Of lanes of `n` keys: whole vectors, and an odd number, so that they share no cache set."""
+    return (n + 31) & -32 | 16
 
 
 @subroutine
@@ -66,3 +76,24 @@ def read_neighbours(
             lane = lesser(first_lane, n_lanes - N_LANES)
             target = at(out.cells, lane * out.stride + i)
             transpose_eight(at(cells, lane), at(rows, i), row_step, target, out.stride)
+
+
+@inline
+def rank_by_pairs(keys: Pointer, n: int, missing: int, buckets: Pointer) -> None:
+    """A key's bucket is the number of smaller ones, or `n` if it is missing."""
+    for first in range(0, n, 2 * N_LANES):
+        ranks = count_below(keys, first, n)
+        store_lanes(buckets, first, where(load_lanes(keys, first) != missing, ranks, n))
+
+
+@inline
+def codes_around(keys: Pointer, buckets: Pointer, n: int, edge: int) -> tuple[int, int]:
+    """The greatest key in the buckets up to `edge`, and the least in those after it."""
+    last, first = np.uint16(0), np.uint16(_ANY_CODE)
+    for id in range(n):
+        is_left = buckets[id] <= np.uint16(edge)
+        on_left = select(is_left, keys[id], np.uint16(0))
+        on_right = select(is_left, np.uint16(_ANY_CODE), keys[id])
+        last = select(on_left > last, on_left, last)
+        first = select(on_right < first, on_right, first)
+    return last, first

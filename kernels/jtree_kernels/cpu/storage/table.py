@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jtree_kernels.contract import Array, Table
 from jtree_kernels.cpu.storage.dense import Binned, bin_table, transposed
+from jtree_kernels.cpu.storage.ranking import rank_table
 from jtree_kernels.runtime.forks import Lock
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.runtime.workspace import Workspace
@@ -21,6 +22,8 @@ class DenseTable:
         self.workspace = workspace or Workspace()
         self._lock = Lock()
         self._binned: Binned | None = None
+        self._ranked: Binned | None = None
+        self._has_tried_ranks = False
         self._by_column: Array | None = None
         self._has_missing: bool | None = None
 
@@ -32,6 +35,13 @@ class DenseTable:
                 self._binned = bin_table(self.columns, self.maps, n_rows, team, self.workspace)
             return self._binned
 
+    def ranked(self, team: Team) -> Binned | None:
+        with self._lock:
+            if not self._has_tried_ranks:
+                self._ranked = rank_table(self.columns, self.table.n_rows, team, self.workspace)
+                self._has_tried_ranks = True
+            return self._ranked
+
     def codes_by_column(self, team: Team) -> Array:
         binned = self.binned(team)
         with self._lock:
@@ -41,7 +51,8 @@ class DenseTable:
 
     @property
     def known_gaps(self) -> Array | None:
-        return self._binned.maps["has_gaps"] if self._binned else None
+        coded = self._binned or self._ranked
+        return coded.maps["has_gaps"] if coded else None
 
     def has_missing(self, team: Team) -> bool:
         if self._has_missing is None:

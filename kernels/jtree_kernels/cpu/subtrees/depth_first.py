@@ -1,7 +1,8 @@
 """Finishing a small node: its whole subtree, depth first, in one thread's cache.
 
 Each feature is sorted once, and children inherit the lists by stable partition. Nodes that draw
-their features, and children of multiway splits or with shared rows, sort what they need afresh.
+their features, and children of multiway splits or with shared rows, sort what they need afresh,
+or else are screened or counted.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from jtree_kernels.cpu.rows.totals import add_up, measure
 from jtree_kernels.cpu.search.description import choose_scales, describe, make_leaf
 from jtree_kernels.cpu.search.selection import is_sound
 from jtree_kernels.cpu.storage.dense import Binned
+from jtree_kernels.cpu.subtrees import counted  # noqa: F401 (it registers its variants)
 from jtree_kernels.cpu.subtrees.division import NO_ROOM, divide
 from jtree_kernels.cpu.subtrees.splitting import find_split, place_entries
 from jtree_kernels.cpu.subtrees.stack import (
@@ -27,16 +29,17 @@ from jtree_kernels.cpu.subtrees.stack import (
     Output,
     Scratch,
     Slots,
-    Stack,
 )
 from jtree_kernels.rule.criteria.hooks import evaluate_entries, has_classes
 from jtree_kernels.rule.criteria.sums import are_whole
 from jtree_kernels.rule.problem import Problem
-from jtree_kernels.rule.records import Summary, Work
+from jtree_kernels.rule.records import Summary
+from jtree_kernels.rule.runs import MAX_CODED_RUN
 from jtree_kernels.runtime.board import Board, is_cancelled, run_jobs
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
+    given,
     greater,
     lesser,
     or_one,
@@ -55,7 +58,8 @@ class Roots(NamedTuple):
 
 
 @inline
-def _describe(problem: Problem, stack: Stack, work: Work, tree: TreeArrays) -> None:
+def _describe(problem: Problem, scratch: Scratch, tree: TreeArrays) -> None:
+    stack, work = scratch.stack, scratch.work
     summary = Summary(stack.nodes[0], stack.centres, stack.extent, stack.totals)
     criterion, node, frame, arena = problem.criterion, summary.node, stack.frames[0], stack.arena
     n_values = or_one(criterion.outputs) * greater(criterion.n_classes, 1)
@@ -67,7 +71,7 @@ def _describe(problem: Problem, stack: Stack, work: Work, tree: TreeArrays) -> N
     add_up(criterion, summary, arena, (node.start, node.end))
     describe(problem, summary, record, values)
     ids = at(stack.ids, node.start)
-    for i in range(node.n_entries if frame.half == UNSORTED else 0):
+    for i in range(node.n_entries if frame.half == UNSORTED and not given(scratch.counter) else 0):
         ids[i] = frame.first_id + i
     evaluate_entries(criterion, summary, arena, ids, work, record, values)
 
@@ -95,21 +99,27 @@ def _grow(
         stack.nodes[0], stack.frames[0] = stack.nodes[n_waiting], stack.frames[n_waiting]
         copy(stack.centres, at(stack.centres, n_waiting * n_outputs), n_outputs)
         n_waiting -= 1
-        _describe(problem, stack, scratch.work, out.tree)
+        _describe(problem, scratch, out.tree)
         if not node.splittable or (node.n_entries > 1024 and is_cancelled(board, thread)):
             continue
         if not _has_room(problem, node, used, out.tree):
             return OUTPUT_FULL if root else TOO_LARGE
         start = (n_features * stride if frame.half == 1 else 0) + frame.first_id
         slots = Slots(lists.features, n_features, start, stride, frame.first_id)
-        if find_split(problem, binned, slots, scratch, out):
-            place_entries(problem, binned, slots, scratch, out)
+        if find_split(scratch.counter, problem, binned, slots, scratch, out):
+            place_entries(scratch.counter, problem, binned, slots, scratch, out)
             record = out.tree.nodes[node.id]
             if not is_sound(problem.criterion, record.n_children, stack.tally):
                 return UNSOUND
             record.first_child = used.nodes - root
-            n_waiting = divide(problem, slots, n_waiting, stack, lists, out)
+            n_waiting = divide(problem, slots, n_waiting, scratch, out)
     return TOO_LARGE if n_waiting == NO_ROOM else GROWN
+
+
+@inline
+def _most_nodes(problem: Problem, root: Record) -> int:
+    """Of a binary subtree whose rows are not shared."""
+    return lesser(2 * root.n_entries + 1, 2 << lesser(problem.rule.max_depth - root.depth, 40))
 
 
 @inline
@@ -133,14 +143,17 @@ def _finish_node(
     (scratch, out), n_outputs = own(shared, thread), or_one(problem.criterion.outputs)
     stack, lists, used = scratch.stack, scratch.lists, out.used[0]
     roots.outcomes[job] = OUTPUT_FULL
-    if used.is_closed or used.nodes == len(out.tree.nodes) or used.subtrees == len(out.spans):
+    if used.is_closed or used.subtrees == len(out.spans):
         return
+    if used.nodes and used.nodes + _most_nodes(problem, roots.open[job]) > len(out.tree.nodes):
+        return  # rather than give up a large subtree half-way
     stack.nodes[1] = roots.open[job]
     node, frame, span = stack.nodes[1], stack.frames[1], out.spans[used.subtrees]
     n, n_levels, n_surrogates = node.n_entries, used.levels, used.surrogates
     copy_entries(problem.criterion, local.entries, node.start, n, stack.arena, 0)
     copy(at(stack.centres, n_outputs), row(roots.centres, job), n_outputs)
-    if local.binned.n_rows and node.depth < problem.rule.max_depth and not problem.rule.random_cuts:
+    reads_codes = local.binned.n_rows and node.depth < problem.rule.max_depth
+    if reads_codes and n <= MAX_CODED_RUN and not problem.rule.random_cuts:
         _fetch_codes(local.binned, stack.arena.rows, n)
     span.id, span.start = node.id, used.nodes
     node.id, node.start, node.end = used.nodes, 0, n

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from jtree_kernels.cpu.counting.records import Counter
 from jtree_kernels.cpu.rows.partition import move, spread
 from jtree_kernels.cpu.search.description import make_leaf
 from jtree_kernels.cpu.search.selection import inherit
 from jtree_kernels.cpu.subtrees.lists import divide_lists
 from jtree_kernels.cpu.subtrees.splitting import keeps_lists
-from jtree_kernels.cpu.subtrees.stack import UNSORTED, Lists, Output, Slots, Stack
+from jtree_kernels.cpu.subtrees.stack import UNSORTED, Output, Scratch, Slots
 from jtree_kernels.rule.constants import COUNT, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.runtime.intrinsics import Pointer, at, given, or_one, select
-from jtree_kernels.runtime.jit import inline
+from jtree_kernels.runtime.jit import by_type, inline, variant
 from jtree_kernels.runtime.primitives import copy
 
 NO_ROOM = -1
@@ -27,11 +28,17 @@ def _any_child_is_mixed(criterion: Criterion, targets: Pointer, n_left: int, n: 
     return False
 
 
-@inline
+@by_type
 def _hand_down_lists(
-    problem: Problem, slots: Slots, twin: int, is_binary: bool, stack: Stack, lists: Lists
+    counter: Counter | None,
+    problem: Problem,
+    slots: Slots,
+    twin: int,
+    is_binary: bool,
+    scratch: Scratch,
 ) -> int:
     """Partition the lists if the children will search them; return their half."""
+    stack, lists = scratch.stack, scratch.lists
     node, frame, criterion = stack.nodes[0], stack.frames[0], problem.criterion
     n_left, half, to = stack.tally[COUNT], UNSORTED, -1
     if is_binary and node.depth + 1 < problem.rule.max_depth:
@@ -49,11 +56,17 @@ def _hand_down_lists(
     return half
 
 
-@inline
-def divide(
-    problem: Problem, slots: Slots, n_waiting: int, stack: Stack, lists: Lists, out: Output
+@variant(_hand_down_lists, Counter)
+def _(
+    counter: Counter, problem: Problem, slots: Slots, twin: int, is_binary: bool, scratch: Scratch
 ) -> int:
+    return UNSORTED
+
+
+@inline
+def divide(problem: Problem, slots: Slots, n_waiting: int, scratch: Scratch, out: Output) -> int:
     """Push the node's children, the first on top; return the new height, or NO_ROOM."""
+    stack = scratch.stack
     node, frame, arena, tally = stack.nodes[0], stack.frames[0], stack.arena, stack.tally
     criterion, record, used = problem.criterion, out.tree.nodes[node.id], out.used[0]
     n_children, n_outputs = record.n_children + 0, or_one(criterion.outputs)
@@ -74,7 +87,7 @@ def divide(
     half = UNSORTED
     if keeps_lists(problem):
         is_binary = n_children == 2 and n_unplaced == 0
-        half = _hand_down_lists(problem, slots, twin, is_binary, stack, lists)
+        half = _hand_down_lists(scratch.counter, problem, slots, twin, is_binary, scratch)
     unplaced, end = (end - n_unplaced, end), end - n_unplaced
     for child in range(n_children - 1, -1, -1):
         start, index = end - tally[2 * child + COUNT], used.nodes + child

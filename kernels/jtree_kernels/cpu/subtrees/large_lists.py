@@ -36,7 +36,8 @@ def _take_node(
     problem: Problem, nodes: Nodes, index: int, listing: Listing, record: Record, values: Pointer
 ) -> None:
     """Describe a copy of the node from its entries, whose ids then start at 0."""
-    entries, (stack, lists, work, _, _, _), _, _ = listing
+    entries, scratch = listing.entries, listing.scratch
+    stack, lists, work = scratch.stack, scratch.lists, scratch.work
     stack.nodes[0] = nodes.open[index]
     summary = Summary(stack.nodes[0], *figures_of(nodes, index))
     for id in range(summary.node.n_entries):
@@ -78,7 +79,8 @@ def _(levels: Levels, n_levels: int, n_present: int, sides: Pointer) -> None:
 @inline
 def _search_some(job: int, thread: int, n_jobs: int, search: Search, shared: Listing) -> None:
     (problem, _, nodes, histograms, findings), listing = search, own(shared, thread)
-    stack, lists, work, choice, _, _ = listing.scratch
+    scratch = listing.scratch
+    stack, lists, work, choice = scratch.stack, scratch.lists, scratch.work, scratch.choice
     start, end = part_of(histograms.features.size, job, n_jobs)
     taken = -1
     for pair in range(start, end):

@@ -50,8 +50,15 @@ _spare: deque[tuple[tuple, Scratch]] = deque(maxlen=1)
 
 class SmallNodes:
     def __init__(
-        self, problem: Problem, n_entries: int, n_trees: int, team: Team, workspace: Workspace
+        self,
+        problem: Problem,
+        n_entries: int,
+        n_trees: int,
+        team: Team,
+        workspace: Workspace,
+        n_codes: int,
     ) -> None:
+        self._n_codes = n_codes  # of a ranked table, whose nodes are counted; or 0
         self._problem, self._team = problem, team
         self._allocate = partial(workspace.per_thread, team)
         self._most_nodes = n_trees * min(
@@ -131,9 +138,9 @@ class SmallNodes:
     def _new_scratch(self, like: Entries) -> Scratch:
         problem, n, self._tiny_kind = self._problem, self._largest, ()
         rule, n_features = problem.rule, len(problem.columns)
-        is_plain = self._room == 1 and not rule["max_surrogates"]
-        if not (is_plain and self._team.n_threads == 1 and n * n_features <= _TINY_CELLS):
-            return new_scratch(problem, like, n, self._room, self._allocate)
+        is_usual = self._room == 1 and not rule["max_surrogates"] and not self._n_codes
+        if not (is_usual and self._team.n_threads == 1 and n * n_features <= _TINY_CELLS):
+            return new_scratch(problem, like, n, self._room, self._allocate, self._n_codes)
         n, criterion = 1 << n.bit_length(), problem.criterion
         choice = rule["n_drawn"], rule["selection"], rule["random_cuts"], has_screen(problem)
         self._tiny_kind = type(criterion), criterion, problem.max_levels, n_features, n, choice

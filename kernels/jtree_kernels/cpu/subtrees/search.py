@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from jtree_kernels.contract import NO_CUT, Record
 from jtree_kernels.cpu.rows.random_cuts import Members, draw_cuts_of, draw_threshold
@@ -145,7 +146,7 @@ def _bound_slots(
 
 
 @by_type
-def _examine_slot(
+def examine_slot(
     choice: ByRatio | AtRandom | None,
     problem: Problem,
     summary: Summary,
@@ -159,17 +160,11 @@ def _examine_slot(
     examine_list(problem, summary, run, lists.rows, work, least, lists.cuts[slot])
 
 
-@by_type
-def best_slot(
-    choice: ByRatio | AtRandom | None,
-    problem: Problem,
-    summary: Summary,
-    slots: Slots,
-    lists: Lists,
-    work: Work,
+@inline
+def choose_slot(
+    choice: Any, problem: Problem, summary: Summary, slots: Slots, lists: Lists, work: Work
 ) -> int:
-    """The slot whose cut wins, or NONE_CHOSEN: the best bound first, then what may beat it."""
-    _bound_slots(choice, problem, summary, slots, lists, work)
+    """From `lists.reaches`: the best bound first, then what may beat it."""
     best, floor, first, highest = NONE_CHOSEN, NO_PRECEDENCE, 0, NO_PRECEDENCE
     for slot in range(slots.n):
         first = select(lists.reaches[slot] > highest, slot, first)
@@ -181,10 +176,24 @@ def best_slot(
         cut, lists.reaches[slot] = lists.cuts[slot], NO_PRECEDENCE
         forget(cut, slots.features[slot])
         least = grade_to_match(floor, cut.feature)
-        _examine_slot(choice, problem, summary, slots, slot, least, lists, work)
+        examine_slot(choice, problem, summary, slots, slot, least, lists, work)
         if precedence(cut.grade, cut.feature) > floor:
             best, floor = slot, precedence(cut.grade, cut.feature)
     return best
+
+
+@by_type
+def best_slot(
+    choice: ByRatio | AtRandom | None,
+    problem: Problem,
+    summary: Summary,
+    slots: Slots,
+    lists: Lists,
+    work: Work,
+) -> int:
+    """The slot whose cut wins, or NONE_CHOSEN."""
+    _bound_slots(choice, problem, summary, slots, lists, work)
+    return choose_slot(choice, problem, summary, slots, lists, work)
 
 
 @subroutine
@@ -237,7 +246,7 @@ def _(
         lists.reaches[slot] = precedence(grade, feature)
 
 
-@variant(_examine_slot, AtRandom)
+@variant(examine_slot, AtRandom)
 def _(
     choice: AtRandom,
     problem: Problem,

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from jtree_kernels.contract import Record
-from jtree_kernels.cpu.rows.partition import count_set
+from jtree_kernels.cpu.rows.partition import place_by_code, tally_sides
 from jtree_kernels.cpu.screen.picking import pick, sum_below
 from jtree_kernels.cpu.screen.records import Screen, buckets_of, keys_of, scores_of
 from jtree_kernels.cpu.screen.sweeping import score_lanes
@@ -25,11 +25,11 @@ from jtree_kernels.cpu.search.cuts import (
 from jtree_kernels.cpu.search.scan import scan
 from jtree_kernels.cpu.storage.coding import Coding, only_value
 from jtree_kernels.cpu.storage.dense import Binned
-from jtree_kernels.cpu.storage.reading import Codes, Keys, read_keys
+from jtree_kernels.cpu.storage.reading import Codes, Keys, codes_around, read_keys
 from jtree_kernels.cpu.subtrees.lists import settle_threshold, sort_coded
 from jtree_kernels.cpu.subtrees.stack import Scratch, Slots
 from jtree_kernels.cpu.subtrees.subsets import examine_levels, place_by_subset
-from jtree_kernels.rule.constants import COUNT, FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
+from jtree_kernels.rule.constants import FEATURE_BITS, NO_PRECEDENCE, NONE_CHOSEN
 from jtree_kernels.rule.criteria.sums import add_entry, most_gain, sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Span, Summary
@@ -44,7 +44,6 @@ from jtree_kernels.table.columns import value_at
 _MOST_PASSES = 8  # over a node's entries for one feature; beyond that, sorting them is cheaper
 _HAS_THRESHOLD = -1  # in place of the bucket after which a cut lies
 _TRUSTED = 2.0**-12
-_ANY_CODE = 2**16 - 1
 
 
 @inline
@@ -120,15 +119,7 @@ def _set_threshold(
     """Between the values on either side of an edge. The table is read only if codes do not tell."""
     gauge, coding = screen.gauge[0], Coding(binned.maps, binned.extremes)
     keys, buckets = keys_of(screen, gauge.lane), buckets_of(screen, gauge.lane)
-    last, first = np.uint16(0), np.uint16(_ANY_CODE)
-    for id in range(gauge.n_entries):
-        is_left = buckets[id] <= np.uint16(edge)
-        on_left = select(is_left, keys[id], np.uint16(0))
-        on_right = select(is_left, np.uint16(_ANY_CODE), keys[id])
-        last, first = (
-            select(on_left > last, on_left, last),
-            select(on_right < first, on_right, first),
-        )
+    last, first = codes_around(keys, buckets, gauge.n_entries, edge)
     cut.last_left_code, cut.first_right_code = last, first
     if first == binned.maps[cut.feature].missing_code:
         cut_off_missing(cut)
@@ -239,12 +230,8 @@ def _(screen: Screen, bin_map: Record, cut: Record, places: Pointer, tally: Poin
     if bin_map.kind == CATEGORICAL:
         place_by_subset(screen, bin_map.missing_code, cut, places)
     elif cut.last_left_code < cut.first_right_code:
-        last, missing = np.uint16(cut.last_left_code), np.uint16(bin_map.missing_code)
-        missing_child = np.uint16(cut.missing_child)
-        for i in range(n):
-            places[i] = select(keys[i] == missing, missing_child, np.uint16(keys[i] > last))
+        place_by_code(keys, n, bin_map.missing_code, cut, places)
     else:
         return False
-    n_right = count_set(places, n)
-    tally[COUNT], tally[2 + COUNT], tally[4 + COUNT] = n - n_right, n_right, 0
+    tally_sides(places, n, tally)
     return True

@@ -1,10 +1,14 @@
-"""The node at hand: its split, its surrogates, and the child that each entry goes to."""
+"""The node at hand: its split, its surrogates, and the child that each entry goes to.
+
+`counted` has the variants for a Counter.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from jtree_kernels.contract import NO_CHILD, SUBSET, THRESHOLD, Array, Record
+from jtree_kernels.cpu.counting.records import Counter
 from jtree_kernels.cpu.rows.partition import place_rest, tally_places
 from jtree_kernels.cpu.rows.random_cuts import recall_values
 from jtree_kernels.cpu.screen.gauging import gauge_node
@@ -117,7 +121,7 @@ def _(
         )
     keep_surrogates(problem, lists.cuts, totals, record, out.tree.surrogates, used.surrogates)
     used.surrogates += record.n_surrogates
-    own = Scratch(stack, lists, work, None, None, None)
+    own = Scratch(stack, lists, work, None, None, None, None)
     for rank in range(record.n_surrogates):
         test = out.tree.surrogates[record.surrogates_start + rank]
         run = list_at(lists, slots, test.feature)
@@ -178,9 +182,51 @@ def _note_entries(criterion: Criterion, summary: Summary, to_id: int, scratch: S
         quantise(criterion, summary, arena, i, scratch.work.units, i + to_id)
 
 
+@by_type
+def search_drawn(
+    counter: Counter | None,
+    problem: Problem,
+    binned: Binned,
+    summary: Summary,
+    slots: Slots,
+    scratch: Scratch,
+) -> int:
+    """The slot whose cut wins, or NONE_CHOSEN."""
+    frame, lists, work = scratch.stack.frames[0], scratch.lists, scratch.work
+    if frame.is_screened:
+        return _screen_slots(scratch.screen, problem, binned, summary, slots, scratch)
+    if frame.half == UNSORTED:
+        make_lists(problem, binned, summary.node, slots, lists, work)
+    return best_slot(scratch.choice, problem, summary, slots, lists, work)
+
+
 @inline
+def choose_cut(
+    problem: Problem, binned: Binned, summary: Summary, slots: Slots, scratch: Scratch
+) -> int:
+    """Draw features until one has a cut, and put the best on the stack; return its slot."""
+    n_drawn, n_tried, slot, seed = problem.rule.n_drawn, 0, NONE_CHOSEN, summary.node.seed
+    n_shuffled = slots.n if n_drawn < slots.n else 0
+    while slot == NONE_CHOSEN and n_tried < slots.n:
+        features, n = at(slots.features, n_tried), lesser(n_drawn, slots.n - n_tried)
+        drawn = Slots(features, n, slots.start, slots.stride, slots.first_id)
+        shuffle(seed, slots.features, n_shuffled, n_tried, n_tried + n)
+        n_tried += n
+        slot = search_drawn(scratch.counter, problem, binned, summary, drawn, scratch)
+    unshuffle(seed, slots.features, n_shuffled, n_tried)
+    if slot != NONE_CHOSEN:
+        scratch.stack.cut[0], scratch.stack.frames[0].slot = scratch.lists.cuts[slot], slot
+    return slot
+
+
+@by_type
 def find_split(
-    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
+    counter: Counter | None,
+    problem: Problem,
+    binned: Binned,
+    slots: Slots,
+    scratch: Scratch,
+    out: Output,
 ) -> bool:
     """Make the node's record its split, if it has one. `slots` has room for every feature."""
     stack, lists, work = scratch.stack, scratch.lists, scratch.work
@@ -198,23 +244,9 @@ def find_split(
     stack.frames[0].is_screened = is_screened
     if not (is_screened or problem.rule.random_cuts):
         prepare_lists(problem.criterion, summary, ids, work)
-    n_drawn, n_tried, slot = problem.rule.n_drawn, 0, NONE_CHOSEN
-    n_shuffled = slots.n if n_drawn < slots.n else 0
-    while slot == NONE_CHOSEN and n_tried < slots.n:  # draw again if no feature has a cut
-        features, n = at(slots.features, n_tried), lesser(n_drawn, slots.n - n_tried)
-        drawn = Slots(features, n, slots.start, slots.stride, slots.first_id)
-        shuffle(node.seed, slots.features, n_shuffled, n_tried, n_tried + n)
-        n_tried += n
-        if is_screened:
-            slot = _screen_slots(scratch.screen, problem, binned, summary, drawn, scratch)
-            continue
-        if is_unsorted:
-            make_lists(problem, binned, node, drawn, lists, work)
-        slot = best_slot(scratch.choice, problem, summary, drawn, lists, work)
-    unshuffle(node.seed, slots.features, n_shuffled, n_tried)
+    slot = choose_cut(problem, binned, summary, slots, scratch)
     if slot == NONE_CHOSEN:
         return False
-    stack.cut[0], stack.frames[0].slot = lists.cuts[slot], slot
     record, run = out.tree.nodes[node.id], list_at(lists, slots, slot)
     column = problem.columns[stack.cut[0].feature]
     settle_threshold(Coding(binned.maps, binned.extremes), column, run, lists.rows, stack.cut[0])
@@ -271,9 +303,14 @@ def _place_by_values(
         places[i] = select(child == NO_CHILD, missing_child, child)
 
 
-@inline
+@by_type
 def place_entries(
-    problem: Problem, binned: Binned, slots: Slots, scratch: Scratch, out: Output
+    counter: Counter | None,
+    problem: Problem,
+    binned: Binned,
+    slots: Slots,
+    scratch: Scratch,
+    out: Output,
 ) -> None:
     stack, values, criterion = scratch.stack, scratch.work.values, problem.criterion
     node, arena, places, tally = stack.nodes[0], stack.arena, stack.places, stack.tally

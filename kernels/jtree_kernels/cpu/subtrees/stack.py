@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import CUT, OPEN, Array, TreeArrays
+from jtree_kernels.cpu.counting.records import Counter, new_counter
 from jtree_kernels.cpu.rows.partition import blank_entries, tally_width
 from jtree_kernels.cpu.rows.random_cuts import Tile, new_tile
 from jtree_kernels.cpu.screen.records import Screen, new_screen
@@ -118,6 +119,7 @@ class Scratch(NamedTuple):
     choice: ByRatio | AtRandom | None  # None: the best cut, by gain
     imitation: Imitation | None
     screen: Screen | None
+    counter: Counter | None  # with one, no node has lists
 
 
 @inline
@@ -125,17 +127,26 @@ def list_at(lists: Lists, slots: Slots, slot: int) -> Pointer:
     return at(lists.words, slots.start + slot * slots.stride)
 
 
+def is_plain(problem: Problem) -> bool:
+    """Whether nodes take the best binary cut by a gain that is a fall in squared error."""
+    rule = problem.rule
+    if rule["random_cuts"] or rule["multiway"] or not gain_per_deviation(problem.criterion):
+        return False
+    return bool(rule["missing"] == LEARNED and rule["selection"] == BY_GAIN)
+
+
 def has_screen(problem: Problem) -> bool:
     """Where every node searches all features, lists that are handed down are quicker."""
-    rule = problem.rule
-    if rule["n_drawn"] == len(problem.columns) or rule["random_cuts"] or rule["multiway"]:
-        return False
-    is_plain = rule["missing"] == LEARNED and rule["selection"] == BY_GAIN
-    return bool(is_plain and gain_per_deviation(problem.criterion))
+    return problem.rule["n_drawn"] < len(problem.columns) and is_plain(problem)
 
 
-def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Allocate) -> Scratch:
-    """For nodes of up to `n` entries. Shared rows multiply, and may need more `room`."""
+def new_scratch(
+    problem: Problem, like: Entries, n: int, room: int, allocate: Allocate, n_codes: int = 0
+) -> Scratch:
+    """For nodes of up to `n` entries. Shared rows multiply, and may need more `room`.
+
+    With `n_codes`, the most that a feature has, the nodes are counted.
+    """
     criterion, rule, n_features = problem.criterion, problem.rule, len(problem.columns)
     n_outputs, max_children = criterion.outputs or 1, max(problem.max_levels, 2)
     half_size = (n + 1) * (8 * room if criterion.shares else 1)
@@ -163,22 +174,25 @@ def new_scratch(problem: Problem, like: Entries, n: int, room: int, allocate: Al
             agreement, allocate(1, OPEN), totals, new_work(agreement, n + 1, n, allocate)
         )
     n_slots = n_features if imitation else rule["n_drawn"]
+    n_listed = 0 if n_codes else n
     lists = Lists(
-        words=allocate(2 * n_slots * (n + 1), np.int64),
+        words=allocate(2 * n_slots * (n_listed + 1), np.int64),
         features=allocate(n_features, np.int64),
         settled=allocate(n_features, np.int64),
         has_ties=allocate(n_features, np.uint8),
         reaches=allocate(n_features, np.int64),
         cuts=allocate(n_features, CUT),
-        rows=allocate(n, np.int32),
-        sides=allocate(n, np.uint8),
-        group_starts=allocate(n, np.int32),
+        rows=allocate(n_listed, np.int32),
+        sides=allocate(n_listed, np.uint8),
+        group_starts=allocate(n_listed, np.int32),
     )
-    work = new_work(problem, n + 1, n, allocate)
-    screen = None
-    if has_screen(problem):
+    work = new_work(problem, n_listed + 1, n, allocate)
+    screen = counter = None
+    if n_codes:
+        counter = new_counter(n_codes, n_slots, n, allocate)
+    elif has_screen(problem):
         screen = new_screen(criterion.n_classes, problem.max_levels, n_slots, n, allocate)
     if rule["random_cuts"]:
         sums = allocate(2 * n_slots * sums_width(criterion), np.int64)
         choice = AtRandom(new_tile(criterion, n, allocate), sums)
-    return Scratch(stack, lists, work, choice, imitation, screen)
+    return Scratch(stack, lists, work, choice, imitation, screen, counter)

@@ -95,7 +95,7 @@ class Labels(Criterion):
             weight, second = 0, 0
             for i in range(span[0], span[1]):
                 units = weight_units(self, scale, entries, i)
-                weight, second = weight + units, second + units * entries.targets[i]
+                weight, second = weight + units, second + (units & -entries.targets[i])
             own[0] += weight - second
             own[1] += second
             return
