@@ -63,6 +63,16 @@ def test_a_damaged_or_outdated_cache_is_replaced(numba, package, tmp_path):
     assert call(numba, package, cache) == ["2", "compiled"]
 
 
+def test_a_kernel_under_cuda_is_keyed_by_the_sources_there_too(package, tmp_path):
+    (cuda := package / "cuda").mkdir()
+    for file in (package / "callee.py", package / "caller.py"):
+        (cuda / file.name).write_text(file.read_text().replace(".callee", ".cuda.callee"))
+    (package / "caller.py").write_text("from jtree_kernels.cuda.caller import answer")
+    assert call("", package, tmp_path / "cache") == ["1", "compiled"]
+    edit(cuda)
+    assert call("", package, tmp_path / "cache") == ["2", "compiled"]
+
+
 @both_ways
 def test_an_unwritable_cache_never_gives_stale_code(numba, package, tmp_path):
     (tmp_path / "file").touch()  # which not even root can make a folder in

@@ -9,6 +9,7 @@ import gc
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -53,6 +54,13 @@ def _cache_folder() -> Path | None:
 CACHE_FOLDER = _cache_folder()
 
 
+@cache
+def _cuda_folder(parent: Path) -> Path:
+    """For the host's kernels under cuda/. No others call them, so an edit there spares those."""
+    sources = b"".join(_sources(files(_PACKAGE) / "cuda"))
+    return parent / hashlib.sha256(sources).hexdigest()[:16]
+
+
 def _is_ours(function: Callable[..., Any]) -> bool:
     return (function.__module__ or "").startswith(f"{_PACKAGE}.")
 
@@ -60,6 +68,8 @@ def _is_ours(function: Callable[..., Any]) -> bool:
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, runs without the GIL, cached on disk."""
     folder = CACHE_FOLDER if _is_ours(function) else None  # its name vouches for no other source
+    if folder and function.__module__.startswith(f"{_PACKAGE}.cuda."):
+        folder = _cuda_folder(folder)
     return cast(Function, define_kernel(function, _OPTIONS | {"nogil": True}, folder))
 
 
