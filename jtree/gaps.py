@@ -28,7 +28,7 @@ def columns_with_gaps(rows: StoredRows, n_threads: int) -> tuple[int, ...]:
         known = (
             cast(Any, rows.store.trainer).known_gaps() if rows.store.backend.name == "cpu" else None
         )
-        found = _has_gaps(table, n_threads) if known is None else known
+        found = _has_gaps(rows.store.resident_table, n_threads) if known is None else known
         columns = _of_store[rows.store] = found.nonzero()[0]
     if rows.rows is not None and len(columns):
         by_column = table.cells if isinstance(table.cells, tuple) else table.cells.T
