@@ -88,10 +88,10 @@ class Ensemble:
             total = zeros_beside(table, self.kept_trees[0].n_values)
         else:
             total = rows_beside(table, self.baseline)
-        for forest, inputs in self._with_inputs(table, n_threads):
-            forest.add_values(inputs, total, n_threads)
-        if self.baseline is None:
-            with on_device_of(total):
+        with on_device_of(total):
+            for forest, inputs in self._with_inputs(table, n_threads):
+                forest.add_values(inputs, total, n_threads)
+            if self.baseline is None:
                 total /= len(self.kept_trees)
         return total
 
@@ -101,8 +101,8 @@ class Ensemble:
             inputs = inputs_for(tree.orders, table)
             return router_for(tree, inputs, n_threads).leaves(inputs, n_threads)[:, None]
         groups = self._with_inputs(table, n_threads)
-        parts = [forest.leaves(inputs, n_threads) for forest, inputs in groups]
         with on_device_of(table):
+            parts = [forest.leaves(inputs, n_threads) for forest, inputs in groups]
             return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def paths(self, table: Table, n_threads: int) -> list[sparse.csr_matrix]:
