@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -94,6 +95,13 @@ def on_device_of(data: Table | Array) -> AbstractContextManager[None]:
     from jtree_kernels.cuda.storage.arrays import computing_beside
 
     return computing_beside(block)
+
+
+def inherited_allocator() -> Callable[[], AbstractContextManager[None]]:
+    """Makes contexts in which other threads have this one's allocator of device memory."""
+    if "jtree_kernels.cuda" not in sys.modules or (cupy := sys.modules.get("cupy")) is None:
+        return nullcontext
+    return partial(cupy.cuda.using_allocator, cupy.cuda.get_allocator())
 
 
 def alongside(neighbour: Array | None, array: Array | None) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import joblib
 
+from jtree.devices import inherited_allocator
 from jtree.resources import count_threads
 from jtree_kernels.runtime.team import STOP, Team
 
@@ -80,12 +81,14 @@ def on_threads(
     """As `spread`. Not by joblib, whose threads take longer to start and end than a small fit."""
     team, results = Team(n_threads), [None] * len(items)
     stop, n_last = _Cancellation(team), len(items) % n_threads
+    allocating = inherited_allocator()
 
     def work_until_stopped(job: int, thread: int) -> None:
         token = STOP.set(stop)
         try:  # the last round's items divide the threads that would be idle
             n_own = n_threads // n_last if job >= len(items) - n_last else 1
-            results[job] = work(shared, items[job], n_own)
+            with allocating():
+                results[job] = work(shared, items[job], n_own)
         finally:
             STOP.reset(token)
         advance(1)
