@@ -17,6 +17,8 @@ from jtree.table.labels import class_numbers, conform_labels
 from jtree.table.targets import warn_of_quantity
 from jtree_kernels.contract import MAX_CLASSES, MAX_TARGET, Array
 
+_MOST_COUNTED = 2**12  # of a label's size: a count for each value in range comes to the host
+
 
 def _numbers(data: Any, n_rows: int, device: str) -> Array | None:
     array = None if device == "cpu" else numbers_in(data)
@@ -46,24 +48,45 @@ def weights_for(device: str, sample_weight: Any, n_rows: int) -> Array | None:
     return read_weights(on_host(sample_weight), n_rows) if weights is None else weights
 
 
+def _number_by_range(labels: Array) -> tuple[Array, Array] | None:
+    """Whole numbers that lie close together, as most labels do, need no sorting."""
+    low, high = float(labels.min()), float(labels.max())
+    if not (-_MOST_COUNTED < low <= high < _MOST_COUNTED):
+        return None
+    numbers, n_values = labels.astype(np.int32), int(high - low) + 1
+    if labels.dtype.kind == "f" and not (numbers == labels).all():
+        return None
+    numbers = numbers - int(low) if low else numbers
+    is_used = np.ones(n_values, np.bool_) if n_values <= 2 else on_host(np.bincount(numbers)) > 0
+    if not is_used.all():
+        numbers = alongside(numbers, is_used.cumsum(dtype=np.int32) - 1).take(numbers)
+    return numbers, (is_used.nonzero()[0] + int(low)).astype(labels.dtype)
+
+
+def _number_by_sorting(labels: Array) -> tuple[Array, Array] | None:
+    distinct = np.unique(labels)
+    if len(distinct) > MAX_CLASSES:
+        return None
+    classes = on_host(distinct)
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        return None
+    return np.searchsorted(distinct, labels).astype(np.int32), classes
+
+
 def _encode_labels(y: Any, n_rows: int, device: str) -> tuple[Array, list[Array]] | None:
     if (array := _numbers(y, n_rows, device)) is None:
         return None
-    numbers, all_classes = [], []
+    numbers, classes = [], []
     with on_device_of(array):
         for labels in [array] if array.ndim == 1 else array.T:
-            distinct = np.unique(labels)
-            if len(distinct) > MAX_CLASSES:
+            if not (found := _number_by_range(labels) or _number_by_sorting(labels)):
                 return None
-            classes = on_host(distinct)
-            if (
-                classes.dtype.kind == "f"
-                and not (np.isfinite(classes) & (classes == classes.round())).all()
-            ):
-                return None
-            numbers.append(np.searchsorted(distinct, labels).astype(np.int32))
-            all_classes.append(classes)
-        return np.stack(numbers, axis=1), all_classes
+            numbers.append(found[0])
+            classes.append(found[1])
+        return numbers[0][:, None] if len(numbers) == 1 else np.stack(numbers, axis=1), classes
 
 
 def labels_for(device: str, y: Any, n_rows: int) -> tuple[Array, list[Array]]:
