@@ -56,7 +56,11 @@ def numbers_in(data: Any) -> Array | None:
 
     if is_on_gpu(data):
         return adopt(data)
-    if data.ndim != 1 or not isinstance(data.dtype, np.dtype) or data.dtype.kind not in "biuf":
+    if data.ndim != 1:
+        return None
+    # pandas' nullable dtypes lie as NumPy's do, but cuDF fills their nulls by other rules.
+    dtype = data.dtype if data.null_count else getattr(data.dtype, "numpy_dtype", data.dtype)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
         return None
     if data.null_count == len(data) or (data.null_count and data.dtype.kind == "b"):
         return None  # what these are is for the host's readers to say

@@ -42,6 +42,7 @@ def mixed_frame():
             "flag": SCORE + X[:, 0] > 1,
             "code": (SCORE * 2).astype(np.int64) % 3,
             "text": np.array(["a", "b", "c"])[(SCORE * 3).astype(int) % 3],
+            "nullable, without nulls": pd.Series(X[:, 1] > 0.5, dtype="boolean"),
             "nothing": np.full(len(X), np.nan),
         }
     )
@@ -57,7 +58,7 @@ def test_a_cudf_frames_numbers_stay_on_the_device(cupy):  # noqa: F811
     model.fit(frame, DataFrame(pd.DataFrame({"y": Y}))["y"])
     assert frame.downloads == ["code", "text", "nothing"]
     assert (model.device_, model.schema_) == ("cuda:0", expected.schema_)
-    assert model.schema_.with_gaps == expected.schema_.with_gaps == (1, 2, 6)
+    assert model.schema_.with_gaps == expected.schema_.with_gaps == (1, 2, 7)
     assert_same_bits(model, expected)
     assert len(set(model.tree_.feature)) > 5
     np.testing.assert_array_equal(model.predict(frame).get(), expected.predict(on_host))

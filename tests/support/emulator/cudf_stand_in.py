@@ -8,6 +8,7 @@ itself; and `to_pandas` makes integers with nulls floats. What lies under a null
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 
 from jtree_kernels.cuda.runtime.gpu import load_cupy
 
@@ -25,25 +26,27 @@ class _OnDevice:
 
 
 class Series(_OnDevice):
-    """From a pandas series, whose missing values become nulls."""
+    """From a pandas series. Its missing values become nulls, and then its dtype NumPy's."""
 
     ndim = 1
 
-    def __init__(self, series, downloads):
-        self._series, self._downloads, self.shape = series, downloads, series.shape
-        self.dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
+    def __init__(self, series, downloads=None):
+        self._series = series = pd.Series(series)
+        self._downloads, self.shape = [] if downloads is None else downloads, series.shape
+        self._stored = getattr(series.dtype, "numpy_dtype", series.dtype)
         self.null_count = int(series.isna().sum())
-        if _is_number(self.dtype):
-            self._data = load_cupy().asarray(series.to_numpy(self.dtype, na_value=1))
+        self.dtype = self._stored if self.null_count else series.dtype
+        if _is_number(self._stored):
+            self._data = load_cupy().asarray(series.to_numpy(self._stored, na_value=1))
 
     @property
     def __cuda_array_interface__(self):
-        if not _is_number(self.dtype):
+        if not _is_number(self._stored):
             raise AttributeError("'Series' object has no attribute '__cuda_array_interface__'")
         return {
             "shape": self.shape,
-            "strides": (self.dtype.itemsize,),
-            "typestr": self.dtype.str,
+            "strides": (self._stored.itemsize,),
+            "typestr": self._stored.str,
             "data": (self._data.data.ptr, False),
             "version": 3,
         } | ({"mask": object()} if self.null_count else {})
@@ -68,6 +71,7 @@ class DataFrame(_OnDevice):
     ndim = 2
 
     def __init__(self, frame):
+        frame = pd.DataFrame(frame)
         self.downloads = []  # the names of the columns that came to the host
         self.columns, self.shape, self._like = frame.columns, frame.shape, frame[[]]
         self._columns = {name: Series(own, self.downloads) for name, own in frame.items()}
