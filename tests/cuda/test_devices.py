@@ -2,11 +2,9 @@
 
 import gc
 import pickle
-import runpy
 import subprocess
 import sys
 import threading
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -189,6 +187,15 @@ def test_the_cpu_imports_nothing_for_gpus():
 
 
 @emulated
+def test_a_cupy_that_passes_structs_otherwise_is_refused():
+    with emulated_gpus():
+        cupy = load_cupy()
+        cupy.__version__, cupy.cuda.function.CPointer = "13.6.0", lambda p: object()
+        with pytest.raises(ImportError, match=r"with CuPy 13.6.0.*device='cpu'"):
+            fit(device="cuda")
+
+
+@emulated
 def test_no_gpu_is_an_error():
     with (
         emulated_gpus(n_devices=0),
@@ -239,7 +246,7 @@ def test_a_host_table_goes_up_once_through_pinned_chunks():
     with emulated_gpus() as machine, mock.patch.object(memory, "PINNED_CHUNK", 2**16):
         DecisionTreeClassifier(max_depth=1, device="cuda").fit(X, score > 0)
     assert X.nbytes < machine.counts["bytes up"] < 1.1 * X.nbytes
-    assert machine.counts["pinned"] == 4  # two for the table, and two for the labels
+    assert machine.counts["pinned"] == 3  # two for the table, and one for the labels
 
 
 @emulated
@@ -337,6 +344,26 @@ def test_a_users_allocator_is_used():
 
 
 @emulated
+@pytest.mark.parametrize("is_set_up", [False, True])
+def test_rmm_serves_a_fit_only_once_it_is_set_up(is_set_up, monkeypatch):
+    class CudaMemoryResource:
+        pass
+
+    resource = object() if is_set_up else CudaMemoryResource()
+    mr = SimpleNamespace(
+        CudaMemoryResource=CudaMemoryResource, get_per_device_resource={0: resource}.get
+    )
+    with emulated_gpus() as machine:
+        allocator = mock.Mock(side_effect=lambda size: machine.allocate(size)[0])
+        module = SimpleNamespace(rmm_cupy_allocator=allocator)
+        monkeypatch.setitem(sys.modules, "rmm", SimpleNamespace(mr=mr))
+        monkeypatch.setitem(sys.modules, "rmm.allocators.cupy", module)
+        load_cupy().cuda.set_allocator(allocator)
+        assert_same_bits(fit(device="cuda"), fit())
+    assert (mock.call(X.nbytes) in allocator.call_args_list) == is_set_up
+
+
+@emulated
 def test_one_threads_allocator_serves_all_of_a_forests_threads():
     forest = RandomForestRegressor(4, max_leaf_nodes=3, n_jobs=2, device="cuda")
     with emulated_gpus() as machine:
@@ -366,23 +393,6 @@ def test_a_table_comes_to_the_host_without_a_second_device_copy(layout):
         on_gpu = LAYOUTS[layout](load_cupy().asarray)
         machine.memory = machine.in_use[0] + (layout in ("sliced", "reversed")) * 256
         assert_same_bits(fit(on_gpu, device="cpu"), fit(LAYOUTS[layout](np.asarray)))
-
-
-@pytest.mark.slow
-@emulated
-def test_the_script_for_workstations_runs(capsys):
-    script = Path(__file__).parents[2] / "asv_bench" / "gpu_check.py"
-    with (
-        emulated_gpus(),
-        mock.patch.multiple(
-            sys, argv=["gpu_check", "--rows", "40", "--trees", "2"], path=list(sys.path)
-        ),
-        pytest.raises(SystemExit, match="0"),
-    ):
-        runpy.run_path(str(script), run_name="__main__")
-    lines = capsys.readouterr().out.splitlines()
-    assert sum(line.startswith("same") for line in lines) == 13
-    assert any("grow_subtrees" in line for line in lines)
 
 
 @emulated

@@ -62,7 +62,8 @@ def judge_cuts(cupy, kernel, units, n_classes, weighted):  # noqa: F811
     problem = Group("Problem", n_classes=n_classes, n_outputs=1, width=width, weighted=weighted)
     sums, rough, found = (np.uint64(each.data.ptr) for each in (*arrays, out))
     sizes = map(np.int64, (n, shifts[WEIGHT], shifts[HEAD]))
-    kernel((-(-n // 128),), (128,), (problem.packed, sums, rough, *sizes, found))
+    packed = cupy.cuda.function.CPointer(problem.address)
+    kernel((-(-n // 128),), (128,), (packed, sums, rough, *sizes, found))
     return out.get().T
 
 

@@ -1,5 +1,6 @@
 """NVRTC accepts every kernel, and the emulator can be trusted to notice what a GPU would."""
 
+import ctypes
 import importlib.metadata
 import inspect
 import re
@@ -168,9 +169,19 @@ def test_the_stand_in_offers_only_what_cupy_does():
 
 def test_cupy_accepts_a_struct_as_the_launcher_packs_it():
     function = pytest.importorskip("cupy.cuda.function")
-    packed = Group("Scratch", words=3).packed
-    assert packed.size == 1
-    assert function.CNumpyArray(packed).ptr == packed.ctypes.data
+    group = Group("Scratch", words=3)
+    assert function.CPointer(group.address).ptr == group.address
+    assert ctypes.string_at(group.address, 16) == np.array([0, 3], np.int64).tobytes()
+
+
+@pytest.mark.parametrize("c_type", sources.groups())
+def test_a_group_is_packed_as_numpy_lays_it_out(c_type):
+    members, dtype = sources.groups()[c_type]
+    numbers = {name: 7 + i for i, name in enumerate(members) if members[name][:2] == ("i64", False)}
+    expected = np.zeros(1, dtype)
+    for name, number in numbers.items():
+        expected[name] = number
+    assert bytes(Group(c_type).but(**numbers).data) == expected.tobytes()
 
 
 @emulated

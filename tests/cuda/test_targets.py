@@ -12,8 +12,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import max_error
 
 import jtree
-from jtree.devices import class_sizes, sum_of
+from jtree.devices import class_sizes, on_host, sum_of
 from jtree.growth import pieces, training
+from jtree.growth.device_targets import labels_for
+from jtree.table import read_labels
 from jtree_kernels.cuda.predict.forest import CudaForest
 from jtree_kernels.cuda.runtime.gpu import load_cupy
 from jtree_kernels.rule.boosting import bins
@@ -121,8 +123,9 @@ def random_case(seed, n_rows=90):
     return Case(model, X, y, weights, rows, validates)
 
 
-def assert_same_fit(found, expected):
-    assert found.device_ == "cuda:0"
+def assert_same_fit(found, expected, device="cuda:0"):
+    assert found.device_ == device
+    assert found.schema_ == expected.schema_
     trees = (model._ensemble.trees for model in (found, expected))
     for ours, theirs in zip(*trees, strict=True):
         for one, other in zip(ours.arrays, theirs.arrays, strict=True):
@@ -142,6 +145,52 @@ def test_options_combine(cupy, seed):  # noqa: F811
     with steered(small_node=40 if seed % 3 else None):
         found = case.fit(place_X, cupy.asarray, device="cuda")
     assert_same_fit(found, case.fit())
+
+
+@emulated
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize("seed", [1, 4, 18, *map(slow, (3, 5, 7, 9))])
+def test_no_device_or_stream_need_be_entered(seed):
+    case = random_case(seed)
+    expected, method = case.fit(), "predict_proba" if is_classifier(case.model) else "predict"
+    with emulated_gpus(n_devices=2) as machine:
+        cuda = load_cupy().cuda
+
+        def place(array):
+            with cuda.Device(1), cuda.Stream(non_blocking=True):
+                return load_cupy().asarray(array)
+
+        with cuda.Stream(non_blocking=True):
+            found = case.fit(place, place)
+            predicted = on_host(getattr(found, method)(place(case.X)))
+            if hasattr(found, "apply"):
+                np.testing.assert_equal(on_host(found.apply(place(case.X))), expected.apply(case.X))
+        assert_same_fit(found, expected, "cuda:1")
+        np.testing.assert_allclose(predicted, getattr(expected, method)(case.X), rtol=1e-14)
+        assert machine.in_use[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([True], "?"),
+        ([False, True], "?"),
+        ([-1, 1], "f4"),
+        ([-128, 0, 127], "i1"),
+        ([3, 4, 5], "f2"),
+        ([7, 4095], "u8"),
+        ([-(2**63), 0, 2**63 - 1], "i8"),
+        ([0, 2.0**40], "f8"),
+    ],
+)
+def test_labels_are_numbered_as_on_the_host(cupy, values, dtype):  # noqa: F811
+    y = np.random.default_rng(0).choice(np.array(values, dtype), (40, 2))
+    for part in (slice(None), 1):
+        numbers, classes = labels_for("cuda:0", cupy.asarray(y)[:, part], len(y))
+        expected = read_labels(y[:, part], len(y))
+        assert numbers.flags.c_contiguous
+        np.testing.assert_array_equal(numbers.get(), expected[0], strict=True)
+        np.testing.assert_array_equal(classes, expected[1], strict=True)
 
 
 RNG, X, SCORE = normal_table(3000, 3)

@@ -104,7 +104,7 @@ class CudaBackend:
         walks.add_walks(self._gpu, plan, table, total, n_threads)
 
     def router(self, tree: TreeArrays, n_threads: int) -> CudaRouter:
-        return CudaRouter(self._gpu, tree)
+        return CudaRouter(self._gpu, tree, n_threads)
 
     def forest(self, trees: Sequence[PackedTree | TreeArrays], n_threads: int) -> Forest:
         packed = [tree for tree in trees if isinstance(tree, PackedTree)]

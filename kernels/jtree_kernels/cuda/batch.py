@@ -10,7 +10,7 @@ import numpy as np
 from jtree_kernels.contract import LEVEL, OPEN, SURROGATE, Array, Batch, Record
 from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.records import PIECE
-from jtree_kernels.cuda.runtime import limits, sources
+from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.shapes import (
     MEDIUM_BLOCK,
@@ -20,6 +20,9 @@ from jtree_kernels.cuda.runtime.shapes import (
     thread_each,
     threads_for,
 )
+from jtree_kernels.runtime.jit import kernel
+
+_NO_PIECES = np.empty(0, PIECE)
 
 
 class Parents(NamedTuple):
@@ -44,20 +47,23 @@ class Opened(NamedTuple):
         return Opened(self.open.part(start, end), centres, self.largest)
 
 
+@kernel
+def _cut(ranges: Array, size: int, pieces: Array) -> int:
+    """Return how many there are, and write those that have room."""
+    n = 0
+    for node in range(len(ranges)):
+        end = ranges[node].end
+        for start in range(ranges[node].start, end, size):
+            if n < len(pieces):
+                pieces[n].node, pieces[n].start, pieces[n].end = node, start, min(start + size, end)
+            n += 1
+    return n
+
+
 def cut_into_pieces(ranges: Array, size: int) -> Array:
     """A PIECE for every `size` entries of each range, whose position is its `node`."""
-    starts, ends = ranges["start"], ranges["end"]
-    counts = -((starts - ends) // size)
-    node = np.arange(len(counts)).repeat(counts)
-    pieces = np.empty(len(node), PIECE)
-    first = (starts - (counts.cumsum() - counts) * size)[node] + np.arange(
-        0, len(node) * size, size
-    )
-    pieces["node"], pieces["start"], pieces["end"] = (
-        node,
-        first,
-        np.minimum(first + size, ends[node]),
-    )
+    pieces = np.empty(_cut(ranges, size, _NO_PIECES), PIECE)
+    _cut(ranges, size, pieces)
     return pieces
 
 
@@ -89,19 +95,16 @@ class DeviceBatch:
     on_host: Array | None
     parents: Parents | None = None
 
-    @property
-    def n_nodes(self) -> int:
-        return self.nodes["n_nodes"]
+    def __post_init__(self) -> None:
+        self.p, self.n_nodes = self.problem.packed, self.nodes["n_nodes"]
+        self._per_node = thread_each(self.n_nodes)
 
     def launch(self, name: str, shape: Shape, /, **arguments: Any) -> None:
-        """Unless they are given, the kernel gets `p` and the parameters named as fields here."""
-        for parameter in sources.kernels()[name].parameters.keys() - arguments.keys():
-            own = self.problem.packed if parameter == "p" else getattr(self, parameter)
-            arguments[parameter] = own
-        self.problem.launch(name, shape, **arguments)
+        """Unless they are given, the kernel gets the parameters named as attributes here."""
+        self.problem.gpu.launch(name, shape, self.problem.variant, self, **arguments)
 
     def per_node(self) -> Shape:
-        return thread_each(self.n_nodes)
+        return self._per_node
 
     def per_piece(self, n_blocks: int = 1, n_counters: int = 0) -> Shape:
         """So many blocks for each piece."""

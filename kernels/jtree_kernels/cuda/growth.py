@@ -24,10 +24,10 @@ from jtree_kernels.contract import (
 from jtree_kernels.cuda.batch import DeviceBatch, Parents, blank_children, upload_nodes
 from jtree_kernels.cuda.division import divide
 from jtree_kernels.cuda.posing import pose_on_device
-from jtree_kernels.cuda.records import COUNTS, WORD
+from jtree_kernels.cuda.records import COUNTS
 from jtree_kernels.cuda.rows.entries import entry_bytes
 from jtree_kernels.cuda.rows.histogram import Histograms
-from jtree_kernels.cuda.rows.histogram_plan import choose_bits, count_cells, first_siblings
+from jtree_kernels.cuda.rows.histogram_plan import are_sorted, count_fitting
 from jtree_kernels.cuda.rows.partition import spread_entries
 from jtree_kernels.cuda.rows.roots import drawn_entries, root_entries
 from jtree_kernels.cuda.runtime import limits
@@ -66,14 +66,7 @@ def _sizes(batch: Batch) -> Array:
 
 
 def _are_sorted(batch: Batch) -> Array:
-    """Which nodes need no histograms. A small one's may serve to derive a much larger sibling's."""
-    sizes = _sizes(batch)
-    are_sorted = sizes <= limits.SMALL_NODE
-    if batch.entries.n_bytes and are_sorted.any():
-        first = first_siblings(batch.open)
-        serves = first[np.maximum(sizes[first], sizes[first + 1]) > 2 * limits.SMALL_NODE]
-        are_sorted[serves] = are_sorted[serves + 1] = False
-    return are_sorted
+    return are_sorted(batch.open, batch.entries.n_bytes > 0)
 
 
 class CudaGrowth:
@@ -109,6 +102,8 @@ class CudaGrowth:
         self._waiting: weakref.WeakSet[_Inheritance] = weakref.WeakSet()
         self._held_back: list[Batch] = []
         self._n_held_back = 0  # entries
+        # Where entries or children can multiply, the grower's batches must bound them.
+        self._has_subtrees = self._problem.max_children == 2 and not self._problem.criterion.shares
         self._is_depth_first = depth_first.suits(self._problem)
         least = limits.least_budget(table.on_host.n_rows, table.on_host.n_features)
         self._room_to_hold = 2 * (self._problem.budget - least)  # bytes of finished subtrees
@@ -131,9 +126,7 @@ class CudaGrowth:
         self._roots = resumed_batch(nodes, _Inheritance(entries, len(nodes.open)))
 
     def is_small(self, batch: Batch) -> Array:
-        """Where entries or children can multiply, the grower's batches must bound them."""
-        stays_binary = self._problem.max_children == 2 and not self._problem.criterion.shares
-        return _are_sorted(batch) & stays_binary
+        return _are_sorted(batch) if self._has_subtrees else np.zeros(len(batch.open), np.bool_)
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         problem, sizes = self._problem, _sizes(batch)
@@ -143,15 +136,7 @@ class CudaGrowth:
             return max(1, int(sizes.cumsum().searchsorted(self._most_held_back, "right")))
         if sizes.max() <= limits.SMALL_NODE:
             return max(1, problem.budget // problem.node_bytes)
-        first, sizes = first_siblings(batch.open), sizes.copy()  # siblings may get the same bins
-        sizes[first] = sizes[first + 1] = np.maximum(sizes[first], sizes[first + 1])
-        searches = [problem, problem.for_surrogates()] if problem.max_surrogates else [problem]
-        # Beside its sums, a cell has a count and the position of its segment.
-        n_bytes = problem.node_bytes + sum(
-            count_cells(each, choose_bits(each, sizes)) * WORD * (each.width + 2)
-            for each in searches
-        )
-        n = max(1, int(np.cumsum(n_bytes).searchsorted(problem.budget, "right")))
+        n = max(1, count_fitting(problem, batch.open))
         parents = batch.open["parent"]  # siblings stay together, so that one can be derived
         if n < len(sizes) and parents[n] == parents[n - 1]:
             return n - 1 if n > 1 else 2  # past the budget only if no pair fits it
@@ -241,7 +226,10 @@ class CudaGrowth:
                 return Splits(tree, own_gains, self._spread([batch.entries], children, own))
         inheritance = _Inheritance(batch.entries, n, self._bequest(histograms, tree))
         self._waiting.add(inheritance)
-        return Splits(tree, own_gains, _by_path(children._replace(entries=inheritance)))
+        children = Batch(children.open, children.centres, inheritance)
+        return Splits(
+            tree, own_gains, iter([children]) if self._has_subtrees else _by_path(children)
+        )
 
     def _bequest(self, histograms: Histograms | None, tree: TreeArrays) -> Parents | None:
         """The histograms, if the children can use them and those that wait leave room."""

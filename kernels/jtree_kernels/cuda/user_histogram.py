@@ -12,7 +12,7 @@ from jtree_kernels.cuda.posing import pose_on_device
 from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.records import END_CELLS, TO_CUTS, WORD
 from jtree_kernels.cuda.rows.histogram import build_histograms
-from jtree_kernels.cuda.rows.histogram_plan import count_cells, plan_histograms
+from jtree_kernels.cuda.rows.histogram_plan import Plans, plan_histograms
 from jtree_kernels.cuda.rows.partition import group_entries
 from jtree_kernels.cuda.rows.roots import root_entries
 from jtree_kernels.cuda.runtime.arguments import Group
@@ -44,14 +44,19 @@ def _code_table(problem: DeviceProblem, edges: Array, n_bins: Array) -> Group:
     return binning.code_table(memory, problem.table.columns, memory.upload(keys), bits)
 
 
+def _plan(problem: DeviceProblem, codes: Group, nodes: Array) -> Plans:
+    """Every node gets all the bins."""
+    layout = problem.cell_layout._replace(fewest_bits=codes["bits"], most_bits=codes["bits"])
+    return plan_histograms(layout, nodes)
+
+
 def _sum_by_bin(
     problem: DeviceProblem, entries: Group, codes: Group, nodes: Batch
 ) -> tuple[Batch, Array]:
     """The nodes with their scales, and each one's cells as they lie on the device."""
     opened = upload_nodes(problem, nodes, binned=True)
     batch = describe(problem, entries, opened, want_all=True)
-    plans = plan_histograms(problem, nodes.open, None)
-    plans["bits"] = codes["bits"]
+    plans = _plan(problem, codes, nodes.open)
     histograms = build_histograms(batch, open_search(batch, TO_CUTS), codes, plans)
     scaled, centres, cells = problem.memory.download(
         opened.open, opened.centres, histograms.packed["cells"]
@@ -83,7 +88,7 @@ def histogram(
             group_entries(problem, entries, node_ids, result.starts)
             nodes.open["depth"] = 1
         positions, is_running = _cell_positions(problem, codes["bits"], result)
-        node_bytes = WORD * (problem.width + 1) * count_cells(problem, np.array(codes["bits"]))
+        node_bytes = WORD * (problem.width + 1) * _plan(problem, codes, nodes.open[:1]).n_cells
         n_at_once = max(1, problem.budget // node_bytes)
         for first in range(0, len(nodes.open), n_at_once):
             part = nodes.take(np.arange(first, min(first + n_at_once, len(nodes.open))))

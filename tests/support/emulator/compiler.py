@@ -18,7 +18,7 @@ COMPILER = shutil.which("g++") if sys.platform == "linux" else None
 _FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fno-strict-aliasing"]
 # For accesses.h.
 _CHECKED = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-nodefaultlibs"]
-_KERNEL = re.compile(r"^(WIDE_)?KERNEL (\w+)\(", re.MULTILINE)
+_KERNEL = re.compile(r"^(?:(WIDE_)|\w+_)?KERNEL (\w+)\(", re.MULTILINE)
 
 
 class Kernel(ctypes.Structure):

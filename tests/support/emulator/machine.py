@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 
+from jtree_kernels.cuda.runtime import sources
 from tests.support.emulator import compiler
 from tests.support.emulator.streams import POISON, DeviceFault, Queue, Uses
 
@@ -36,6 +37,12 @@ class Pointer:
     def __init__(self, machine, allocation):
         self.ptr, self.uses, self.allocation = allocation.ptr, allocation.uses, allocation
         weakref.finalize(self, machine.free, allocation).atexit = False
+
+
+def _struct_size(kernel, position):
+    """As the launcher lays it out. CuPy is given only an address, so nothing else would check."""
+    c_type = list(sources.kernels()[kernel].parameters.values())[position].c_type
+    return c_type in sources.groups() and sources.groups()[c_type][1].itemsize
 
 
 class Machine:
@@ -67,7 +74,12 @@ class Machine:
 
     @property
     def current_queue(self):
-        return self.queues[getattr(getattr(self.local, "stream", None), "ptr", 0)]
+        return self.queues[getattr(self.entered_streams.get(self.current_device), "ptr", 0)]
+
+    @property
+    def entered_streams(self):
+        """This thread's, by device: as in CuPy, each has its own current stream."""
+        return vars(self.local).setdefault("streams", {})
 
     def free_bytes(self):
         return self.memory - self.in_use[self.current_device]
@@ -126,21 +138,21 @@ class Machine:
             raise DeviceFault(f"{name} takes {kernel.n_parameters} arguments")
         packed = []
         for position, argument in enumerate(arguments):
-            if isinstance(argument, np.ndarray) and argument.size == 1 and argument.dtype.names:
-                kind = "s"
-                fields = [
-                    field for field, (dtype, _) in argument.dtype.fields.items() if dtype == "u8"
-                ]
-                addresses = argument[fields].item() if fields else ()
-            elif isinstance(argument, np.integer):
-                kind, addresses = ("p", [int(argument)]) if argument.dtype == "u8" else ("i", [])
+            kind, size = chr(kernel.kinds[position]), kernel.sizes[position]
+            if isinstance(argument, np.integer):
+                fits = (kind, size) == ("p" if argument.dtype == "u8" else "i", argument.nbytes)
+            elif type(argument).__name__ == "CPointer":
+                is_a_tests = name not in sources.kernels()
+                fits = kind == "s" and (is_a_tests or size == _struct_size(name, position))
             else:
                 raise DeviceFault(f"argument {position} of {name} is a {type(argument).__name__}")
-            if (ord(kind), argument.nbytes) != (kernel.kinds[position], kernel.sizes[position]):
+            if not fits:
                 raise DeviceFault(f"argument {position} of {name} has the wrong type")
-            for address in filter(None, addresses):
-                self.require(address, 0, on_device=True)
-            packed.append(argument.tobytes())
+            if kind == "p" and argument:
+                self.require(int(argument), 0, on_device=True)
+            packed.append(
+                ctypes.string_at(argument.ptr, size) if kind == "s" else argument.tobytes()
+            )
         return b"".join(packed)
 
     def launch(self, name, source, grid, block, arguments, shared, allowed_shared):
@@ -153,6 +165,7 @@ class Machine:
         with _SCHEDULER:
             with self._lock:
                 held = list(filter(None, map(self._allocations.get, list(self._starts))))
+            held = [own for own in held if own.device == self.current_device]
             extents = np.array([(own.ptr, own.ptr + own.size, 0, 0) for own in held], np.uint64)
             fault = compiler.scheduler().launch(
                 *(ctypes.byref(kernel), packed.ctypes, grid, block, shared),

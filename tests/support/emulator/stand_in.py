@@ -33,13 +33,6 @@ class CUDARuntimeError(RuntimeError):
     pass
 
 
-def _allocate(machine, size):
-    found = machine.allocate(size)
-    if found is None:
-        raise OutOfMemoryError(size)
-    return found
-
-
 class Device:
     machine = None  # each module has subclasses that know theirs
 
@@ -82,13 +75,15 @@ class Stream:
     def __init__(self, null=False, non_blocking=False):
         self.ptr = 0 if null else next(self._numbers)
         self._queue = self.machine.queues.setdefault(self.ptr, Queue(self.ptr, non_blocking))
+        self._device = self.machine.current_device
 
     def __enter__(self):
-        self._outer, self.machine.local.stream = getattr(self.machine.local, "stream", None), self
+        streams = self.machine.entered_streams
+        self._outer, streams[self._device] = streams.get(self._device), self
         return self
 
     def __exit__(self, *error):
-        self.machine.local.stream = self._outer
+        self.machine.entered_streams[self._device] = self._outer
 
     def synchronize(self):
         self.machine.wait(self._queue)
@@ -106,13 +101,23 @@ class MemoryPool:
     machine = None
 
     def malloc(self, size):
-        return _allocate(self.machine, size)[0]
+        found = self.machine.allocate(size)
+        if found is None:
+            raise OutOfMemoryError(size)
+        return found[0]
 
     def free_bytes(self):
         return 0
 
     def free_all_blocks(self, stream=None):
         pass
+
+
+class CPointer:
+    """Where CuPy is to find an argument's bytes."""
+
+    def __init__(self, p=0):
+        self.ptr = p
 
 
 class RawKernel:
@@ -162,9 +167,14 @@ def _on_device(operation):
 
 
 def _in_any_order(operation):
-    """A GPU adds floats in an order of its own, which only whole numbers do not feel."""
+    """A GPU adds floats in an order of its own, which only whole numbers do not feel.
+
+    Sums along an axis serve predictions, whose last bits may differ, so those are only reversed.
+    """
 
     def checked(*operands, **options):
+        if operation is np.sum and "axis" in options:
+            return operation(np.flip(*operands, options["axis"]), **options)
         for terms in operands:
             are_floats = isinstance(terms, np.ndarray) and terms.dtype.kind == "f"
             if are_floats and ((terms % 1).any() or abs(terms).sum() >= 2**53):
@@ -184,7 +194,7 @@ def _in_place(operation):
 
 
 class ndarray:
-    machine = _Device = None
+    machine = _Device = _allocator = None
 
     def __init__(self, shape, dtype, memptr):
         own = memptr.allocation
@@ -204,8 +214,8 @@ class ndarray:
         if np.dtype(dtype).kind not in "biufc":
             raise ValueError(f"Unsupported dtype {np.dtype(dtype)}")
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        pointer, memory = _allocate(cls.machine, size)
-        cells = memory.view(dtype).reshape(shape, order=order)
+        pointer = cls._allocator()(size)
+        cells = pointer.allocation.view().view(dtype).reshape(shape, order=order)
         return cls._of(cells, pointer, cls.machine.current_device)
 
     @classmethod
@@ -298,6 +308,8 @@ class ndarray:
         self._use(writes=True)
 
     def get(self, out=None):
+        if self.device.id != self.machine.current_device and self.machine.current_queue.ptr:
+            raise DeviceFault("CuPy would copy on the current stream, which is another device's")
         layout = "F" if out is not None and np.isfortran(out) else "C"
         if not self.flags[layout]:  # CuPy then packs the cells on the device first
             with self.device:
@@ -378,16 +390,18 @@ def module_for(machine):
         return type(kind.__name__, (kind,), {"machine": machine, **members})
 
     device, stream, pool = bound(Device), bound(Stream), bound(MemoryPool)
-    array, null_stream = bound(ndarray, _Device=device), stream(null=True)
+    null_stream = stream(null=True)
 
     def get_current_stream():
-        return getattr(machine.local, "stream", None) or null_stream
+        return machine.entered_streams.get(machine.current_device) or null_stream
 
     default_pool = pool()
     chosen = SimpleNamespace(allocator=default_pool.malloc)
 
     def get_allocator():
         return getattr(machine.local, "allocator", None) or chosen.allocator
+
+    array = bound(ndarray, _Device=device, _allocator=staticmethod(get_allocator))
 
     def set_allocator(allocator):
         chosen.allocator = allocator
@@ -438,6 +452,7 @@ def module_for(machine):
             MemoryPool=pool,
             Stream=stream,
             alloc_pinned_memory=alloc_pinned_memory,
+            function=SimpleNamespace(CPointer=CPointer),
             get_allocator=get_allocator,
             get_current_stream=get_current_stream,
             runtime=_runtime(machine),

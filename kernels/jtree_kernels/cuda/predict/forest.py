@@ -27,8 +27,7 @@ def _end_to_end(memory: Memory, arrays: list[Array], n_threads: int) -> tuple[Bu
     whole, starts = memory.empty(sizes.sum(), arrays[0].dtype), sizes.cumsum() - sizes
     if whole.nbytes < _JOINED_BYTES * len(arrays):
         arrays = [np.concatenate(arrays, dtype=whole.dtype)]
-    for array, start in zip(arrays, starts.tolist(), strict=False):
-        memory.upload(array, whole.part(start), n_threads)
+    memory.upload_to(list(map(whole.part, starts[: len(arrays)].tolist())), arrays, n_threads)
     return whole, starts
 
 

@@ -11,7 +11,7 @@ from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import SMALL_BLOCK, Shape, thread_each, threads_for
-from jtree_kernels.cuda.storage.arrays import new_array
+from jtree_kernels.cuda.storage.arrays import new_array, to_host
 from jtree_kernels.cuda.storage.columns import locate_columns
 from jtree_kernels.runtime.forks import cached_property
 from jtree_kernels.trees.packed import PACKED
@@ -23,10 +23,13 @@ _MOST_FORK_BYTES = 2**26
 class CudaRouter:
     """Every call returns once its result is complete, so that any stream may use it."""
 
-    def __init__(self, gpu: Gpu, tree: TreeArrays) -> None:
+    def __init__(self, gpu: Gpu, tree: TreeArrays, n_threads: int) -> None:
         self._gpu, self._arrays, memory = gpu, tree, Memory(gpu)
         with gpu.current():
-            self._tree = Group("Tree", **{k: memory.upload(v) for k, v in tree._asdict().items()})
+            parts = {
+                name: memory.upload(own, None, n_threads) for name, own in tree._asdict().items()
+            }
+            self._tree = Group("Tree", **parts)
             n_nodes = len(tree.nodes)
             self._packed = memory.empty(n_nodes, PACKED)
             shape = thread_each(n_nodes)
@@ -86,7 +89,7 @@ class CudaRouter:
         """Answers that are not numbers, such as text labels, are given on the host."""
         if answers.dtype.kind in "biuf":
             return self._look_up(table, answers, n_threads)
-        return answers.take(self.leaves(table, n_threads).get(), axis=0)
+        return answers.take(to_host(self.leaves(table, n_threads)), axis=0)
 
     def blend(self, table: Table, n_threads: int) -> Array:
         gpu, memory, n_rows = self._gpu, Memory(self._gpu), table.n_rows

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from jtree_kernels.contract import Array
 from jtree_kernels.cuda.records import TEAM_WORDS, WARP, WORD
 from jtree_kernels.cuda.runtime import sources
-from jtree_kernels.cuda.runtime.arguments import pack_arguments
+from jtree_kernels.cuda.runtime.arguments import Call
 from jtree_kernels.cuda.runtime.shapes import Shape
 
 _MOST_SHARED = 100 * 1024  # a block that took more would have an H100's multiprocessor to itself
@@ -29,6 +31,21 @@ def load_cupy() -> Any:
     return cupy
 
 
+def _struct_passer(cupy: Any) -> Callable[[int], Any]:
+    """What makes a kernel's argument of a struct's address.
+
+    CuPy takes a struct as a NumPy array too, but describes that anew at every launch. This class is
+    not documented, and another meaning would corrupt the arguments without an error.
+    """
+    passer = cupy.cuda.function.CPointer
+    if getattr(passer(WORD), "ptr", None) != WORD:
+        raise ImportError(
+            f"jtree cannot launch kernels with CuPy {cupy.__version__}. Install jtree's extra "
+            "cuda12 or cuda13, which brings CuPy 14, or pass device='cpu'."
+        )
+    return passer
+
+
 class Gpu:
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy, self.index, self.name = cupy, index, f"cuda:{index}"
@@ -39,7 +56,8 @@ class Gpu:
         self.all_shared_words = self._shared_bytes // WORD - TEAM_WORDS
         self.n_multiprocessors = attributes["MultiProcessorCount"]
         self._modules: dict[tuple[str, str | None], Any] = {}
-        self._kernels: dict[tuple[str, str | None], Any] = {}
+        self._launches: dict[tuple[str | None, ...], tuple[Any, Call]] = {}
+        self._by_value = _struct_passer(cupy)
         self._lock = threading.Lock()
 
     def current(self) -> Any:
@@ -49,6 +67,12 @@ class Gpu:
     def synchronize(self) -> None:
         self.cupy.cuda.get_current_stream().synchronize()
 
+    def send(self, address: int, array: Array) -> None:
+        """Start to copy a contiguous host array. Pageable memory is read before this returns."""
+        runtime, stream = self.cupy.cuda.runtime, self.cupy.cuda.get_current_stream()
+        kind = runtime.memcpyHostToDevice
+        runtime.memcpyAsync(address, array.ctypes.data, array.nbytes, kind, stream.ptr)
+
     def free_bytes(self) -> int:
         return self.cupy.cuda.runtime.memGetInfo()[0]
 
@@ -57,26 +81,43 @@ class Gpu:
         allocator = self.cupy.cuda.get_allocator()
         return None if allocator == self.cupy.get_default_memory_pool().malloc else allocator
 
-    def _kernel(self, name: str, variant: tuple[str, str | None]) -> Any:
+    def is_plain_rmm(self, allocator: Allocator | None) -> bool:
+        """Importing cuDF installs RMM's, which asks the driver each time until it is set up."""
+        module = sys.modules.get("rmm.allocators.cupy")
+        if module is None or allocator is not module.rmm_cupy_allocator:
+            return False
+        resources = sys.modules["rmm"].mr
+        return type(resources.get_per_device_resource(self.index)) is resources.CudaMemoryResource
+
+    def _kernel(self, name: str, criterion: str | None) -> Any:
+        file = sources.kernels()[name].file
+        variant = file, criterion if sources.needs_criterion(file) else None
         with self._lock:
             if variant not in self._modules:
                 code = sources.whole_source(*variant)
                 self._modules[variant] = self.cupy.RawModule(code=code, options=sources.OPTIONS)
             kernel = self._modules[variant].get_function(name)
             kernel.max_dynamic_shared_size_bytes = self._shared_bytes
-            self._kernels[name, variant[1]] = kernel
             return kernel
 
     def launch(
-        self, name: str, shape: Shape, criterion: str | None = None, /, **arguments: Any
+        self,
+        name: str,
+        shape: Shape,
+        criterion: str | None = None,
+        holder: object = None,
+        /,
+        **arguments: Any,
     ) -> None:
-        """Run a kernel, whose `arguments` have the names of its parameters."""
-        packed, file = pack_arguments(name, arguments), sources.kernels()[name].file
-        criterion = criterion if sources.needs_criterion(file) else None
-        if shape.grid:
-            kernel = self._kernels.get((name, criterion)) or self._kernel(name, (file, criterion))
-            shared = WORD * (TEAM_WORDS + int(shape.words))
-            kernel((int(shape.grid),), (shape.block,), packed, shared_mem=shared)
+        """Run a kernel. Its parameters name the `arguments`, or else attributes of the `holder`."""
+        (grid, block, words), key = shape, (name, criterion, *arguments)
+        if key not in self._launches:
+            call = Call(name, tuple(arguments), holder)
+            self._launches[key] = self._kernel(name, criterion), call
+        kernel, call = self._launches[key]
+        packed = call.pack(arguments, holder, self._by_value)
+        if grid:
+            kernel((int(grid),), (block,), packed, shared_mem=WORD * (TEAM_WORDS + int(words)))
 
     def resident_blocks(self, block: int) -> int:
         """Enough blocks to fill the device, for kernels that stride over their jobs."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,15 @@ from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Allocator, Gpu
 from jtree_kernels.cuda.runtime.shapes import Shape
-from jtree_kernels.runtime.team import Team
+from jtree_kernels.cuda.runtime.staging import Staging
 
 PINNED_CHUNK = 2**25  # bytes; two are filled and sent in turn
-_PAGEABLE_PARTS = 32  # up to one such part of a chunk goes up without one
-_LEAST_COPIED = 2**19  # bytes of a chunk that are worth a thread
+# Up to one such part of a chunk goes up without one: of all that is sent, and of one array in it.
+_PAGEABLE_PARTS, _PAGEABLE_ARRAY_PARTS = 32, 512
 _MOST_SPILLED = 2**26  # bytes of scratch space in global memory, unless one block needs more
 _BUFFERS_PER_SLAB = 8  # of the largest that share one
 _ALIGNMENT = 16  # bytes, for the widest load
+_ADDRESS, _BYTE = attrgetter("address"), np.dtype(np.uint8)
 
 
 def _size(n_bytes: float) -> str:
@@ -31,19 +33,20 @@ def _size(n_bytes: float) -> str:
 
 
 class _Allocation:
+    __slots__ = ("__weakref__", "n_bytes", "pointer")
+
     def __init__(self, pointer: Any, n_bytes: int) -> None:
         self.pointer, self.n_bytes = pointer, n_bytes
 
 
 class Pool:
-    """Where device memory comes from: the user's allocator if there is one, or a pool of CuPy's.
-
-    It is chosen once, because `cupy.cuda.using_allocator` does not reach a forest's threads.
-    """
+    """Where device memory comes from: the user's allocator if there is one, or a pool of CuPy's."""
 
     def __init__(self, gpu: Gpu, *, private: bool) -> None:
         """A private pool can be handed back whole, and leaves CuPy's default one alone."""
         self._gpu, self._users, cupy = gpu, gpu.users_allocator(), gpu.cupy
+        if private and gpu.is_plain_rmm(self._users):
+            self._users = None
         self._cupys = cupy.cuda.MemoryPool() if private else cupy.get_default_memory_pool()
         self.malloc: Allocator = self._cupys.malloc if self._users is None else self._users
 
@@ -117,45 +120,33 @@ class Memory:
         return Buffer(allocation.pointer.ptr, dtype, size, allocation)
 
     def zeros(self, size: int, dtype: DTypeLike) -> Buffer:
-        buffer = self.empty(size, dtype)
+        return self._cleared(self.empty(size, dtype))
+
+    def _cleared(self, buffer: Buffer) -> Buffer:
         self._runtime.memsetAsync(buffer.address, 0, buffer.nbytes, self._stream())
         return buffer
-
-    def _send(self, address: int, array: Array) -> None:
-        kind = self._runtime.memcpyHostToDevice
-        self._runtime.memcpyAsync(address, array.ctypes.data, array.nbytes, kind, self._stream())
 
     def upload(self, array: Array, to: Buffer | None = None, n_threads: int = 1) -> Buffer:
         """Copy a host array of any strides, in C order, to a new buffer or the start of `to`."""
         to = self.empty(array.size, array.dtype) if to is None else to.part(0, array.size)
-        if to.dtype != array.dtype:
-            raise TypeError(f"Cannot copy {array.dtype} into a buffer of {to.dtype}.")
-        if array.nbytes > PINNED_CHUNK // _PAGEABLE_PARTS:
-            self._send_in_chunks(to.address, array, n_threads)
-        elif array.size:  # from pageable memory, which is read before the call returns
-            self._send(to.address, np.ascontiguousarray(array))
+        self.upload_to([to], [array], n_threads)
         return to
 
-    def _send_in_chunks(self, address: int, array: Array, n_threads: int) -> None:
-        cuda, row_bytes = self.gpu.cupy.cuda, array[:1].nbytes
-        if row_bytes > PINNED_CHUNK:
-            for index, row in enumerate(array):
-                self._send_in_chunks(address + index * row_bytes, row, n_threads)
-            return
-        n_rows = PINNED_CHUNK // row_bytes
-        pinned = [cuda.alloc_pinned_memory(PINNED_CHUNK) for _ in range(2)]  # CuPy pools them
-        sent: list[Any] = []
+    def upload_to(self, buffers: Sequence[Buffer], arrays: Sequence[Array], n_threads: int) -> None:
+        """The same for several, each to the start of its buffer, with no pause between them."""
+        is_large = sum(array.nbytes for array in arrays) > PINNED_CHUNK // _PAGEABLE_PARTS
+        staging = Staging(self.gpu, PINNED_CHUNK, n_threads) if is_large else None
         try:
-            for turn, first in enumerate(range(0, len(array), n_rows)):
-                rows = array[first : first + n_rows]
-                chunk = np.frombuffer(pinned[turn % 2], rows.dtype, rows.size).reshape(rows.shape)
-                if turn >= 2:
-                    sent[turn - 2].synchronize()
-                _copy_on_threads(chunk, rows, n_threads)
-                self._send(address + first * row_bytes, chunk)
-                sent.append(cuda.get_current_stream().record())
+            for to, array in zip(buffers, arrays, strict=True):
+                if to.dtype != array.dtype or to.size < array.size:
+                    raise TypeError(f"{array.size} of {array.dtype} do not fit their buffer.")
+                if staging and array.nbytes > PINNED_CHUNK // _PAGEABLE_ARRAY_PARTS:
+                    staging.send(to.address, array)
+                elif array.size:
+                    self.gpu.send(to.address, np.ascontiguousarray(array))
         finally:
-            self.gpu.synchronize()  # before the chunks go back to their pool
+            if staging:
+                staging.close()
 
     def _receive(self, array: Array, address: int) -> None:
         if array.size:
@@ -225,23 +216,20 @@ class SlabMemory(Memory):
         self._slab: object = None
         self._next = self._end = 0  # addresses of what is left of it
 
-    def _cut(self, size: int, dtype: DTypeLike) -> Buffer | None:
-        dtype, size = np.dtype(dtype), int(size)
-        n_bytes = _aligned(max(size, 1) * dtype.itemsize)
-        if n_bytes > limits.SMALL_BUFFER:
-            return None
-        if self._next + n_bytes > self._end:
-            slab = super().empty(_BUFFERS_PER_SLAB * limits.SMALL_BUFFER, np.uint8)
-            self._runtime.memsetAsync(slab.address, 0, slab.size, self._stream())
-            self._slab, self._next, self._end = slab.owner, slab.address, slab.address + slab.size
-        self._next += n_bytes
-        return Buffer(self._next - n_bytes, dtype, size, self._slab)
-
     def empty(self, size: int, dtype: DTypeLike) -> Buffer:
-        return self._cut(size, dtype) or super().empty(size, dtype)
+        dtype, size, start = np.dtype(dtype), int(size), self._next
+        n_bytes = ((size or 1) * dtype.itemsize + _ALIGNMENT - 1) & -_ALIGNMENT
+        if n_bytes > limits.SMALL_BUFFER:
+            return super().empty(size, dtype)
+        if start + n_bytes > self._end:
+            slab = self._cleared(super().empty(_BUFFERS_PER_SLAB * limits.SMALL_BUFFER, np.uint8))
+            self._slab, start, self._end = slab.owner, slab.address, slab.address + slab.size
+        self._next = start + n_bytes
+        return Buffer(start, dtype, size, self._slab)
 
     def zeros(self, size: int, dtype: DTypeLike) -> Buffer:
-        return self._cut(size, dtype) or super().zeros(size, dtype)
+        buffer = self.empty(size, dtype)
+        return buffer if buffer.owner is self._slab else self._cleared(buffer)
 
     def release(self) -> None:
         self._next = self._end = 0
@@ -250,7 +238,9 @@ class SlabMemory(Memory):
     def upload_all(self, *arrays: Array) -> list[Buffer]:
         """New buffers, from one copy."""
         parts = [array.tobytes().ljust(_aligned(array.nbytes), b"\0") for array in arrays]
-        whole, buffers = self.upload(np.frombuffer(b"".join(parts), np.uint8)), []
+        joined = np.frombuffer(b"".join(parts), np.uint8)
+        whole, buffers = self.empty(len(joined), np.uint8), []
+        self.gpu.send(whole.address, joined)
         address = whole.address
         for array, part in zip(arrays, parts, strict=True):
             buffers.append(Buffer(address, array.dtype, array.size, whole.owner))
@@ -258,22 +248,12 @@ class SlabMemory(Memory):
         return buffers
 
     def download(self, *buffers: Buffer) -> list[Array]:
-        start = min(buffer.address for buffer in buffers)
-        size = max(buffer.address + buffer.nbytes for buffer in buffers) - start
-        owner = buffers[0].owner
-        is_one_slab = all(buffer.owner is owner for buffer in buffers)
-        if len(buffers) == 1 or not is_one_slab or size > _BUFFERS_PER_SLAB * limits.SMALL_BUFFER:
+        first, last = min(buffers, key=_ADDRESS), max(buffers, key=_ADDRESS)
+        start, owner = first.address, first.owner
+        size = last.address + last.nbytes - start
+        # What lies between two buffers of one slab is of that slab.
+        is_one_slab = first is not last and last.owner is owner
+        if not is_one_slab or size > _BUFFERS_PER_SLAB * limits.SMALL_BUFFER:
             return super().download(*buffers)
-        (whole,) = super().download(Buffer(start, np.dtype(np.uint8), size, owner))
-        return [whole[each.address - start :][: each.nbytes].view(each.dtype) for each in buffers]
-
-
-def _copy_on_threads(target: Array, source: Array, n_threads: int) -> None:
-    """One core copies more slowly than the bus."""
-
-    def copy(start: int, end: int) -> None:
-        target[start:end] = source[start:end]
-
-    team, row_bytes = Team(n_threads), max(1, source[:1].nbytes)
-    size = team.job_size(len(source), _LEAST_COPIED // row_bytes, PINNED_CHUNK // row_bytes)
-    team.each_range(len(source), size, copy)
+        (whole,) = super().download(Buffer(start, _BYTE, size, owner))
+        return [np.frombuffer(whole, own.dtype, own.size, own.address - start) for own in buffers]

@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parents[1]
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 _INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
-_KERNEL = re.compile(r"^(?:WIDE_)?KERNEL (\w+)\(([^)]*)\)", re.MULTILINE)
+_KERNEL = re.compile(r"^(?:\w+_)?KERNEL (\w+)\(([^)]*)\)", re.MULTILINE)
 _GROUP = re.compile(r"^struct (\w+) \{(.*?)^\};", re.MULTILINE | re.DOTALL)
 _CRITERION = re.compile(r"^struct (\w+) : ", re.MULTILINE)
 _DECLARATION = re.compile(r"\s*(?:const )?(\w+)(\*?) (\w+)\s*")

@@ -42,7 +42,8 @@ def search_pairs(batch: DeviceBatch, search: Group) -> Histograms | None:
     problem, histograms = batch.problem, None
     if batch.on_host is not None:
         codes = Group("Codes") if problem.rule["random_cuts"] else problem.table.codes()
-        plans = plan_histograms(problem, batch.on_host, batch.parents)
+        parents = batch.parents.plans if batch.parents else None
+        plans = plan_histograms(problem.cell_layout, batch.on_host, parents)
         histograms = build_histograms(batch, search, codes, plans)
         if problem.n_numeric:
             search_bins(batch, search, histograms)

@@ -101,9 +101,10 @@ def to_host(block: Array) -> Array:
     if is_by_columns(block):
         return to_host(block.T).T
     copy = np.empty(block.shape, block.dtype)  # pageable, as a model may keep it
-    if block.flags.c_contiguous:
-        return block.get(out=copy)
-    n_rows = max(1, _MOST_PACKED // copy[0].nbytes)
-    for first in range(0, len(block), n_rows):
-        block[first : first + n_rows].get(out=copy[first : first + n_rows])
+    with block.device:  # or else CuPy takes the current stream of another
+        if block.flags.c_contiguous:
+            return block.get(out=copy)
+        n_rows = max(1, _MOST_PACKED // copy[0].nbytes)
+        for first in range(0, len(block), n_rows):
+            block[first : first + n_rows].get(out=copy[first : first + n_rows])
     return copy

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.contract import Array
 from jtree_kernels.cuda.records import MAX_BITS, MAX_WIDE_THREADS, QUAD, SEEN_PER_WORD
 from jtree_kernels.cuda.runtime.arguments import Buffer, Group
 from jtree_kernels.cuda.runtime.gpu import Gpu
 from jtree_kernels.cuda.runtime.memory import Memory
 from jtree_kernels.cuda.runtime.shapes import Shape, run_words, sort_tile, thread_each, threads_for
 from jtree_kernels.cuda.storage.columns import Columns
+from jtree_kernels.runtime.jit import inline
 
 CODE = np.dtype(np.uint16)
+FEWEST_BITS = 2
 _SAMPLED_PER_BIN = 8
 _ROWS_PER_BLOCK = 2**14  # repays loading the edges
 
 
-def resolution(n_entries: Array) -> Array:
-    """The bits of a node's histograms.
+@inline
+def resolution(squared_bits: int) -> int:
+    """The bits of a node's histograms, from those that the square of its size takes.
 
     On weak signal the best gain does not grow with a node, while a bin's bound grows with its rows
     over the root of the node's. So the bins must go as that root for bounds to keep pruning.
     """
-    bits = np.log2(np.maximum(n_entries, 1)) / 2 + 1.25
-    return np.clip(bits.astype(np.int32), 2, MAX_BITS)
+    return squared_bits // 4 + 1
 
 
 def row_size(n_features: int) -> int:
@@ -42,7 +43,7 @@ def _edge_words(bits: int) -> int:
 
 
 def code_bits(gpu: Gpu, n_rows: int) -> int:
-    bits = int(resolution(n_rows))
+    bits = min(max(resolution((n_rows * n_rows).bit_length()), FEWEST_BITS), MAX_BITS)
     return bits - (_edge_words(bits) > gpu.shared_words)
 
 

@@ -36,13 +36,15 @@ def bytes_to_upload(table: Table, index: int) -> int:
 def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
     """Cells that are on the device already are read in place; the others are uploaded."""
     records, kept, feature = np.zeros(table.n_features, COLUMN), [], 0
+    buffers, sent = [], []
     for block in _blocks_of(table):
         if lies_on(block, memory.gpu.index):
             cells, address, strides = block, block.data.ptr, block.strides
         else:
             block = to_host(block)
             by_columns = is_by_columns(block)
-            cells = memory.upload(block.T if by_columns else block, None, n_threads)
+            buffers.append(cells := memory.empty(block.size, block.dtype))
+            sent.append(block.T if by_columns else block)
             address, size = cells.address, block.dtype.itemsize
             strides = (size, size * len(block)) if by_columns else (block[:1].nbytes, size)
         own = records[feature : feature + (block.shape[1] if block.ndim == 2 else 1)]
@@ -50,6 +52,7 @@ def locate_columns(memory: Memory, table: Table, n_threads: int) -> Columns:
         own["stride"], own["type"] = strides[0], CELL_DTYPES.index(block.dtype)
         kept.append(cells)
         feature += len(own)
+    memory.upload_to(buffers, sent, n_threads)
     records["n_levels"], records["nullable"] = table.n_levels, table.nullable
     return Columns(memory.upload(records), records, table.n_rows, kept)
 
