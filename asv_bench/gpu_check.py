@@ -8,6 +8,7 @@ that fails does not stop the others. The exit status is 1 if one fails, or if an
 
 import argparse
 import importlib
+import os
 import sys
 import time
 import traceback
@@ -25,6 +26,7 @@ from benchmarks.gpu_profile import print_profile  # noqa: E402
 
 import jtree  # noqa: E402
 from jtree_kernels.cuda.runtime.gpu import find_gpu  # noqa: E402
+from jtree_kernels.cuda.runtime.memory import Memory  # noqa: E402
 from jtree_kernels.runtime.team import usable_cores  # noqa: E402
 
 TREES = [("binary", 8), ("regression", 8), ("noise", 8), ("binary", None)]
@@ -83,6 +85,8 @@ class Check:
         self.n_different += not is_same
 
     def _compare(self, label, on_gpu, on_cpu, X_on_gpu, X):
+        if on_gpu.device_ != self._gpu.name:
+            raise RuntimeError(f"{label} was fitted on {on_gpu.device_}.")
         predicts_same = np.array_equal(on_gpu.predict(X_on_gpu).get(), on_cpu.predict(X))
         self._report(" ".join(label.split()), predicts_same and same_trees(on_gpu, on_cpu))
 
@@ -95,6 +99,7 @@ class Check:
         X[rng.random(X.shape) < 0.05] = np.nan
         levels, chances = {"categorical_features": [6, 7], "max_depth": 12}, rng.random(n_rows)
         drawn = {"splitter": "random", "max_features": 3, "random_state": 0}
+        boosted = {"max_iter": min(self._n_trees, 5), "early_stopping": True, "random_state": 0}
         for model, y, weights in [
             (jtree.DecisionTreeClassifier(), labels, chances),
             (jtree.DecisionTreeRegressor(), case.y, None),
@@ -104,6 +109,9 @@ class Check:
             (jtree.DecisionTreeClassifier(criterion="entropy", **drawn), labels, None),
             (jtree.C45Classifier(prune=False, **levels), labels, None),
             (jtree.RandomForestClassifier(4, random_state=0, **levels), labels, None),
+            (jtree.RandomForestRegressor(4, random_state=0, max_depth=12), case.y, chances),
+            (jtree.HistGradientBoostingClassifier(**boosted, **levels), labels, None),
+            (jtree.HistGradientBoostingRegressor(**boosted, subsample=0.7), case.y, chances),
         ]:
             on_gpu = [None if each is None else upload(each) for each in (X, y, weights)]
             found, expected = clone(model).fit(*on_gpu), model.fit(X, y, weights)
@@ -137,6 +145,20 @@ class Check:
         self._time(on_gpu, on_cpu, case, X, y)
         on_gpu.set_params(oob_score=True)
         show("fit with oob_score", milliseconds(partial(on_gpu.fit, X, y), 1))
+
+    def upload(self):
+        """How fast a host table reaches the device."""
+        X, memory = self._case("binary")[0].X, Memory(self._gpu)
+        for layout, parts in [
+            ("one array", [X]),
+            ("a frame's columns", list(np.asfortranarray(X).T)),
+            ("all but one column", [X[:, 1:]]),
+        ]:
+            buffers = [memory.empty(part.size, part.dtype) for part in parts]
+            for n_threads in sorted({1, min(4, usable_cores()), usable_cores()}):
+                time_taken = milliseconds(partial(memory.upload_to, buffers, parts, n_threads))
+                speed = sum(part.nbytes for part in parts) / time_taken / 1e6
+                show(f"{layout}, {n_threads} threads", time_taken, f"{speed:.1f} GB/s")
 
     def prepared(self):
         case, X, y = self._case("binary", PREPARED_SHARE)
@@ -212,8 +234,24 @@ class Check:
                     f"{times[0] / own:.1f} times one's speed",
                 )
 
+    def many_cells(self):
+        """Past 2^31 cells, with the signal in the last columns. The others are one, repeated."""
+        n_rows, n_features, upload = min(self._n_rows, 2**21), 1030, self._gpu.cupy.asarray
+        label = f"{n_rows * n_features:,} cells"
+        if self._gpu.free_bytes() < 6 * n_rows * n_features:
+            print(f"skipped   {label}: too little device memory")
+            return
+        narrow = np.random.default_rng(1).integers(0, 200, (n_rows, 3), np.uint8)
+        y = (narrow[:, 1] > 70) ^ (narrow[:, 2] > 120)
+        on_gpu = upload(narrow).take(upload([0] * (n_features - 2) + [1, 2]), axis=1)
+        found, expected = (
+            jtree.DecisionTreeClassifier(max_depth=3).fit(X, y) for X in (on_gpu, narrow)
+        )
+        self._report(label, np.array_equal(found.apply(on_gpu).get(), expected.apply(narrow)))
+
     def libraries(self):
-        """Other libraries' arrays, where those are installed."""
+        """Other libraries' arrays. Last, since importing cuDF changes CuPy's allocator."""
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes the card
         case = self._case("binary", PREPARED_SHARE)[0]
         expected = tree_for(case, max_depth=8).fit(case.X, case.y)
         for name, convert in [
@@ -221,24 +259,14 @@ class Check:
             ("jax", lambda jax, array: jax.device_put(array, jax.devices("gpu")[self._gpu.index])),
             ("cudf", lambda cudf, array: (cudf.Series, cudf.DataFrame)[array.ndim - 1](array)),
         ]:
-            if library := installed(name):
+            if not (library := installed(name)):
+                continue
+            try:
                 X, y = convert(library, case.X), convert(library, case.y)
-                self._compare(name, clone(expected).fit(X, y), expected, X, case.X)
-
-    def many_cells(self):
-        """Past 2^31 cells, with the signal in the last columns. The others are one, repeated."""
-        n_rows, n_features, upload = 2**21, 1030, self._gpu.cupy.asarray
-        if self._gpu.free_bytes() < 6 * n_rows * n_features:
-            print("skipped   more than 2^31 cells: too little device memory")
-            return
-        narrow = np.random.default_rng(1).integers(0, 200, (n_rows, 3), np.uint8)
-        y = (narrow[:, 1] > 70) ^ (narrow[:, 2] > 120)
-        on_gpu = upload(narrow).take(upload([0] * (n_features - 2) + [1, 2]), 1)
-        found, expected = (
-            jtree.DecisionTreeClassifier(max_depth=3).fit(X, y) for X in (on_gpu, narrow)
-        )
-        is_same = np.array_equal(found.apply(on_gpu).get(), expected.apply(narrow))
-        self._report("more than 2^31 cells", is_same)
+            except (AssertionError, RuntimeError) as error:  # torch's and JAX's without CUDA
+                print(f"skipped   {name} cannot use the GPU: {error}")
+                continue
+            self._compare(name, clone(expected).fit(X, y), expected, X, case.X)
 
 
 def main():
@@ -262,6 +290,7 @@ def main():
             except Exception:
                 traceback.print_exc()
                 n_failed += 1
+            gpu.cupy.get_default_memory_pool().free_all_blocks()  # for the next part's fits
     return int(n_failed + check.n_different > 0)
 
 

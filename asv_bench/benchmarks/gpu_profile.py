@@ -10,16 +10,16 @@ from jtree.ensembles import planting
 from jtree.estimators.base import TableEstimator
 from jtree_kernels.cuda.runtime import sources
 from jtree_kernels.cuda.runtime.gpu import Gpu
-from jtree_kernels.cuda.runtime.memory import Memory, Pool
+from jtree_kernels.cuda.runtime.memory import Memory, Pool, SlabMemory
 from jtree_kernels.trees import assembly
 
 STEPS = {
     "checking X, y and the weights": [(TableEstimator, "_read_training_set")],
     "allocating and freeing": [(Pool, "reserve"), (Memory, "empty"), (Memory, "release")],
-    "clearing": [(Memory, "zeros")],
-    "copies up": [(Memory, "upload")],
+    "clearing": [(Memory, "_cleared")],
+    "copies up": [(Memory, "upload_to"), (SlabMemory, "upload_all")],
     "copies down": [(Memory, "download")],
-    "copying subtrees to their places": [(assembly, "_copy_wanted")],
+    "bringing subtrees to their places": [(assembly, "_copy_wanted")],
     "packing a forest's trees": [(planting, "on_threads")],
 }
 
