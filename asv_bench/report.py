@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from benchmarks import accuracy, boosting, options, partitions, scale, sparse, tables
 from benchmarks.contest import contest, leads
-from benchmarks.forests import FORESTS, sizes
+from benchmarks.forests import FORESTS, SHALLOW_DEPTHS, shallow_sizes, sizes
 from benchmarks.forests import fit as fit_forest
 
 import jtree
@@ -80,6 +80,11 @@ def forest_kinds():
             cells += [f"{seconds * 1000:,.1f} ms", f"**{lead:.1f}×**"]
         cells += [f"{part:.0%}" for part in sizes(fit_forest(case, n_trees), case.X)]
         print("|", " | ".join(cells), "|", flush=True)
+
+
+def shallow_forests():
+    for depth in SHALLOW_DEPTHS:
+        print("|", depth, "|", " | ".join(f"{part:.0%}" for part in shallow_sizes(depth)), "|")
 
 
 def sparse_tables():
@@ -205,6 +210,7 @@ if __name__ == "__main__":
             shapes,
             forests,
             forest_kinds,
+            shallow_forests,
             boosted,
             sparse_tables,
             sparse_prediction,

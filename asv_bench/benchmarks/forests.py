@@ -1,5 +1,6 @@
 """Forests of every kind and size: time, memory, and the lead over the peers."""
 
+import gc
 import io
 import pickle
 import tracemalloc
@@ -31,6 +32,7 @@ FORESTS = {  # a table, and the number of trees
     "100 classes": (lambda: classes(50_000, 20, 100), 20),
     "frame with text": (flights_with_text, 20),
 }
+SHALLOW_DEPTHS = [1, 2, 4, 6, 9]
 
 
 def fit(case, n_trees, **options):
@@ -38,19 +40,43 @@ def fit(case, n_trees, **options):
     return model.fit(case.X, case.y)
 
 
+def bytes_held(model, use):
+    content = pickle.dumps(model)
+    use(pickle.loads(content))  # compiles
+    tracemalloc.start()
+    use(again := pickle.loads(content))
+    gc.collect()
+    n_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    del again
+    return n_bytes
+
+
+def bytes_saved(model):
+    jtree.save(model, file := io.BytesIO())
+    return file.tell()
+
+
 def sizes(model, X):
     """In memory after a prediction, and in a file: as parts of scikit-learn's arrays of nodes."""
     n_values = getattr(model, "n_classes_", 1)
     theirs = sum(tree.tree_.node_count for tree in model) * (NODE_DTYPE.itemsize + 8 * n_values)
-    jtree.save(model, file := io.BytesIO())
-    content = pickle.dumps(model)
-    model.predict(X)
-    tracemalloc.start()
-    again = pickle.loads(content)
-    again.predict(X)
-    in_memory = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return in_memory / theirs, file.tell() / theirs
+    return bytes_held(model, lambda own: own.predict(X)) / theirs, bytes_saved(model) / theirs
+
+
+def shallow_sizes(depth, n_trees=100):
+    """Of a regression, beside scikit-learn's whole forest of the same trees and its pickle.
+
+    In memory as it is fitted, after a prediction, and with `estimators_` read; and in a file.
+    """
+    case = regression(4000, 10)
+    ours = fit(case, n_trees, max_depth=depth)
+    theirs = jtree.to_sklearn(ours, allow_float32=True)
+    n_nodes = sum(tree.tree_.node_count for tree in theirs)
+    whole = bytes_held(theirs, len) + n_nodes * (NODE_DTYPE.itemsize + 8)  # which are not traced
+    uses = len, lambda own: own.predict(case.X), list
+    in_memory = [bytes_held(ours, use) / whole for use in uses]
+    return [*in_memory, bytes_saved(ours) / len(pickle.dumps(theirs))]
 
 
 def cost_of(option, case, n_trees):
@@ -105,6 +131,17 @@ class Forest:
 
     def track_cost_of_oob_importances(self, table):
         return cost_of("oob_importances", self.case, self.n_trees)
+
+
+class ShallowForest:
+    params = (SHALLOW_DEPTHS,)
+    param_names = ("depth",)
+
+    def track_memory_over_scikit_learn(self, depth):
+        return shallow_sizes(depth)[0]
+
+    def track_file_over_scikit_learn(self, depth):
+        return shallow_sizes(depth)[-1]
 
 
 class LeadOverPeers:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,24 @@ from jtree.prediction import find_values, inputs_for, router_for
 from jtree.tree import Tree
 from jtree_kernels.contract import Array, Forest, Table
 
+_SMALLEST = attrgetter("smallest")
 
-class _Expanding(Sequence[Tree]):
-    """Trees whose arrays are freed with them, if they are kept packed."""
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        self.kept = trees
+class _Lending(Sequence[Any]):
+    """Something of each tree, which is made for whoever takes it and then freed with them."""
+
+    def __init__(self, trees: Sequence[Tree], lend: Callable[[Tree], Any]) -> None:
+        self.kept, self._lend = trees, lend
 
     def __len__(self) -> int:
         return len(self.kept)
 
     def __getitem__(self, index: Any) -> Any:
         found = self.kept[index]
-        return found.on_loan() if isinstance(found, Tree) else _Expanding(found)
+        return self._lend(found) if isinstance(found, Tree) else _Lending(found, self._lend)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._lend, self.kept)
 
 
 class Ensemble:
@@ -41,7 +47,7 @@ class Ensemble:
     def __init__(
         self, trees: Sequence[Tree], baseline: Array | None = None, link: Link = "identity"
     ) -> None:
-        self.kept_trees = list(trees.kept if isinstance(trees, _Expanding) else trees)
+        self.kept_trees = list(trees.kept if isinstance(trees, _Lending) else trees)
         self.baseline, self.link = baseline, link
         self._forests: dict[str, list[tuple[LevelOrders, Forest]]] = {}  # by device
 
@@ -54,7 +60,7 @@ class Ensemble:
     @property
     def trees(self) -> Sequence[Tree]:
         """Each is unpacked for whoever takes it, so hold few at a time."""
-        return _Expanding(self.kept_trees)
+        return _Lending(self.kept_trees, Tree.on_loan)
 
     @property
     def _lone_tree(self) -> Tree | None:
@@ -71,7 +77,7 @@ class Ensemble:
         backend = prediction_backend(table)
         if backend.name not in self._forests:
             self._forests[backend.name] = [
-                (trees[0].orders, backend.forest([tree.smallest for tree in trees], n_threads))
+                (trees[0].orders, backend.forest(_Lending(trees, _SMALLEST), n_threads))
                 for trees in self._groups()
             ]
         return ((each, inputs_for(orders, table)) for orders, each in self._forests[backend.name])

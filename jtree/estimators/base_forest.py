@@ -27,7 +27,7 @@ from jtree.estimators import limits, on_dask
 from jtree.estimators.base import TableEstimator
 from jtree.estimators.cart import BaseCart
 from jtree.estimators.cost_complexity import find_links
-from jtree.estimators.state import KEPT_ENSEMBLE
+from jtree.estimators.members import Members, Siblings
 from jtree.growth.regularizing import mark_many_levels, refuse_too_many_levels, regularize
 from jtree.growth.training import TrainingSet
 from jtree.growth.weights import as_counts
@@ -60,13 +60,24 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
     }
     _tree_class: ClassVar[type[BaseCart]]
     _splitter: ClassVar[str] = "best"
-    estimators_: list[BaseCart]
+    _members: Members
     n_outputs_: int
     # What draws the trees' samples again.
     _n_rows: int
     _n_draws: int | None  # 0 without a bootstrap; None if they cannot be drawn again
     _draw_weights: Array | None  # on the GPU if they came from it
     _digest: int | None  # of the drawing; None if it is unknown, or there were several
+
+    @property
+    def estimators_(self) -> list[BaseCart]:
+        """The fitted trees. The forest follows changes to this list."""
+        if not hasattr(self, "_members"):
+            self._check_fitted()
+        return self._members.listed
+
+    @estimators_.setter
+    def estimators_(self, estimators: list[BaseCart]) -> None:
+        self._members = Members.of_list(estimators)
 
     @property
     def estimator_(self) -> BaseCart:
@@ -127,10 +138,10 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def _warm_drawing(self, X: Any, data: TrainingSet) -> Drawing:
         """For further trees, on the levels and classes of both the earlier fit and this data."""
-        if self.n_estimators < len(self.estimators_):
+        if self.n_estimators < len(self):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={len(self.estimators_)} when warm_start==True"
+                f"len(estimators_)={len(self)} when warm_start==True"
             )
         if self.n_outputs_ != len(data.n_classes):
             raise ValueError(
@@ -144,7 +155,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             data = mark_many_levels(data)
         else:
             refuse_too_many_levels(data)
-        if self.n_estimators == len(self.estimators_):
+        if self.n_estimators == len(self):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
@@ -154,7 +165,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     def _kept_members(self, data: TrainingSet) -> list[BaseCart]:
         """Copies of those that need another tree, so that a failed fit changes none."""
-        members = list(self.estimators_)
+        members = list(self._members.on_loan())
         trees = carry_over([member.tree_ for member in members], self._classes_by_output(), data)
         for number, (member, tree) in enumerate(zip(members, trees, strict=True)):
             if tree is not member.tree_:
@@ -180,19 +191,24 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
                 "fits: it is not known which of these rows their trees left out. Set "
                 f"{asked}=False, or warm_start=False to grow all trees anew."
             )
-        members = self._kept_members(data) if is_warm else []
+        kept = self._kept_members(data) if is_warm else []
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         # One object, also for trees from other processes and from fits on the same rows.
-        orders = members[-1].tree_.orders if members else data.orders
+        orders = kept[-1].tree_.orders if kept else data.orders
         orders = orders if are_equal(orders, data.orders) else data.orders
-        for member in self._grow_members(drawing, seeds[len(members) :].tolist()):
-            member.tree_.orders = orders
-            members.append(member)
-        scores = self._out_of_bag(data, bootstrap, members) if bootstrap else {}
-        self._adopt(data, estimators_=members, **scores)
-        self._kept_ensemble = Ensemble([member.tree_ for member in members])
-        for member in members:
+        new = self._grow_members(drawing, seeds[len(kept) :].tolist())
+        for tree in new.trees:
+            tree.orders = orders
+        seeded = [(member.random_state, member.tree_) for member in kept]
+        seeded += zip(new.random_states, new.trees, strict=True)
+        scores = self._out_of_bag(data, bootstrap, seeded) if bootstrap else {}
+        for member in kept:
             member.schema_ = data.schema
+        if is_warm:
+            members = self._members.replaced_by(kept + new.estimators())
+        else:
+            members = Members([new.bundled()])
+        self._adopt(data, _members=members, **scores)
         self._n_rows, self._digest = data.n_rows, digest if draws_alike else None
         chances = bootstrap.weights if bootstrap else None
         can_redraw = draws_alike and (chances is None or not data.is_partitioned)
@@ -201,9 +217,8 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
         return self
 
     def _out_of_bag(
-        self, data: TrainingSet, bootstrap: Bootstrap, members: list[BaseCart]
+        self, data: TrainingSet, bootstrap: Bootstrap, seeded: list[tuple[int, Tree]]
     ) -> dict[str, Any]:
-        seeded = [(member.random_state, member.tree_) for member in members]
         arguments, attributes = (data, bootstrap, seeded, count_threads(self.n_jobs)), {}
         if self.oob_score:
             attributes = self._out_of_bag_attributes(data, *predict_out_of_bag(*arguments))
@@ -212,7 +227,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             attributes |= {"oob_importances_": mean, "oob_importances_std_": deviation}
         return attributes
 
-    def _grow_members(self, drawing: Drawing, random_states: list[int]) -> list[BaseCart]:
+    def _grow_members(self, drawing: Drawing, random_states: list[int]) -> Siblings:
         data = drawing.data
         model = self._new_tree(0, data.n_rows)
         rule = replace(
@@ -226,10 +241,8 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             grow_all = on_dask.grow_forest if data.is_partitioned else Planting.grow_all
             trees = grow_all(planting, seeds_for(random_states), self.n_jobs, advance)
         model._adopt(data)
-        members = list(map(model._with_tree, trees))  # shallow copies, at a microsecond each
-        for member, random_state in zip(members, random_states, strict=True):
-            member.random_state = random_state
-        return members
+        model.random_state = None
+        return Siblings(model, random_states, trees)
 
     @abstractmethod
     def _out_of_bag_attributes(
@@ -239,12 +252,7 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
 
     @property
     def _ensemble(self) -> Ensemble:
-        """Kept for as long as `estimators_`, which users may change, has the same trees."""
-        trees = [tree.tree_ for tree in self.estimators_]
-        kept = getattr(self, KEPT_ENSEMBLE, None)
-        if kept is None or kept.kept_trees != trees:
-            kept = self._kept_ensemble = Ensemble(trees)
-        return kept
+        return self._members.ensemble
 
     def apply(self, X: Any) -> Array:
         """(rows, trees): each row's leaf in each tree."""
@@ -266,13 +274,15 @@ class BaseForest(MetaEstimatorMixin, TableEstimator):
             )
         rows = np.arange(self._n_rows, dtype=np.int32)
         if not self._n_draws:
-            return [rows] * len(self.estimators_)
+            return [rows] * len(self)
         bootstrap = Bootstrap(self._n_rows, self._n_draws, on_host(self._draw_weights))
         counts = bootstrap.counts_in_version_1 if self._digest is None else bootstrap.counts
-        return [rows.repeat(counts(t.random_state).astype(np.intp)) for t in self.estimators_]
+        seeds = (seed for group in self._members.groups() for seed in group.random_states)
+        return [rows.repeat(counts(seed).astype(np.intp)) for seed in seeds]
 
     def __len__(self) -> int:
-        return len(self.estimators_)
+        self._check_fitted()
+        return len(self._members)
 
     def __getitem__(self, index: int) -> BaseCart:
         return self.estimators_[index]

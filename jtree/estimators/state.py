@@ -15,7 +15,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from jtree.devices import on_host
+from jtree.ensembles.bundles import Bundle, in_bundles, one_by_one
 from jtree.ensembles.ensemble import Ensemble
+from jtree.estimators.members import Members, Siblings, is_same
 from jtree.level_orders import LevelOrder, LevelOrders
 from jtree.table import Feature, Schema
 from jtree.tree import Tree
@@ -23,6 +25,7 @@ from jtree_kernels.contract import LEVEL, NODE, SURROGATE, Array, PackedTree, Tr
 from jtree_kernels.trees.packed import PACKED
 
 State = dict[str, Any]
+_NumberedOrders = dict[int, tuple[int, LevelOrders]]  # by identity: each with its number
 
 FORMAT_VERSION = 2
 STORED_RECORDS = {
@@ -60,7 +63,6 @@ STORED_RECORDS = {
         ]
     ),
 }
-KEPT_ENSEMBLE = "_kept_ensemble"  # an attribute that only saves time
 _SHARED_WITH_TREES = ("schema_", "classes_", "feature_names_in_")
 
 
@@ -112,19 +114,22 @@ def migrated(state: State, version: int) -> State:
                 model["tree"]["orders"] = 0
         if "trees" in state:
             state["attributes"]["_digest"] = None
+            state["members"] = members = state.pop("trees")
+            for member in members:
+                member["trees"] = [member.pop("tree")]
+                member["random_states"] = [member["parameters"].pop("random_state", None)]
     return state
 
 
 def state_of(model: Any) -> State:
-    orders: dict[int, tuple[int, LevelOrders]] = {}  # by identity: each with its number
+    orders: _NumberedOrders = {}
     state = _own_state(model, orders)
     listed = [[order._asdict() for order in each] for _, each in orders.values()]
     return {**state, "level_orders": listed}
 
 
-def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
+def _own_state(model: Any, orders: _NumberedOrders) -> State:
     attributes = dict(vars(model))
-    attributes.pop(KEPT_ENSEMBLE, None)
     if "_draw_weights" in attributes:
         attributes["_draw_weights"] = on_host(attributes["_draw_weights"])
     names = [name for name in default_parameters(model.__class__) if name in attributes]
@@ -138,9 +143,9 @@ def _own_state(model: Any, orders: dict[int, tuple[int, LevelOrders]]) -> State:
         state["tree"] = _tree_state(attributes.pop("tree_"), orders)
     if "ensemble_" in attributes:
         state["ensemble"] = _ensemble_state(attributes.pop("ensemble_"), orders)
-    if "estimators_" in attributes:
-        members = [_without_shared(tree, model) for tree in attributes.pop("estimators_")]
-        state["trees"] = [{**_own_state(tree, orders), "shared": names} for tree, names in members]
+    if "_members" in attributes:
+        groups = attributes.pop("_members").groups()
+        state["members"] = [_siblings_state(group, model, orders) for group in groups]
     return {**state, "attributes": attributes}
 
 
@@ -161,16 +166,9 @@ def _attributes_from(estimator: type, state: State) -> dict[str, Any]:
         for number, each in enumerate(state["level_orders"])
     }
     attributes = _own_attributes(estimator, state, orders)
-    if "trees" in state:
-        attributes["estimators_"] = [
-            _model(
-                tree["estimator"],
-                _own_attributes(tree["estimator"], tree, orders)
-                | {name: attributes[name] for name in tree["shared"]},
-            )
-            for tree in state["trees"]
-        ]
-        attributes[KEPT_ENSEMBLE] = Ensemble([tree.tree_ for tree in attributes["estimators_"]])
+    if "members" in state:
+        groups = [_siblings_from(group, attributes, orders) for group in state["members"]]
+        attributes["_members"] = Members(groups)
     return attributes
 
 
@@ -188,25 +186,27 @@ def _own_attributes(
     return attributes
 
 
-def _without_shared(tree: Any, forest: StatefulEstimator) -> tuple[Any, list[str]]:
-    """A copy of a tree without what its forest already holds, and the names of that."""
-    tree, common = copy.copy(tree), vars(forest)
-    own = tree.__dict__
+def _siblings_state(group: Siblings, forest: StatefulEstimator, orders: _NumberedOrders) -> State:
+    """Without what the forest already holds, of which `shared` has the names."""
+    model, common = copy.copy(group.model), vars(forest)
+    own = vars(model)
     shared = [name for name in _SHARED_WITH_TREES if name in own and name in common]
-    shared = [name for name in shared if _is_same(own[name], common[name])]
+    shared = [name for name in shared if is_same(own[name], common[name])]
     for name in shared:
         del own[name]
-    own["tree_"] = own["tree_"].packed()  # as it is already, unless it came from elsewhere
-    return tree, shared
+    state = {**_own_state(model, orders), "shared": shared, "random_states": group.random_states}
+    return {**state, "trees": _trees_state(group.trees, orders)}
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    """Trees that other processes grew hold equal copies."""
-    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        return all(map(_is_same, one, other))
-    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-        return one.dtype == other.dtype and np.array_equal(one, other)
-    return one is other
+def _siblings_from(
+    state: State, forest: dict[str, Any], orders: dict[int, LevelOrders]
+) -> Siblings:
+    own = _own_attributes(state["estimator"], state, orders)
+    model = _model(state["estimator"], own | {name: forest[name] for name in state["shared"]})
+    random_states, trees = list(state["random_states"]), _trees_from(state["trees"], orders)
+    if len(random_states) != len(trees):
+        raise ValueError("the forest does not have one random_state for each tree")
+    return Siblings(model, random_states, trees)
 
 
 def _schema_state(schema: Schema) -> State:
@@ -251,13 +251,13 @@ def _relaid(records: Array, source: np.dtype, target: np.dtype) -> Array:
     return relaid
 
 
-def _ensemble_state(ensemble: Ensemble, orders: dict[int, tuple[int, LevelOrders]]) -> State:
-    trees = [_tree_state(tree.packed(), orders) for tree in ensemble.kept_trees]
+def _ensemble_state(ensemble: Ensemble, orders: _NumberedOrders) -> State:
+    trees = _trees_state(ensemble.kept_trees, orders)
     return {"baseline": ensemble.baseline, "link": ensemble.link, "trees": trees}
 
 
 def _ensemble_from(state: State, orders: dict[int, LevelOrders]) -> Ensemble:
-    trees = [_tree_from(tree, orders) for tree in state["trees"]]
+    trees = _trees_from(state["trees"], orders)
     return Ensemble(trees, _flat(state["baseline"], np.float64), state["link"])
 
 
@@ -267,7 +267,32 @@ def _flat(numbers: Array, dtype: type) -> Array:
     return np.ascontiguousarray(numbers, dtype)
 
 
-def _tree_state(tree: Tree, orders: dict[int, tuple[int, LevelOrders]]) -> State:
+def _trees_state(trees: list[Tree], orders: _NumberedOrders) -> list[State]:
+    def state_of_item(item: Tree | Bundle) -> State:
+        if isinstance(item, Tree):
+            return _tree_state(item, orders)
+        own = {"mean_depth": item.mean_depths, "starts": item.starts}
+        return _tree_state(item.joined, orders) | own
+
+    # They are packed already, unless they came from elsewhere.
+    return list(map(state_of_item, in_bundles(tree.packed() for tree in trees)))
+
+
+def _trees_from(states: list[State], orders: dict[int, LevelOrders]) -> list[Tree]:
+    def item_from(state: State) -> Tree | Bundle:
+        if "starts" not in state:
+            return _tree_from(state, orders)
+        joined = _tree_from(state | {"mean_depth": 0.0}, orders)
+        starts = _flat(state["starts"].ravel(), np.int64).reshape(state["starts"].shape)
+        bundle = Bundle(joined, starts, _flat(state["mean_depth"], np.float64))
+        if not bundle.is_sound():
+            raise ValueError("the trees of a bundle do not divide its arrays among them")
+        return bundle
+
+    return one_by_one(map(item_from, states))
+
+
+def _tree_state(tree: Tree, orders: _NumberedOrders) -> State:
     stored = tree.stored
     state = {
         "n_features": int(tree.n_features),

@@ -64,7 +64,7 @@ def to_sklearn(model: Any, *, complete_rows: bool = False, allow_float32: bool =
     forest.estimator_ = forest.estimator
     forest.estimators_ = [
         _convert_tree(tree, leeway, f" of tree {number}", type(forest.estimator))
-        for number, tree in enumerate(model.estimators_)
+        for number, tree in enumerate(model._members.on_loan())
     ]
     _with_encoder(forest, model.schema_)
     for tree in forest.estimators_:  # a forest hands its trees bare arrays, already encoded

@@ -37,8 +37,8 @@ def check_model(model: Any) -> None:
         _check_boosting(model, n_levels, n_classes)
         return
     _check_draws(model)
-    require(model.estimators_, "the forest has no trees")
-    for number, member in enumerate(model.estimators_):
+    require(len(model), "the forest has no trees")
+    for number, member in enumerate(model._members.on_loan()):
         require(
             isinstance(member, BaseTree)
             and member.schema_ is schema

@@ -25,6 +25,7 @@ from jtree.estimators.forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from jtree.estimators.members import MOST_IN_COMMON
 from jtree.estimators.multiway import C45Classifier, ID3Classifier
 from jtree.estimators.state import (
     FORMAT_VERSION,
@@ -41,7 +42,6 @@ from jtree_kernels.contract import Array
 
 Place = str | os.PathLike[str] | BinaryIO
 
-_REPEATED, _MOST_REPEATED = ("parameters", "attributes"), 64
 _READ_BYTES = 2**20
 _MAGIC = b"\x89JTREE\r\n"  # a transfer in text mode would change it
 _HEADER = struct.Struct("<8sQQQ")  # magic, version, bytes of JSON, bytes of arrays
@@ -80,7 +80,6 @@ def save(model: TableEstimator, path: Place) -> None:
         raise ValueError(f"This model was changed after fit and would not load: {error}") from error
     encoder = Encoder()
     document = _encode_state(state_of(model), encoder)
-    _leave_out_repeats(document.get("trees", []))
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % ALIGNMENT)
     header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(text), encoder.n_bytes)
@@ -109,11 +108,12 @@ def load(path: Place) -> Any:
     try:
         state = json.loads(text.decode(), object_hook=decoder.decode)
         require(decoder.n_bytes == len(data), "some of its arrays belong to nothing")
-        _restore_repeats(state.get("trees", []))
-        for each in [state, *state.get("trees", ())]:
-            _resolve_estimator(each)
-            require(each is state or "trees" not in each, "a tree holds other trees")
-        model = model_from(migrated(state, version))
+        state = migrated(state, version)
+        _resolve_estimator(state)
+        for group in state.get("members", ()):
+            _resolve_estimator(group)
+            _check_siblings(group)
+        model = model_from(state)
         check_model(model)
     except ValueError as error:
         raise ValueError(f"{name} is inconsistent: {error}") from error
@@ -156,8 +156,8 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
     _leave_out(state["attributes"])
     document: dict[str, Any] = {"estimator": _name_of(state.pop("estimator"))}
     for part, content in state.items():
-        if part == "trees":
-            document[part] = [_encode_state(tree, encoder) for tree in content]
+        if part == "members":
+            document[part] = [_encode_state(group, encoder) for group in content]
         elif part in ("parameters", "attributes"):
             remedy = "Replace it with set_params" if part == "parameters" else "Use plain values"
             document[part] = {name: encode(name, item, remedy) for name, item in content.items()}
@@ -166,26 +166,11 @@ def _encode_state(state: State, encoder: Encoder) -> dict[str, Any]:
     return document
 
 
-def _may_be_repeated(first: State) -> bool:
-    """Without a limit, a small file could ask for a large dict in each of many trees."""
-    return sum(len(first[part]) for part in _REPEATED) <= _MOST_REPEATED
-
-
-def _leave_out_repeats(trees: list[State]) -> None:
-    """A forest's trees differ in little but their seeds. Those marked `like_first` say no more."""
-    for tree in trees[1:] if trees and _may_be_repeated(trees[0]) else ():
-        if all(tree[part].keys() == trees[0][part].keys() for part in _REPEATED):
-            for part in _REPEATED:
-                first = trees[0][part]  # compared as text, in which 1, 1.0 and True differ
-                tree[part] = {k: v for k, v in tree[part].items() if repr(v) != repr(first[k])}
-            tree["like_first"] = True
-
-
-def _restore_repeats(trees: list[State]) -> None:
-    for tree in trees:
-        if tree.pop("like_first", False):
-            require(_may_be_repeated(trees[0]), "the first tree has too much to repeat")
-            tree.update({part: trees[0][part] | tree[part] for part in _REPEATED})
+def _check_siblings(group: State) -> None:
+    n_seeds, n_common = len(group["random_states"]), len(group["parameters"] | group["attributes"])
+    require("members" not in group, "a tree holds other trees")
+    require(n_seeds, "a group of the forest's trees is empty")
+    require(n_seeds == 1 or n_common <= MOST_IN_COMMON, "some trees have too much to repeat")
 
 
 def _resolve_estimator(state: State) -> None:

@@ -1,6 +1,10 @@
 """Forests: scikit-learn's meaning, one forest for any workers, and a Dask cluster."""
 
+import copy
+import gc
+import io
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -10,6 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 from sklearn import datasets, ensemble
+from sklearn.base import clone
 from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import train_test_split
 
@@ -117,6 +122,50 @@ def test_frames_with_categories_and_gaps(kind):
     X = pd.DataFrame({"c": rng.choice([*"abcd", None], 300), "x": rng.normal(size=300)})
     y = X.c.isin(["a", "d"]) | X.c.isna()
     assert kind(10, random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
+
+
+@pytest.mark.parametrize("kind", [jtree.RandomForestClassifier, jtree.ExtraTreesRegressor])
+def test_a_shallow_forest_takes_little_more_than_its_nodes(kind):
+    X, y = table(1000)
+    ours = kind(200, max_depth=3, random_state=0).fit(X, y > 0)
+    theirs = pickle.dumps(jtree.to_sklearn(ours, allow_float32=True))
+    jtree.save(ours, file := io.BytesIO())
+    content = pickle.dumps(ours)
+    assert max(file.tell(), len(content)) < len(theirs) / 2
+    ours.predict(X[:20])  # which compiles
+    tracemalloc.start()
+    loaded = pickle.loads(content)
+    assert len(loaded) == 200 and len(loaded.predict(X[:20])) == 20
+    gc.collect()
+    n_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert n_bytes < len(content) + 200 * 350  # an estimator, or a tree's own arrays, takes more
+
+
+def test_the_forest_follows_its_list_of_trees():
+    X, y = table()
+    forest = jtree.RandomForestRegressor(6, max_depth=3, random_state=0)
+    assert not hasattr(forest, "estimators_")
+    whole, samples = copy.deepcopy(forest.fit(X, y)), forest.estimators_samples_
+    assert forest.estimators_ is forest.estimators_
+    assert pickle.dumps(forest) == pickle.dumps(whole)
+    del forest.estimators_[:2]
+    np.testing.assert_array_equal(forest.estimators_samples_, samples[2:])
+    forest.estimators_ += [jtree.DecisionTreeRegressor().fit(X, -y), whole[0]]
+    for model in forest, pickle.loads(pickle.dumps(forest)):
+        assert [tree.max_depth for tree in model] == [3, 3, 3, 3, None, 3]
+        np.testing.assert_allclose(model.predict(X), sum(t.predict(X) for t in forest) / 6)
+    assert_same_forest(whole[2:], forest[:4])
+
+
+def test_a_warm_start_keeps_each_trees_parameters():
+    X, y = table()
+    forest = jtree.RandomForestRegressor(warm_start=True, random_state=0)
+    for n_trees, depth in (2, 1), (3, 1), (5, 2):
+        forest.set_params(n_estimators=n_trees, max_depth=depth).fit(X, y)
+    assert [(t.max_depth, t.get_depth()) for t in forest] == [(1, 1)] * 3 + [(2, 2)] * 2
+    for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
+        assert_same_tree(tree, clone(tree).fit(X, y, np.bincount(rows, None, 400)))
 
 
 def test_a_forest_too_large_for_memory_is_refused_after_one_tree():

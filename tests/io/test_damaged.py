@@ -157,9 +157,18 @@ def test_inconsistent_documents(load, content, keys, value, message):
 )
 def test_inconsistent_packed_trees(load, part, field, index, value, message):
     document, data = unpack((FILES[0].parents[1] / "v2/ExtraTreesRegressor.jtree").read_bytes())
-    entry = document["trees"][1]["tree"][part]
+    entry = document["members"][0]["trees"][0][part]
     view(entry, data)[field][slice(None) if part == "notes" else index] = value
     with pytest.raises(ValueError, match=f"inconsistent: .*{message}"):
+        load(pack(document, data))
+
+
+@pytest.mark.parametrize(("tree", "start"), [(0, 1), (1, -1), (1, 10**6), (-1, 10**6)])
+@pytest.mark.parametrize("part", range(5))
+def test_a_bundle_must_be_divided_among_its_trees(load, tree, start, part):
+    document, data = unpack((FILES[0].parents[1] / "v2/ExtraTreesRegressor.jtree").read_bytes())
+    view(document["members"][0]["trees"][0]["starts"], data)[tree, part] = start
+    with pytest.raises(ValueError, match="do not divide its arrays"):
         load(pack(document, data))
 
 
@@ -289,6 +298,6 @@ def test_inconsistent_orders_of_levels(load, tmp_path, damage):
 
 def test_trees_cannot_repeat_any_number_of_attributes(load):
     document, data = unpack((FILES[0].parents[1] / "v2/ExtraTreesRegressor.jtree").read_bytes())
-    document["trees"][0]["attributes"].update({f"note{i}_": i for i in range(100)})
+    document["members"][0]["attributes"].update({f"note{i}_": i for i in range(100)})
     with pytest.raises(ValueError, match="too much to repeat"):
         load(pack(document, data))

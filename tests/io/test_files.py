@@ -36,6 +36,7 @@ from jtree import (
     save,
 )
 from jtree.ensembles.ensemble import Ensemble
+from jtree.estimators.members import Members
 from jtree.tree import Tree
 from tests.support.models import MODELS, awkward_model, chain, fit, fitted, mixed_table
 
@@ -58,6 +59,8 @@ def round_trip(request, path):
 
 def assert_same(one, other):
     """Equal, and of equal types, all the way down."""
+    if isinstance(one, Tree):
+        one, other = one.__reduce__()[1], other.__reduce__()[1]
     assert type(one) is type(other)
     if isinstance(one, np.ndarray):
         assert (one.dtype, one.shape) == (other.dtype, other.shape)
@@ -76,8 +79,8 @@ def assert_same(one, other):
         assert_same(
             *((each.baseline, each.link, [t.packed() for t in each.trees]) for each in (one, other))
         )
-    elif isinstance(one, Tree):
-        assert_same(one.__reduce__()[1], other.__reduce__()[1])
+    elif isinstance(one, Members):
+        assert_same(one.on_loan(), other.on_loan())
     elif isinstance(one, np.random.RandomState):
         assert_same(one.get_state(), other.get_state())
     elif hasattr(one, "get_params") or hasattr(one, "get_n_splits"):

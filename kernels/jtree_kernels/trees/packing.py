@@ -184,7 +184,7 @@ def _pack_all(joined: TreeArrays, starts: Array, parts: _Parts, ends: Array, dep
             used[part] += before[part]
 
 
-def _joined(arrays: Sequence[Array]) -> Array:
+def join_arrays(arrays: Sequence[Array]) -> Array:
     """As bytes, since `np.concatenate` is slow to compare the fields of records."""
     if len(arrays) == 1:
         return arrays[0]
@@ -199,7 +199,9 @@ def pack_all(trees: Sequence[TreeArrays]) -> list[PackedTree | None]:
     """
     starts = np.array([(0, 0)] + [(len(tree.nodes), len(tree.levels)) for tree in trees]).cumsum(0)
     nodes, values, levels, _ = zip(*trees, strict=True)
-    joined = TreeArrays(_joined(nodes), _joined(values), _joined(levels), _NO_SURROGATES)
+    joined = TreeArrays(
+        join_arrays(nodes), join_arrays(values), join_arrays(levels), _NO_SURROGATES
+    )
     n_nodes, width = joined.values.shape
     if n_nodes > layout.MOST_NODES or n_nodes * (width + 4) >= 2**32:
         return [None] * len(trees)
