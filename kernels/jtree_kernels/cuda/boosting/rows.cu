@@ -7,8 +7,6 @@ INLINE int* rows_of(const Growing& g, i64 index) {
   return g.halves + (g.nodes[index].depth & 1) * g.n_trained + g.places[index].start;
 }
 
-INLINE int lanes_below(u32 lanes) { return __popc(lanes & ((1u << threadIdx.x % WARP) - 1)); }
-
 // Lane 0 adds to a counter, and every lane gets what it held.
 INLINE i64 claim(i64* counter, i64 amount) {
   return __shfl_sync(ALL_LANES, threadIdx.x % WARP ? 0 : atomic_add(counter, amount), 0);
@@ -25,7 +23,7 @@ KERNEL list_bag(Growing g, i64 round_seed) {
   bool is_in = row < g.n_trained && is_in_bag(round_seed, row, g.n_trained, g.plan.row_share);
   u32 lanes = __ballot_sync(ALL_LANES, is_in);
   i64 first = claim(&g.wave->n_bagged, __popc(lanes));
-  if (is_in) g.halves[first + lanes_below(lanes)] = (int)row;
+  if (is_in) g.halves[first + votes_before(lanes)] = (int)row;
 }
 
 // One of the parts that the wave's jobs are cut into.
@@ -50,29 +48,25 @@ INLINE void divide_chunk(const Growing& g, const Part& chunk) {
   i64 column = cut.feature * g.codes.n_rows;
   auto code_of = [&](i64 row) { return g.codes.is_wide ? ((const u32*)g.codes.by_column)[column + row] : g.codes.by_column[column + row]; };
   const int* source = rows_of(g, parent) + chunk.number * DIVIDED_CHUNK + threadIdx.x % WARP;
-  int n = (int)lesser(chunk.job.n_divided - chunk.number * DIVIDED_CHUNK, (i64)DIVIDED_CHUNK), n_right = 0;
+  int n = (int)lesser(chunk.job.n_divided - chunk.number * DIVIDED_CHUNK, (i64)DIVIDED_CHUNK);
   int rows[PER_LANE];
-  u32 rights[PER_LANE];
+  u32 go_right = 0;  // a bit for each
   auto has_row = [&](int k) { return (int)(k * WARP + threadIdx.x % WARP) < n; };
-#pragma unroll
-  for (int k = 0; k < PER_LANE; ++k) rows[k] = has_row(k) ? source[k * WARP] : 0;
-#pragma unroll
-  for (int k = 0; k < PER_LANE; ++k) {
-    rights[k] = __ballot_sync(ALL_LANES, has_row(k) && side_of(cut, feature, code_of(rows[k])));
-    n_right += __popc(rights[k]);
-  }
+  UNROLLED for (int k = 0; k < PER_LANE; ++k) rows[k] = has_row(k) ? source[k * WARP] : 0;
+  UNROLLED for (int k = 0; k < PER_LANE; ++k) go_right |= (u32)(has_row(k) && side_of(cut, feature, code_of(rows[k]))) << k;
+  int n_right = warp_sum(__popc(go_right));
   i64 filled = claim(&g.places[parent].filled, (i64)n_right << 32 | (n - n_right));
   int *on_left = rows_of(g, left) + (int)filled, *on_right = rows_of(g, left + 1) + (filled >> 32);
-#pragma unroll
-  for (int k = 0; k < PER_LANE; ++k) {
-    bool is_right = rights[k] >> threadIdx.x % WARP & 1;
-    if (has_row(k)) *(is_right ? on_right + lanes_below(rights[k]) : on_left + lanes_below(~rights[k])) = rows[k];
-    on_right += __popc(rights[k]), on_left += WARP - __popc(rights[k]);
+  UNROLLED for (int k = 0; k < PER_LANE; ++k) {
+    bool is_right = go_right >> k & 1;
+    u32 ballot = __ballot_sync(ALL_LANES, is_right);
+    if (has_row(k)) *(is_right ? on_right + votes_before(ballot) : on_left + votes_before(~ballot)) = rows[k];
+    on_right += __popc(ballot), on_left += WARP - __popc(ballot);
   }
 }
 
 // A warp to a chunk. It also clears the histograms that `sum_rows` adds to, whose slots are adjacent.
-KERNEL divide_rows(Growing g) {
+HEAVY_KERNEL divide_rows(Growing g) {
   i64 n_threads = (i64)gridDim.x * blockDim.x, n_jobs = g.wave->n_jobs;
   if (n_jobs == 0) return;
   i64* fresh = g.histograms + 2 * g.nodes[g.jobs[0].node].slot * g.codes.n_cells;

@@ -19,10 +19,10 @@ INLINE void add_answer(const Forest& forest, const Member& tree, Stop leaf, doub
   if (leaf.kind == CERTAIN) {
     total[leaf.start] += 1.0;
   } else if (leaf.kind == VALUES) {
-    for (int slot = 0; slot < forest.width; ++slot) total[slot] += forest.values[tree.values + leaf.start + slot];
+    ROLLED for (int slot = 0; slot < forest.width; ++slot) total[slot] += forest.values[tree.values + leaf.start + slot];
   } else {
     const u32* counts = forest.counts + tree.counts + leaf.start;
-    for (int i = 1; i <= leaf.count; ++i) total[counts[i] & 0xFFFF] += (double)(counts[i] >> 16) / (double)counts[0];
+    ROLLED for (int i = 1; i <= leaf.count; ++i) total[counts[i] & 0xFFFF] += (double)(counts[i] >> 16) / (double)counts[0];
   }
 }
 

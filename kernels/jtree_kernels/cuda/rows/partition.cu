@@ -62,7 +62,7 @@ KERNEL place_entries(Problem p, Nodes nodes, Entries entries, Units units, Tree 
 }
 
 // Places the unplaced by their node's surrogates, and tallies all anew.
-KERNEL place_the_rest(Problem p, Nodes nodes, Entries entries, Units units, Tree tree, Division division) {
+HEAVY_KERNEL place_the_rest(Problem p, Nodes nodes, Entries entries, Units units, Tree tree, Division division) {
   Piece piece = piece_at(nodes, blockIdx.x);
   Node record = tree.nodes[piece.node];
   if (record.kind == LEAF) return;

@@ -3,9 +3,13 @@
 
 #define INLINE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+// Lets a kernel have 128 registers. Left to itself, the assembler may spill so that more blocks fit.
+#define HEAVY_KERNEL extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
 // For blocks that hold so much shared memory that few fit a multiprocessor.
 #define WIDE_KERNEL extern "C" __global__ void __launch_bounds__(MAX_WIDE_THREADS, 1)
 #define UNROLLED _Pragma("unroll")
+// For a loop of few turns, which would take more registers than it saves steps if it were unrolled.
+#define ROLLED _Pragma("unroll 1")
 
 constexpr i64 HIGHEST = 0x7FFFFFFFFFFFFFFFll, LOWEST = -HIGHEST - 1;
 

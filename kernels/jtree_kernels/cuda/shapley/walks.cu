@@ -21,7 +21,7 @@ struct Path {
 INLINE void descend(const Path& path, const Junction& parent, const Junction& junction, int n_points) {
   double cover = junction.side ? 1 - parent.cover : parent.cover;
   double lean = junction.side ? -path.lean(parent.depth) : path.lean(parent.depth);
-  for (int point = 0; point < n_points; ++point) {
+  ROLLED for (int point = 0; point < n_points; ++point) {
     double before = path.belief(parent.recalled_depth, point), chance = cover + before * lean;
     path.reach(junction.depth, point) = path.reach(parent.depth, point) * chance;
     if (junction.is_recalled) path.belief(junction.depth, point) = chance > 0 ? before * (cover + lean) / chance : 0.0;
@@ -31,12 +31,12 @@ INLINE void descend(const Path& path, const Junction& parent, const Junction& ju
 // Credits the junction's column, whose scores begin at `totals`, and passes the mean of both sides up.
 INLINE void ascend(const Path& path, const Junction& junction, const double* values, const Point* points, int n_points, double* totals) {
   double lean = path.lean(junction.depth);
-  for (i64 k = 0; k < path.n_values; ++k) {
+  ROLLED for (i64 k = 0; k < path.n_values; ++k) {
     auto side_mean = [&](int side, int leaf, int point) {
       return leaf == NO_LEAF ? path.mean(junction.depth + 1, side, k, point) : values[leaf * path.n_values + k];
     };
     double total = totals[k];
-    for (int point = 0; point < n_points; ++point) {
+    ROLLED for (int point = 0; point < n_points; ++point) {
       double second = side_mean(1, junction.second_leaf, point);
       double difference = side_mean(0, junction.first_leaf, point) - second;
       double belief = path.belief(junction.recalled_depth, point), pull = belief * lean;
@@ -48,13 +48,13 @@ INLINE void ascend(const Path& path, const Junction& junction, const double* val
 }
 
 // `totals` is (rows, n_columns, n_scores). The grid strides over the rows.
-KERNEL add_shapley_values(Tree tree, Walks walks, const Column* columns, i64 n_rows, i64 n_columns, i64 n_scores, double* paths, double* totals) {
+HEAVY_KERNEL add_shapley_values(Tree tree, Walks walks, const Column* columns, i64 n_rows, i64 n_columns, i64 n_scores, double* paths, double* totals) {
   Path path{paths + thread_in_grid(), (i64)gridDim.x * blockDim.x, walks.most_points, walks.n_values};
   for (i64 row = thread_in_grid(); row < n_rows; row += path.n_threads) {
     for (i64 number = 0; number < walks.n_walks; ++number) {
       const Walk walk = walks.all[number];
       const Point* points = walks.points + walk.first_point;
-      for (int point = 0; point < walk.n_points; ++point) path.reach(0, point) = 1.0, path.belief(0, point) = points[point].known;
+      ROLLED for (int point = 0; point < walk.n_points; ++point) path.reach(0, point) = 1.0, path.belief(0, point) = points[point].known;
       for (int index = walk.start; index < walk.end; ++index) {
         const Junction junction = walks.junctions[index];
         if (junction.depth) descend(path, walks.junctions[junction.parent], junction, walk.n_points);
