@@ -20,6 +20,7 @@ from jtree import (
     split_scores,
 )
 from jtree_kernels.cuda.storage import binning
+from jtree_kernels.cuda.subtrees import depth_first
 from tests.kernels.test_exactness import CASES, limits
 from tests.support.emulator.fixtures import cupy, steered  # noqa: F401
 from tests.support.tables import COLUMNS, random_table, random_target, random_weights
@@ -151,6 +152,26 @@ def test_a_subtree_of_many_classes():
     rng, X, y = normal_table(400, 5)
     labels = (y.argsort().argsort() + rng.integers(0, 30, 400)) // 3
     check_parity(DecisionTreeClassifier(max_depth=4), X, labels, paths=[{}])
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_outputs", "n_levels", "per_entry"),
+    [("entropy", 1, 9, 4), ("entropy", 2, 20, 0), ("squared_error", 2, 300, 0)],
+    ids=["every subset", "listed again", "desks in global memory"],
+)
+def test_a_block_grows_subtrees_of_levels_and_outputs(criterion, n_outputs, n_levels, per_entry):
+    rng, X, _ = normal_table(300, 6)
+    X[:, 1:] = rng.integers(0, n_levels, (300, 5))  # more features than the block has warps
+    X[::11, ::2] = np.nan
+    kind = DecisionTreeClassifier if criterion == "entropy" else DecisionTreeRegressor
+    model = kind(criterion=criterion, max_depth=5, categorical_features=[1, 2, 3, 4, 5])
+    model.set_params(regularize_levels=False)
+    with (
+        mock.patch.object(depth_first, "_LISTED_PER_ENTRY", per_entry),
+        mock.patch.object(depth_first, "grow_subtrees", wraps=depth_first.grow_subtrees) as grow,
+    ):
+        on_cpu = check_parity(model, X, random_target(rng, X, criterion, n_outputs), paths=[{}])
+    assert grow.called and len(on_cpu.tree_.arrays.levels)
 
 
 def test_a_bin_larger_than_shared_memory():

@@ -31,7 +31,7 @@ VARIANTS = [
     (file, criterion)
     for file in FILES
     for criterion in (sources.criteria() if sources.needs_criterion(file) else [None])
-    if (file, criterion) != ("subtrees/depth_first.cu", "Agreement")  # surrogates go by generations
+    if not (file.startswith("subtrees/") and criterion == "Agreement")  # these go by generations
 ]
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds these to any
 

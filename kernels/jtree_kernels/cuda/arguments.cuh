@@ -102,6 +102,8 @@ struct Segments {
   int* of_cell;   // position in `all`, or -1
   int* in_pair;   // whether the pair has any
   i64* rankings;  // per pair: the best so far of its cuts, by grade, then from the left
+  int* tops;      // per pair: the bits of its edges' highest reach, or 0 if they have been judged
+  int* leads;     // per node: the highest of those
   Cut* cuts;      // per segment
   i64* befores;   // per segment, if they have been narrowed: the sums left of what remains
   i64* keys;
@@ -148,7 +150,9 @@ struct Roots {
   const int* order;  // in which they are taken
   int* n_taken;
   Subtree* spans;    // each has room from its `start` on, and gets its `n_nodes`
+  i64* n_listed;     // levels, of all the subtrees
   i64 n_roots;
+  i64 room_to_list;
 };
 
 // What each block that grows subtrees has of global memory. The first three are for `capacity` entries.
@@ -157,7 +161,10 @@ struct Store {
   Open* waiting;    // the right children that it has yet to reach
   double* centres;  // of those
   i64* sums;        // see Shelves; null if they fit shared memory
+  i64* desks;       // likewise
   i64 capacity;
+  i64 n_levels;     // that a desk has room for
+  i64 desk_words;
 };
 
 // Where such a block keeps its arrays: words of shared memory, from `shared_words()`.
@@ -171,9 +178,9 @@ struct Shelves {
   i64 bench;
   i64 extent;
   i64 totals;
+  i64 centres;
   i64 features;       // per slot
-  i64 tops;           // per slot: its highest score
-  i64 marks;          // per warp: a bit for each cut that has passed the screen
+  i64 tops;           // per slot: its highest reach
   i64 carries;        // per warp and class
   i64 classes;        // those that the node has
   i64 rough_totals;   // indexed as sums are
@@ -181,6 +188,7 @@ struct Shelves {
   i64 rough_targets;
   i64 new_ids;
   i64 sums;           // per thread: those left of a cut, and the missing values'
+  i64 desks;          // per warp, for levels
 };
 
 // The rows that trees are grown on, as `Sample` in contract.py.

@@ -179,7 +179,8 @@ class CudaGrowth:
         grown, spans = depth_first.grow_subtrees(self._problem, entries, roots, n_blocks)
         packed = delivery.pack(self._problem, grown, spans)
         n_bytes = packed["nodes"].nbytes + packed["values"].nbytes
-        if len(spans) == 1 or not limits.SMALL_PART < n_bytes <= self._room_to_hold:
+        can_wait = len(spans) > 1 and packed["levels"].size == 0
+        if not can_wait or not limits.SMALL_PART < n_bytes <= self._room_to_hold:
             return delivery.download(self._memory, packed, spans)
         self._room_to_hold -= n_bytes
         return delivery.hold(self._memory, packed, spans, float(_sizes(roots).sum()))

@@ -31,6 +31,7 @@ PER_PLACE = 2  # numbers in a tally: COUNT and WEIGHT
 TINY_NODE, TINY_WIDTH = 24, 12  # entries and sums up to which one thread searches a feature
 ID_BITS, CLASS_BITS = 12, 8  # of an item in a subtree's lists
 BENCH_WORDS = 40  # of shared memory, for the node that a subtree's block is working on
+DESK_WORDS = 17  # for the subsets that one of its warps has found
 
 
 def _record(**fields: str) -> np.dtype:
@@ -225,6 +226,7 @@ CONSTANTS = {
     "ID_BITS": ID_BITS,
     "CLASS_BITS": CLASS_BITS,
     "BENCH_WORDS": BENCH_WORDS,
+    "DESK_WORDS": DESK_WORDS,
     "SEEN_PER_WORD": SEEN_PER_WORD,
     "END_CELLS": END_CELLS,
     "PER_PLACE": PER_PLACE,

@@ -92,6 +92,7 @@ inline float __log2f(float number) {
 #define fmaxf __builtin_fmaxf
 #define fabsf __builtin_fabsf
 #define sqrt __builtin_sqrt
+#define sqrtf __builtin_sqrtf
 #define fabs __builtin_fabs
 #define ceil __builtin_ceil
 #define rint __builtin_rint

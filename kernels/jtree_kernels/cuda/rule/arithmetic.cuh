@@ -10,6 +10,16 @@ INLINE double power_above(double number) {
   return __longlong_as_double(((__double_as_longlong(greater(number, TINY)) >> 52) + 1) << 52);
 }
 
+INLINE double inverse_power(double power) { return __longlong_as_double((2046ll << 52) - __double_as_longlong(power)); }
+
+// The quotient, bit for bit. Scales are powers of two, and for those a product will do, which is
+// several times cheaper.
+INLINE double over(double number, double divisor) {
+  u64 bits = __double_as_longlong(divisor);
+  if (bits << 12 || (bits >> 52) - 1 >= 2045) return number / divisor;
+  return number * inverse_power(divisor);
+}
+
 INLINE double log_ratio(double top, double bottom, double difference) {
   i64 bits = __double_as_longlong(top / bottom);
   i64 exponent = (i64)((u64)bits - 0x3FE6A09E667F3BCDull) >> 52;

@@ -28,27 +28,57 @@ INLINE Summary summary_of(const Problem& p, const Nodes& nodes, i64 index) {
 INLINE void set_cost(Open& node, double cost, double cancelling) {
   node.cost = cost;
   node.grid = power_above(cost) * GRID;
-  node.slack = cost * power_of_two(-44) + sqrt(cost * cancelling) * power_of_two(-48);
+  node.slack = cost * power_of_two(-44);
+  if (cancelling != 0) node.slack += sqrt(cost * cancelling) * power_of_two(-48);
 }
+
+// The float32 screen works on *rough* units: weights and sums are shifted right, so that a node's are
+// below 2^ROUGH_BITS. Counts always are. docs/gpu-kernels.md has the proofs.
+constexpr int ROUGH_BITS = 30;
+
+INLINE int rough_shift(i64 total) { return greater(bit_length(total) - ROUGH_BITS, 0); }
+
+// On each side, a true sum or weight exceeds its rough one by less than the `error`.
+struct RoughCut {
+  u32 left_weight, right_weight, left_error = 1, right_error = 1;
+};
+
+// What the screen's scores stand for in one node.
+struct Gauge {
+  float base, unit;
+  int weight_shift, sum_shift;
+
+  INLINE u32 weight(i64 units) const { return (u32)(units >> weight_shift); }
+  INLINE u32 sum(i64 units) const { return (u32)(units >> sum_shift); }
+  INLINE RoughCut cut(i64 left_weight, i64 right_weight) const { return {weight(left_weight), weight(right_weight)}; }
+
+  // No cut with this score has a higher grade. A NaN rules out nothing.
+  INLINE float reach(float score) const { return lesser(base + score * unit, (float)TOP_GRADE); }
+};
+
+// A cut that has this grade reaches the bar. Conversions of 64 bits are as slow as float64.
+INLINE float bar_for(i64 grade) { return (float)(int)(grade >> 8) * 256.0f; }
 
 // All that is needed to judge one feature's cuts in one node, given their sums.
 struct Judge {
-  Open node;
+  const Open& node;
   const double* centres;
   const i64* totals;
   const i64* missing_sums;
-  i64 missing_stride, min_rows, min_weight, shared_rows;
-  double cost, per_grid;
+  int missing_stride;
+  i64 min_rows, min_weight, shared_rows;
+  i64 least_grade;  // cuts below it may be passed over
+  double cost;
+  Gauge gauge;
   int n_sides, trend;
   bool sets_aside;
 
-  INLINE i64 missing(i64 k) const { return missing_sums[k * missing_stride]; }
+  INLINE i64 missing(i64 k) const { return missing_sums[(i64)(int)k * missing_stride]; }
   INLINE i64 whole(i64 k) const { return totals[k] - (sets_aside ? missing(k) : 0); }
 
   // The grid is a power of two, so this product is the CPU's quotient.
-  INLINE i64 grade_of(double gain) const {
-    return gain < 0 ? NO_CUT : nearest(lesser(gain * per_grid, (double)TOP_GRADE));
-  }
+  INLINE double in_grades(double gain) const { return gain * inverse_power(node.grid); }
+  INLINE i64 grade_of(double gain) const { return gain < 0 ? NO_CUT : nearest(lesser(in_grades(gain), (double)TOP_GRADE)); }
 
   INLINE bool is_large_enough(i64 rows, i64 weight) const {
     return lesser(rows, whole(ROWS) - rows) >= min_rows &&
@@ -63,8 +93,8 @@ struct Histogram {
   int n_bins, bits;
   bool is_numeric;
 
-  INLINE i64 stride() const { return n_bins + END_CELLS; }
-  INLINE i64& before(i64 k, int bin) const { return cells[k * stride() + bin]; }
+  INLINE int stride() const { return n_bins + END_CELLS; }
+  INLINE i64& before(i64 k, int bin) const { return cells[(i64)(int)k * stride() + bin]; }
   INLINE i64& through(i64 k, int bin) const { return before(k, bin + 1); }
   INLINE i64 within(i64 k, int bin) const { return through(k, bin) - before(k, bin); }
   INLINE i64* missing() const { return cells + n_bins + 1; }
@@ -83,25 +113,11 @@ struct Around {
   INLINE i64 after(i64 k) const { return judge.whole(k) - through(k); }
 };
 
-// The levels present in one node, and a block's space to work on them.
+// The levels present in one node, and a team's space to work on them.
 struct Levels {
   i64 *scan_sums, *sums, *keys;
   int *order, *numbers, *sides;
-  i64 width;
-  int n;
+  int width, n;
 
-  INLINE i64* of(int level) const { return sums + level * width; }
-};
-
-// A cut as the float32 screen sees it. Its weights and sums are *rough*: each entry's units have
-// been shifted right, so that a node's add up to less than 2^ROUGH_BITS. docs/gpu-kernels.md has the proofs.
-constexpr int ROUGH_BITS = 30;
-
-struct RoughCut {
-  u32 n_left, n_right, left_weight, right_weight;
-};
-
-// What a node's scores stand for: no cut gains more than `base` + score x `unit`.
-struct Gauge {
-  double base, unit;
+  INLINE i64* of(int level) const { return sums + (i64)level * width; }
 };

@@ -1,34 +1,34 @@
-// A block sorts keys and their ids. Every thread must make each of these calls.
-#include "runtime/basics.cuh"
+// A team sorts keys and their ids. Every thread must make each of these calls.
+#include "runtime/team.cuh"
 
 // Steps of the bitonic merge of sorted stretches of length `half`, from `stride` down to `last`.
 // Every comparison puts the lesser first, so the positions from `n` on, as if they held the
 // greatest key, can be left out.
-INLINE void merge_steps(i64* keys, int* ids, u32 n, u32 half, u32 stride, u32 last) {
+template <class Team = Block, class Id> INLINE void merge_steps(i64* keys, Id* ids, u32 n, u32 half, u32 stride, u32 last) {
   for (; stride >= last; stride >>= 1) {
-    for (u32 t = threadIdx.x, i; (i = 2 * t - (t & (stride - 1))) < n; t += blockDim.x) {
+    for (u32 t = Team::rank(), i; (i = 2 * t - (t & (stride - 1))) < n; t += Team::size()) {
       u32 j = stride == half ? i ^ (2 * half - 1) : i + stride;
       if (j >= n) continue;
       i64 first = keys[i], second = keys[j];
       if (first < second) continue;
-      int first_id = ids[i], second_id = ids[j];
+      Id first_id = ids[i], second_id = ids[j];
       if (first == second && first_id < second_id) continue;
       keys[i] = second, keys[j] = first;
       ids[i] = second_id, ids[j] = first_id;
     }
-    __syncthreads();
+    Team::sync();
   }
 }
 
 // Sorts by key, then by id.
-INLINE void team_sort(i64* keys, int* ids, u32 n) {
-  __syncthreads();  // the keys are complete
-  for (u32 half = 1; half < n; half <<= 1) merge_steps(keys, ids, n, half, half, 1);
+template <class Team = Block, class Id> INLINE void team_sort(i64* keys, Id* ids, u32 n) {
+  Team::sync();  // the keys are complete
+  for (u32 half = 1; half < n; half <<= 1) merge_steps<Team>(keys, ids, n, half, half, 1);
 }
 
 INLINE i64 run_words(i64 capacity) { return capacity + (capacity + 1) / 2; }
 
-// The same for keys in global memory. Steps that stay within a tile, whose size is a power of two,
+// The same for a block, and keys in global memory. Steps that stay within a tile, whose size is a power of two,
 // are taken in `run_words(tile)` of faster `space`.
 INLINE void team_sort_in_tiles(i64* keys, int* ids, u32 n, i64* space, u32 tile) {
   int* tile_ids = (int*)(space + tile);

@@ -4,7 +4,7 @@
 // The threshold or the list of levels follows later.
 INLINE bool accept(const Problem& p, const Open& node, const i64* totals, const Cut& cut, Node& record) {
   double gain = Criterion::in_own_terms(p, node, cut.gain + node.grid);
-  double weight = (double)totals[WEIGHT] / node.weight_scale;
+  double weight = over((double)totals[WEIGHT], node.weight_scale);
   if (gain < p.rule.min_gain || gain < p.rule.min_gain_per_weight * weight) return false;
   int n_levels = p.columns[cut.feature].n_levels;
   record.feature = cut.feature;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jtree_kernels.cuda.batch import DeviceBatch
+from jtree_kernels.cuda.problem import DeviceProblem
 from jtree_kernels.cuda.rows.histogram import Histograms
 from jtree_kernels.cuda.runtime.arguments import Group
 from jtree_kernels.cuda.runtime.shapes import Shape, run_words
@@ -12,6 +13,11 @@ _WORDS_PER_LEVEL = 3  # beside its sums: a key, and its order, number and side
 _MOST_SUBSET_BITS = 9  # trying every subset of a dozen levels keeps a few warps busy too
 
 
+def level_words(problem: DeviceProblem, n_levels: int, n_threads: int) -> int:
+    """Of the Levels that so many threads work on."""
+    return problem.width * (n_threads + 1) + n_levels * (problem.width + _WORDS_PER_LEVEL)
+
+
 def search_levels(
     batch: DeviceBatch, search: Group, histograms: Histograms | None, *, listing: bool = False
 ) -> None:
@@ -19,9 +25,8 @@ def search_levels(
     problem, n_entries = batch.problem, 0 if histograms else batch.largest
     n_levels = min(problem.max_levels, batch.largest)
     n_subsets = 1 << min(n_levels - 1, _MOST_SUBSET_BITS)
-    block, sums = scan_block(problem, max(n_entries, n_levels, n_subsets))
-    words = problem.width + run_words(n_entries) + sums
-    words += n_levels * (problem.width + _WORDS_PER_LEVEL)
+    block, _ = scan_block(problem, max(n_entries, n_levels, n_subsets))
+    words = problem.width + run_words(n_entries) + level_words(problem, n_levels, block)
     n_jobs = search["picks" if listing else "cuts"].size
     shape, scratch = problem.memory.with_scratch(Shape(n_jobs, block, words))
     batch.launch(

@@ -11,13 +11,13 @@ INLINE void scale_node(const Problem& p, const Summary& summary) {
   double fill = 1.0, weight = 0.0;
   if (p.weighted) {
     const Extent& extent = *summary.extent;
-    weight = lesser((double)(extent.units + n) / node.weight_scale, (double)n * value_of(extent.heaviest));
+    weight = lesser(over((double)(extent.units + n), node.weight_scale), (double)n * value_of(extent.heaviest));
     fill = weight * node.weight_scale / CAPACITY;
   }
   node.rescaled = node.target_scale == 0 || !(fill * Criterion::target_fill(p, summary) >= STALE);
   if (!node.rescaled) return;
   node.square_scale = node.target_scale = 1.0;
-  if (p.weighted) node.weight_scale = CAPACITY / power_above(weight);
+  if (p.weighted) node.weight_scale = over(CAPACITY, power_above(weight));
   Criterion::scale_targets(p, summary);
 }
 
@@ -29,10 +29,10 @@ INLINE Node describe_node(const Problem& p, const Summary& summary, double* valu
   if (node.n_entries) {
     Criterion::evaluate(p, summary, values);
     i64 rows = summary.totals[ROWS];
-    double weight = (double)summary.totals[WEIGHT] / node.weight_scale;
+    double weight = over((double)summary.totals[WEIGHT], node.weight_scale);
     record.impurity = Criterion::in_own_terms(p, node, node.cost) / weight;
     record.weight = weight * p.rule.common_weight;
-    record.n_rows = (double)rows / (p.shares ? (double)SHARED_ROW : 1.0);
+    record.n_rows = p.shares ? (double)rows / (double)SHARED_ROW : (double)rows;
     node.splittable = node.cost > 0 && node.depth < p.rule.max_depth && rows >= p.rule.min_rows_split;
   } else {  // a branch that no row took
     node.splittable = false;

@@ -1,11 +1,12 @@
 // The exact best cut inside each bin that its bound could not rule out.
 #include "rows/histogram.cuh"
 #include "rows/segments.cuh"
+#include "search/precedence.cuh"
 #include "search/scan.cuh"
 
 // A block sorts and scans a segment at a time.
-KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histograms histograms,
-                       Segments segments, i64 n_segments, i64 tile, Scratch scratch) {
+HEAVY_KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histograms histograms,
+                             Segments segments, i64 n_segments, i64 tile, Scratch scratch) {
   i64 *sums = scratch_of(scratch), *space = sums + scan_words(p);
   for (i64 position = blockIdx.x; position < n_segments; position += gridDim.x) {
     Segment segment = segments.all[position];
@@ -15,27 +16,27 @@ KERNEL refine_segments(Problem p, Nodes nodes, Units units, Search search, Histo
       if (threadIdx.x == 0) cut.grade = NO_CUT;
       continue;
     }
-    i64 index = segment.pair / search.n_slots, start = nodes.open[index].start, n_admissible = 0;
-    int feature = search.cuts[segment.pair].feature, n = segment.n_gathered;
+    i64 index = segment.pair / search.n_slots, start = nodes.open[index].start;
+    int feature = search.cuts[segment.pair].feature, n = segment.n_gathered, n_admissible = 0;
     i64* keys = segments.keys + (segment.start - segments.round_start);
     int* ids = segments.ids + (segment.start - segments.round_start);
     team_sort_in_tiles(keys, ids, n, space, (u32)tile);
     Histogram histogram = histogram_of(p, histograms, index, segment.pair % search.n_slots, feature);
     Judge judge = open_feature(p, nodes, index, feature, histogram.missing(), histogram.stride());
-    Best best = scan_run(
+    judge.least_grade = greater(search.cuts[segment.pair].grade, least_grade_of(search, index, feature));
+    Winner winner = scan_run(
         p, judge, sums, n - 1,
         [&](i64 k) { return segments.befores ? segments.befores[position * p.width + k] : histogram.before(k, segment.bin); },
         [&](int i, auto add) { add_entry(p, units, start + ids[i], add); },
         [&](int i) { return keys[i] != keys[i + 1]; }, n_admissible);
-    if (p.rule.selection == BY_C45 && n_admissible) atomic_add(&search.cuts[segment.pair].n_cuts, n_admissible);
-    Winner winner = team_winner(best);
+    if (p.rule.selection == BY_C45) add_team_sum(&search.cuts[segment.pair].n_cuts, n_admissible);
     if (winner.grade == NO_CUT && threadIdx.x == 0) cut.grade = NO_CUT;
-    if (!winner.is(best)) continue;
+    if (!winner.is_own()) continue;
     cut = Cut{};
-    record_best(judge, best, cut);
+    record_best(judge, winner.own, cut);
     cut.feature = feature, cut.has_neighbours = true;
-    cut.below = keys[best.position], cut.above = keys[best.position + 1];
-    atomicMax(segments.rankings + segment.pair, ranking(best.grade, segment.bin, false));
+    cut.below = keys[winner.position], cut.above = keys[winner.position + 1];
+    atomicMax(segments.rankings + segment.pair, ranking(winner.grade, segment.bin, false));
   }
 }
 

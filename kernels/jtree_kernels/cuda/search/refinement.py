@@ -33,18 +33,21 @@ _NARROWED_TILES = 4  # times LONG_SEGMENT: few segments stay longer, and those a
 def search_bins(batch: DeviceBatch, search: Group, histograms: Histograms) -> None:
     """Write each numeric pair's best cut, unless its node's floor shows that it cannot win."""
     memory, n_pairs = batch.problem.memory, search["cuts"].size
-    segments = Group("Segments", rankings=memory.zeros(n_pairs, np.int64))
+    flags = memory.zeros(2 * n_pairs + batch.n_nodes, np.int32)
+    segments = Group(
+        "Segments",
+        rankings=memory.zeros(n_pairs, np.int64),
+        in_pair=flags.part(0, n_pairs),
+        tops=flags.part(n_pairs, 2 * n_pairs),
+        leads=flags.part(2 * n_pairs),
+    )
     n_bins = 1 << int(histograms.plans["bits"].max())
     shape = Shape(n_pairs, threads_for(n_bins, per_thread=2, most=MEDIUM_BLOCK))
     pairs = {"search": search, "codes": histograms.codes, "histograms": histograms.packed}
     batch.launch("score_edges", shape, **pairs, segments=segments)
     if batch.problem.rule["random_cuts"]:
         return
-    segments = segments.but(
-        of_cell=memory.empty(histograms.n_cells, np.int32),
-        in_pair=memory.zeros(n_pairs, np.int32),
-        capacity=-1,
-    )
+    segments = segments.but(of_cell=memory.empty(histograms.n_cells, np.int32), capacity=-1)
     n_segments = histograms.n_cells // _CELLS_PER_SEGMENT
     while segments["capacity"] < n_segments:
         counters = memory.zeros(1, GATHERING)

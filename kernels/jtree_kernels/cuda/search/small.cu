@@ -16,42 +16,42 @@ INLINE void record_sorted(const Rule& rule, const Judge& judge, const Best& best
 }
 
 // A block per pair, for the nodes with more than `fewest` and at most `capacity` entries.
-KERNEL search_sorted(Problem p, Nodes nodes, Entries entries, Units units, Search search,
-                     i64 fewest, i64 capacity, Scratch scratch) {
+HEAVY_KERNEL search_sorted(Problem p, Nodes nodes, Entries entries, Units units, Search search,
+                           i64 fewest, i64 capacity, Scratch scratch) {
   i64 *missing = scratch_of(scratch), *sums = missing + p.width, *space = sums + scan_words(p);
   for (i64 pair = blockIdx.x; pair < nodes.n_nodes * search.n_slots; pair += gridDim.x) {
     i64 index = pair / search.n_slots;
     const Open& node = nodes.open[index];
-    int n = (int)node.n_entries, feature = search.cuts[pair].feature;
+    int n = (int)node.n_entries, feature = search.cuts[pair].feature, n_admissible = 0;
     if (n <= fewest || n > capacity || feature < 0 || p.columns[feature].n_levels) continue;
     Run run = sort_node(p, node, entries, units, feature, space, capacity, missing);
     if (run.keys[0] == run.keys[n - 1]) continue;
     Judge judge = open_feature(p, nodes, index, feature, missing, 1);
-    i64 boundary = 0, n_admissible = 0, start = node.start;
+    i64 boundary = 0, start = node.start;
     if (p.rule.random_cuts) {
       Range range = {};
       for (int i = threadIdx.x; i < run.n_known; i += blockDim.x) include(range, run.keys[i]);
       boundary = random_boundary(node, feature, team_range(range));
     }
-    Best best = scan_run(
+    Winner winner = scan_run(
         p, judge, sums, run.n_known - (judge.n_sides == 1), [](i64) { return 0ll; },
         [&](int i, auto add) { add_entry(p, units, start + run.ids[i], add); },
         [&](int i) { return may_cut(p.rule, boundary, run.keys[i], run.keys[i + 1]); }, n_admissible);
-    if (p.rule.selection == BY_C45) n_admissible = team_sum(n_admissible);
-    if (team_winner(best).is(best)) record_sorted(p.rule, judge, best, run.keys, boundary, n_admissible, search.cuts[pair]);
+    if (p.rule.selection == BY_C45) n_admissible = (int)team_sum(n_admissible);
+    if (winner.is_own()) record_sorted(p.rule, judge, winner.own, run.keys, boundary, n_admissible, search.cuts[pair]);
   }
 }
 
 // A thread per pair, for the nodes of at most TINY_NODE entries: most of a fully grown tree's, and
 // too small to occupy a warp. The sums must be at most TINY_WIDTH wide.
-KERNEL search_tiny(Problem p, Nodes nodes, Entries entries, Units units, Search search) {
+HEAVY_KERNEL search_tiny(Problem p, Nodes nodes, Entries entries, Units units, Search search) {
   i64 pair = thread_in_grid(), index = pair / search.n_slots;
   if (index >= nodes.n_nodes) return;
   const Open& node = nodes.open[index];
-  int n = (int)node.n_entries, n_known = n, feature = search.cuts[pair].feature;
+  int n = (int)node.n_entries, n_known = n, feature = search.cuts[pair].feature, n_admissible = 0;
   if (n == 0 || n > TINY_NODE || feature < 0 || p.columns[feature].n_levels) return;
   const int* rows = rows_in_half(entries, node) + node.start;
-  i64 keys[TINY_NODE], missing[TINY_WIDTH], left[TINY_WIDTH], n_admissible = 0;
+  i64 keys[TINY_NODE], missing[TINY_WIDTH], left[TINY_WIDTH];
   u8 ids[TINY_NODE];
   Range range = {};
   for (int i = 0; i < n; ++i) {  // an insertion sort
@@ -67,12 +67,9 @@ KERNEL search_tiny(Problem p, Nodes nodes, Entries entries, Units units, Search 
     add_entry(p, units, node.start + ids[n_known - 1], [&](i64 k, i64 amount) { missing[k] += amount; });
   Judge judge = open_feature(p, nodes, index, feature, missing, 1);
   i64 boundary = p.rule.random_cuts ? random_boundary(node, feature, range) : 0;
-  Best best;
-  for (int i = 0; i < n_known - (judge.n_sides == 1); ++i) {
-    add_entry(p, units, node.start + ids[i], [&](i64 k, i64 amount) { left[k] += amount; });
-    if (!may_cut(p.rule, boundary, keys[i], keys[i + 1])) continue;
-    n_admissible += judge.is_large_enough(left[ROWS], left[WEIGHT]);
-    offer(p, judge, [&](i64 k) { return left[k]; }, i, best);
-  }
-  if (best.grade != NO_CUT) record_sorted(p.rule, judge, best, keys, boundary, n_admissible, search.cuts[pair]);
+  Scanner scanner(
+      left, 1, 0, n_known - (judge.n_sides == 1), [&](int i, auto add) { add_entry(p, units, node.start + ids[i], add); },
+      [&](int i) { return may_cut(p.rule, boundary, keys[i], keys[i + 1]); });
+  Winner winner = scanner.winner<Thread>(p, judge, n_admissible);
+  if (winner.is_own()) record_sorted(p.rule, judge, winner.own, keys, boundary, n_admissible, search.cuts[pair]);
 }

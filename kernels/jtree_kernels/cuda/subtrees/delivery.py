@@ -26,6 +26,7 @@ def pack(problem: DeviceProblem, grown: Group, spans: Array) -> Group:
         "Tree",
         nodes=memory.empty(sizes.sum(), NODE),
         values=memory.empty(sizes.sum() * n_values, np.float64),
+        levels=grown["levels"],
     )
     starts = sizes.cumsum() - sizes
     own_spans, own_starts = memory.upload_all(spans, starts)
@@ -36,14 +37,14 @@ def pack(problem: DeviceProblem, grown: Group, spans: Array) -> Group:
     return out
 
 
-def _without_lists(nodes: Array, values: Array, spans: Array) -> Subtrees:
-    lists = np.empty(0, LEVEL), np.empty(0, SURROGATE)
-    return Subtrees(TreeArrays(nodes, values.reshape(len(nodes), -1), *lists), spans)
+def _subtrees(nodes: Array, values: Array, levels: Array, spans: Array) -> Subtrees:
+    arrays = TreeArrays(nodes, values.reshape(len(nodes), -1), levels, np.empty(0, SURROGATE))
+    return Subtrees(arrays, spans)
 
 
 def download(memory: Memory, tree: Group, spans: Array) -> Subtrees:
-    nodes, values = memory.download(tree["nodes"], tree["values"])
-    return _without_lists(nodes, values, spans)
+    nodes, values, levels = memory.download(tree["nodes"], tree["values"], tree["levels"])
+    return _subtrees(nodes, values, levels, spans)
 
 
 def _fetch(memory: Memory, tree: Group, spans: Array) -> Iterator[Subtrees]:
@@ -61,8 +62,9 @@ def _fetch(memory: Memory, tree: Group, spans: Array) -> Iterator[Subtrees]:
     for (own_nodes, own_values), piece in zip(
         memory.download_in_turn(buffers), pieces, strict=True
     ):
-        yield _without_lists(own_nodes, own_values, piece)
+        yield _subtrees(own_nodes, own_values, np.empty(0, LEVEL), piece)
 
 
 def hold(memory: Memory, tree: Group, spans: Array, n_rows: float) -> HeldSubtrees:
+    """For a tree that lists no levels."""
     return HeldSubtrees(spans, n_rows, partial(_fetch, memory, tree))

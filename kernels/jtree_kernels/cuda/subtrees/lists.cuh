@@ -34,12 +34,13 @@ struct BucketSort {
   static constexpr int MOST_COMPARED = 64;  // in a bucket of several values; beyond that, a merge is faster
 
   i64* keys;  // by id
-  int *ids, *ends;
+  u16* ids;
+  int* ends;
   u32* is_mixed;  // a bit per bucket
   int n, bits;
 
   INLINE BucketSort(const Shelves& shelves, int n)
-      : keys(shelf<i64>(shelves.keys)), ids(shelf<int>(shelves.ids)), ends(shelf<int>(shelves.bucket_ends)),
+      : keys(shelf<i64>(shelves.keys)), ids(shelf<u16>(shelves.ids)), ends(shelf<int>(shelves.bucket_ends)),
         is_mixed(shelf<u32>(shelves.mixed_buckets)), n(n), bits(bit_length(n - 1)) {}
 
   // One more than those of values: the missing values' comes last.
@@ -71,7 +72,7 @@ struct BucketSort {
     for (int bucket = first, before = team_sum_before(own, total); bucket < last; ++bucket)
       own = ends[bucket], ends[bucket] = before, before += own;
     __syncthreads();
-    for (int id = threadIdx.x; id < n; id += blockDim.x) ids[atomicAdd(ends + bucket_of(buckets, id), 1)] = id;
+    for (int id = threadIdx.x; id < n; id += blockDim.x) ids[atomicAdd(ends + bucket_of(buckets, id), 1)] = (u16)id;
     __syncthreads();
   }
 
@@ -108,7 +109,7 @@ struct BucketSort {
   }
 
   template <class Write> INLINE void merge(Write write) const {
-    for (int id = threadIdx.x; id < n; id += blockDim.x) ids[id] = id;
+    for (int id = threadIdx.x; id < n; id += blockDim.x) ids[id] = (u16)id;
     team_sort(keys, ids, n);
     for (int i = threadIdx.x; i < n; i += blockDim.x)
       write(i, keys[i] == MISSING_KEY ? MISSING_RANK : count_below([&](int j) { return keys[j]; }, i, keys[i]), ids[i]);
@@ -116,17 +117,17 @@ struct BucketSort {
 };
 
 // Copies a list to its children's, which keep its order. `new_ids` count from the left child's start.
-// LANES threads work together: one, or a warp.
-template <int LANES> INLINE void divide_list(const List& list, const u16* new_ids, int n_left, u32* children) {
-  int lane = threadIdx.x % LANES, n_right = 0;
+// The team is a thread or a warp.
+template <class Team> INLINE void divide_list(const List& list, const u16* new_ids, int n_left, u32* children) {
+  int lane = Team::rank(), n_right = 0;
   u32 ahead = list.items[lesser(lane, list.n - 1)];
-  for (int first = 0; first < list.n; first += LANES) {
+  for (int first = 0; first < list.n; first += Team::size()) {
     int i = first + lane;
     u32 item = ahead;
-    ahead = list.items[lesser(i + LANES, list.n - 1)];
+    ahead = list.items[lesser(i + Team::size(), list.n - 1)];
     int id = new_ids[id_of(item)], right_before = n_right;
     bool goes_right = id >= n_left;
-    if (LANES == WARP) {
+    if (!is_thread<Team>) {
       u32 ballot = __ballot_sync(ALL_LANES, goes_right);
       right_before += votes_before(ballot), n_right += __popc(ballot);
     } else {

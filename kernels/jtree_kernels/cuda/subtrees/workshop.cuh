@@ -9,11 +9,13 @@ constexpr int TINY_LIST = 8;
 // leaves the registers to the loops over lists.
 struct Bench {
   i64 first_place;  // of the subtree
-  int root_start, n_nodes, n_waiting;
+  int root_start, root_depth, n_nodes, n_waiting;
   Open node;  // its `id` is its number in the subtree
   Cut cut;  // its best
   Gauge gauge;
-  double centre, middle;
+  double middle;
+  const Listed* listed;  // the levels of the cut, if it has any
+  int n_listed;
   int position;  // of the last item left of the cut
   int n_present;  // classes
 };
@@ -30,11 +32,14 @@ struct Workshop {
   INLINE Bench& bench() const { return *shelf<Bench>(shelves.bench); }
   INLINE int size() const { return (int)bench().node.n_entries; }
   INLINE i64* totals() const { return shelf<i64>(shelves.totals); }
+  INLINE double* centres() const { return shelf<double>(shelves.centres); }
+  INLINE int feature(int slot) const { return shelf<int>(shelves.features)[slot]; }
+  INLINE bool has_levels(int feature) const { return p.max_levels && p.columns[feature].n_levels; }
 
   INLINE i64 place() const { return bench().first_place + bench().node.id; }  // in `out`
 
   // A batch of that one node.
-  INLINE Nodes nodes() const { return Nodes{&bench().node, &bench().centre, shelf<i64>(shelves.extent), totals()}; }
+  INLINE Nodes nodes() const { return Nodes{&bench().node, centres(), shelf<i64>(shelves.extent), totals()}; }
 
   // As with entries, the parity of a node's depth names the half that holds its lists.
   INLINE u32* items(int feature, i64 depth, int offset) const {
@@ -45,7 +50,12 @@ struct Workshop {
   INLINE int offset() const { return (int)bench().node.start - bench().root_start; }
   INLINE List list(int feature) const { return List{items(feature, bench().node.depth, offset()), size()}; }
 
-  INLINE i64 key_of_item(int feature, u32 item) const {
-    return key_at(p.columns[feature], rows_in_half(entries, bench().node)[bench().node.start + id_of(item)]);
+  INLINE i64 key(int feature, int id) const {
+    return key_at(p.columns[feature], rows_in_half(entries, bench().node)[bench().node.start + id]);
+  }
+
+  // Each team, a thread or a warp, calls `visit(i)` for its share of those below `n`.
+  template <class Team, class Visit> INLINE void share_out(int n, Visit visit) const {
+    ROLLED for (u32 i = threadIdx.x / (u32)Team::size(); i < n; i += blockDim.x / (u32)Team::size()) visit((int)i);
   }
 };

@@ -12,6 +12,7 @@ struct Agreement : Labels<Agreement> {
   HOOK i64 rows_of(const Problem&, const Units& units, i64 i) { return ((const int*)units.targets)[i] < NEITHER_SIDE; }
 
   // How far the primary's right side leads on each side of the cut.
+  static constexpr bool ALWAYS_PREDICTS = true;
   template <class Sums>
   HOOK void predictions(const Problem&, const Judge& judge, Sums left, double& on_left, double& on_right) {
     i64 lead = left(RIGHT) - left(LEFT);
@@ -50,7 +51,27 @@ struct Agreement : Labels<Agreement> {
     return true;
   }
 
-  HOOK double bound_bin(const Problem&, const Around& sums, i64) {
+  // A score is the gain in rough weights, rounded up. Without any, there is no cut.
+  HOOK Gauge gauge(const Problem&, const Judge& judge) {
+    int shift = rough_shift(judge.totals[WEIGHT]);
+    return {1.0f, (float)judge.in_grades(power_of_two(shift)) * (1.0f + 0x1p-21f), shift, shift};
+  }
+
+  HOOK float score_by_lead(const Judge& judge, i64 lead) {
+    i64 beyond = greater(judge.whole(RIGHT) + lead, judge.whole(LEFT) - lead) - greater(judge.totals[LEFT], judge.totals[RIGHT]);
+    return beyond > 0 ? (float)(judge.gauge.weight(beyond) + (judge.gauge.weight_shift > 0)) : -(float)TOP_GRADE;
+  }
+
+  template <class Sums> HOOK float score_cut(const Problem&, const Judge& judge, Sums left) {
+    return score_by_lead(judge, left(LEFT) - left(RIGHT));
+  }
+
+  HOOK float score_bin(const Problem&, const Around& sums) {
+    return fmaxf(score_by_lead(sums.judge, sums.through(LEFT) - sums.before(RIGHT)),
+                 score_by_lead(sums.judge, sums.before(LEFT) - sums.through(RIGHT)));
+  }
+
+  HOOK double bound_bin(const Problem&, const Around& sums) {
     return greater(gain_by_lead(sums.judge, sums.through(LEFT) - sums.before(RIGHT)),
                    gain_by_lead(sums.judge, sums.before(LEFT) - sums.through(RIGHT)));
   }

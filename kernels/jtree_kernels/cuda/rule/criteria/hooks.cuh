@@ -48,7 +48,8 @@ struct Hooks {
   // A cost or gain in units, as weight x impurity averaged over outputs.
   HOOK double in_own_terms(const Problem&, const Open&, double cost) = delete;
 
-  // On each side of a cut, what monotonic constraints bind.
+  // On each side of a cut, what monotonic constraints bind. Without them, few criteria need it.
+  static constexpr bool ALWAYS_PREDICTS = false;
   template <class Sums>
   HOOK void predictions(const Problem&, const Judge&, Sums left, double& on_left, double& on_right) = delete;
 
@@ -63,22 +64,27 @@ struct Hooks {
   // The next sum by whose mean levels are ordered, or 0. At first `previous` is WEIGHT.
   HOOK i64 next_order(const Problem&, const Judge&, bool is_exact, i64 previous) = delete;
 
-  // A criterion that the user's rule does not bind does these itself, and returns true.
+  // A criterion that the user's rule does not bind does these itself, and returns true. A whole
+  // block splits the levels.
   HOOK bool set_limits(Judge&) { return false; }
   HOOK bool split_levels(const Judge&, const Levels&, Cut&) { return false; }
 
-  // ---- The screen, for one output ----
+  // ---- The screen, in float32. A Gauge makes a score the highest grade that it allows. ----
 
-  // What one class, or the targets' sum, adds to a cut's score, given its rough sum on each side.
+  HOOK Gauge gauge(const Problem&, const Judge&) = delete;
+
+  // What one class, or one output's sum, adds to a cut's score, given its rough sum on each side.
   HOOK float score_term(const Problem&, const RoughCut&, u32 left, u32 right) = delete;
 
-  // For weights and targets' sums that were shifted by so many bits.
-  HOOK Gauge gauge(const Problem&, const Judge&, int weight_shift, int sum_shift) = delete;
+  template <class Sums> HOOK float score_cut(const Problem&, const Judge&, Sums left) = delete;
+
+  // A score for all cuts inside the bin. Below the judge's `least_grade` it need not be tight.
+  HOOK float score_bin(const Problem&, const Around&) = delete;
 
   // ---- Bounds. They may round as they like, provided that they add a margin for it. ----
 
-  // The most that a cut inside the bin can gain. Below `least_grade` it need not be tight.
-  HOOK double bound_bin(const Problem&, const Around&, i64 least_grade) = delete;
+  // The most that a cut inside the bin can gain. Below the judge's `least_grade` it need not be tight.
+  HOOK double bound_bin(const Problem&, const Around&) = delete;
 
   // That bound, raised to cover its rounding.
   HOOK double with_slack(double gain, double slack) { return greater(gain, 0.0) + slack; }

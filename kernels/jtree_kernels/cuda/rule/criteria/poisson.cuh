@@ -19,7 +19,7 @@ struct Poisson : Means<Poisson> {
   }
 
   HOOK double in_own_terms(const Problem& p, const Open& node, double cost) {
-    return cost / node.target_scale / node.weight_scale / (double)p.n_outputs;
+    return over(over(over(cost, node.target_scale), node.weight_scale), (double)p.n_outputs);
   }
 
   HOOK double side_term(i64 side_sum, i64 side_weight, double mean, double offset) {
@@ -30,7 +30,7 @@ struct Poisson : Means<Poisson> {
   template <class Sums> HOOK double gain_of(const Problem& p, const Judge& judge, Sums left) {
     i64 left_weight = left(WEIGHT), weight = judge.whole(WEIGHT);
     double gain = 0.0;
-    for (i64 output = 0; output < p.n_outputs; ++output) {
+    ROLLED for (int output = 0; output < p.n_outputs; ++output) {
       i64 left_sum = left(sum_at(output, SUM)), total = judge.whole(sum_at(output, SUM));
       double offset = judge.centres[output] * judge.node.target_scale;
       if (offset == 0 && (left_sum == 0 || left_sum == total)) return INADMISSIBLE;

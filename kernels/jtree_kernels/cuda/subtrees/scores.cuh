@@ -1,39 +1,37 @@
-// The float32 screen: a score for every cut of a list, from which follows the most that it can gain.
-// Like a bound, it only chooses what is offered. docs/gpu-kernels.md proves its margins.
+// The screen for whole lists with one output. Entries are made rough one by one, so that running sums
+// take 32 bits and a warp scores 32 cuts at a time.
 #include "rule/layouts.cuh"
-#include "search/cuts.cuh"
+#include "search/screen.cuh"
 #include "subtrees/workshop.cuh"
 
-// Gives the bench's node its rough units and its gauge. A whole block calls this.
+// Gives the bench's node its gauge and its rough units. A whole block calls this.
 INLINE void roughen(const Workshop& shop) {
   const Problem& p = shop.p;
   Bench& bench = shop.bench();
   const i64* totals = shop.totals();
   u32* rough_totals = shelf<u32>(shop.shelves.rough_totals);
-  auto shift_for = [&](i64 k) { return greater(bit_length(totals[k]) - ROUGH_BITS, 0); };
-  int weight_shift = shift_for(WEIGHT), sum_shift = shift_for(HEAD);
   for (i64 k = threadIdx.x; k < p.width; k += blockDim.x)  // counts are rough enough as they are
     rough_totals[k] = p.weighted || (k == HEAD && !Criterion::HAS_CLASSES) ? 0 : (u32)totals[k];
+  if (threadIdx.x == 0) {
+    i64 none_missing = 0;
+    bench.gauge = open_feature(p, shop.nodes(), 0, 0, &none_missing, 0).gauge;
+    int n_present = 0;
+    ROLLED for (int label = 0; label < p.n_classes; ++label)
+      if (totals[HEAD + label]) shelf<int>(shop.shelves.classes)[n_present++] = label;
+    bench.n_present = n_present;
+  }
   __syncthreads();
   for (int id = threadIdx.x; id < shop.size(); id += blockDim.x) {
     i64 i = bench.node.start + id;
     if (p.weighted) {
-      u32 weight = shelf<u32>(shop.shelves.rough_weights)[id] = (u32)(shop.units.weights[i] >> weight_shift);
+      u32 weight = shelf<u32>(shop.shelves.rough_weights)[id] = bench.gauge.weight(shop.units.weights[i]);
       atomicAdd(rough_totals + WEIGHT, weight);
       if (Criterion::HAS_CLASSES) atomicAdd(rough_totals + HEAD + ((const int*)shop.units.targets)[i], weight);
     }
     if (!Criterion::HAS_CLASSES) {
-      u32 target = shelf<u32>(shop.shelves.rough_targets)[id] = (u32)(((const i64*)shop.units.targets)[i] >> sum_shift);
+      u32 target = shelf<u32>(shop.shelves.rough_targets)[id] = bench.gauge.sum(((const i64*)shop.units.targets)[i]);
       atomicAdd(rough_totals + HEAD, target);
     }
-  }
-  if (threadIdx.x == 0) {
-    i64 none_missing = 0;
-    bench.gauge = Criterion::gauge(p, open_feature(p, shop.nodes(), 0, 0, &none_missing, 0), weight_shift, sum_shift);
-    int n_present = 0;
-    for (int label = 0; label < p.n_classes; ++label)
-      if (totals[HEAD + label]) shelf<int>(shop.shelves.classes)[n_present++] = label;
-    bench.n_present = n_present;
   }
   __syncthreads();
 }
@@ -70,7 +68,7 @@ struct Scorer {
       weight = shelf<u32>(shelves.rough_weights)[id_of(item)];
       left_weight = weight_before + warp_running_sum(weight), weight_before = last_lanes(left_weight);
     }
-    RoughCut cut = {n_left, n - n_left, left_weight, whole_weight - left_weight};
+    RoughCut cut = {left_weight, whole_weight - left_weight, n_left, n - n_left};
     if (has_many_classes()) return score_classes(cut, class_of(item), weight);
     u32 left = sum_before + (Criterion::HAS_CLASSES ? running_weight(p, class_of(item), weight)
                                                     : warp_running_sum(shelf<u32>(shelves.rough_targets)[id_of(item)]));
@@ -94,9 +92,10 @@ struct Scorer {
   }
 };
 
-// A warp calls `visit(position, score)` for the cuts of a list that leave enough rows on both sides.
+// The highest reach among a list's cuts that leave enough rows on both sides. A whole warp calls this.
 // Missing values go right, and then left: for that, the same walk starts where they do.
-template <class Visit> INLINE void score_list(const Workshop& shop, const List& list, Visit visit) {
+INLINE float screen_list(const Workshop& shop, const List& list) {
+  float top = -(float)infinity();
   int n = list.n, n_missing = n - list.count_known(), fewest = (int)lesser(shop.p.rule.min_rows_leaf, (i64)n);
   with_known_layout(shop.p, [&](const Problem& p) {
     for (int n_first = 0;; n_first = n_missing) {
@@ -111,15 +110,10 @@ template <class Visit> INLINE void score_list(const Workshop& shop, const List& 
         u32 item = ahead, next = next_ahead;
         ahead = item_at(step + WARP), next_ahead = item_at(step + WARP + 1);
         float score = scorer.score(item, step + 1);
-        if (values_differ(item, next) && step >= greater(n_first, fewest - 1) && step < n - fewest) visit(step - n_first, score);
+        if (values_differ(item, next) && step >= greater(n_first, fewest - 1) && step < n - fewest) top = fmaxf(top, score);
       }
       if (n_first == n_missing) break;
     }
   });
-}
-
-// No cut with a lower score gains as much.
-INLINE float least_score(const Gauge& gauge, double gain) {
-  double score = (gain - gauge.base) / gauge.unit;
-  return (float)(score - fabs(score) * power_of_two(-22));
+  return shop.bench().gauge.reach(team_top<Warp>(top));
 }
