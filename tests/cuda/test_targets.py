@@ -17,6 +17,7 @@ from jtree.growth import pieces, training
 from jtree.growth.device_targets import labels_for
 from jtree.table import read_labels
 from jtree_kernels.cuda.predict.forest import CudaForest
+from jtree_kernels.cuda.runtime import limits
 from jtree_kernels.cuda.runtime.gpu import load_cupy
 from jtree_kernels.rule.boosting import bins
 from tests.cuda.test_parity import normal_table, slow
@@ -226,6 +227,8 @@ def test_nothing_comes_down_for_each_row(name):
         # The host sees a bounded number of the rows of X, for a checksum and for boosting's bins.
         stack.enter_context(mock.patch.object(training, "_DIGESTED_ROWS", 9))
         stack.enter_context(mock.patch.object(bins, "_MOST_SAMPLED", 20))
+        # Small buffers would come down together with whatever lies between them.
+        stack.enter_context(mock.patch.object(limits, "SMALL_BUFFER", 0))
         found = case.fit(place, place, device="cuda")
         result = getattr(found, "oob_prediction_", np.empty(0))
         assert machine.counts["bytes down"] - result.nbytes < len(VIEW)
