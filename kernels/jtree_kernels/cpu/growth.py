@@ -180,40 +180,42 @@ class CpuGrowth:
         return self._roots.pop()  # so that its entries go when they have been moved
 
     @cached_property
-    def _small_limits(self) -> list[tuple[int, int]]:
-        """The most entries of a small node, by the depth that is left below it, up to 4."""
+    def _small_limits(self) -> tuple[int, int]:
+        """The most entries of a small node: as a rule, and ever."""
         n_cells = self._bins_per_feature * widths_of(self._problem.criterion).cell
         limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
-        n_threads = self._tools.team.n_threads
         if rule.random_cuts:  # which sort only levels
             limit *= 1 if self._problem.max_levels else _SCREENED
         elif self._ranked:  # beyond which, with all features, it pays to derive histograms
             limit *= _COUNTED if rule.max_features else 2
         elif rule.max_features and self._table.n_features <= LONG_ROW:
             limit *= _SCREENED if self._has_screen else 1 / 2  # lists are not handed down
-        # A few splits do not repay sorting.
-        limits = [limit * part for part in (1, 1 / 4, 1 / 2, 3 / 4, 1)]
-        if n_threads > 1:  # every thread needs subtrees to finish
-            per_thread = self._n_entries / n_threads
-            limits = [min(each, max(each, per_thread) / 4) for each in limits]
         most = max(128, _LISTED_CELLS // self._n_searched)
-        most = most if self._ranked else min(most, MAX_CODED_RUN)
-        return [(int(min(each, most)), most) for each in limits]
+        return int(limit), most if self._ranked else min(most, MAX_CODED_RUN)
 
     def is_small(self, batch: Batch) -> Array:
         if not self._has_stages:
             return np.ones(len(batch.open), np.bool_)
-        depth_left = self._rule.max_depth - batch.open["depth"][0]
+        depth = int(batch.open["depth"][0])
         sizes, n_threads = batch.open["n_entries"], self._tools.team.n_threads
         if self._needs_runs:
             return sizes <= max(SMALL_NODE, self._n_entries // (2 * n_threads))
-        limit, most = self._small_limits[min(depth_left, 4)]
+        usual, most = self._small_limits
+        depth_left = self._rule.max_depth - depth
+        limit = usual = usual * min(depth_left or 4, 4) / 4  # a few splits do not repay sorting
+        if n_threads > 1:  # every thread needs subtrees to finish
+            limit = min(usual, max(usual, self._n_entries / n_threads) / 4)
         if len(sizes) <= 16 * n_threads:
             # A few nodes do not repay the fixed cost of the stages, if the threads can divide them.
-            n_entries = sum(sizes.tolist())
-            if n_entries * self._n_searched <= _FEW_CELLS * SMALL_NODE * n_threads:
-                limit = max(limit, min(most, 4 * limit, n_entries // n_threads))
-        return sizes <= limit
+            few, each = _FEW_CELLS * SMALL_NODE // self._n_searched, sizes.tolist()
+            if sum(each) <= few * n_threads:
+                limit = max(limit, min(4 * limit, sum(each) // n_threads))
+            # Even splits would have divided them by now, and lopsided ones may never.
+            is_late = depth >= n_threads.bit_length()
+            if is_late and max(each) <= min(4 * usual, few):
+                is_last = sum(size for size in each if size > limit) <= few * n_threads
+                limit = most if is_last else limit
+        return sizes <= min(limit, most)
 
     def n_at_once(self, batch: Batch, small: bool) -> int:
         n_nodes, tools = len(batch.open), self._tools
