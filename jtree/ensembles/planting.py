@@ -96,7 +96,7 @@ class Planting:
 
     def grow(self, seeds: Seeds, n_threads: int) -> Tree:
         data, weights = self.drawing.data, self.drawing.weights_for(seeds.rows)
-        are_counts = bool(self.drawing.bootstrap) and not self.drawing.balances_draws
+        are_counts = not self.drawing.balances_draws if self.drawing.bootstrap else weights is None
         sample = replace(data.sample(weights), are_counts=are_counts)
         rule = self.rule_for(sample, seeds.splits)
         return self.finish(fit_tree(data, sample, rule, n_threads, self.max_leaves))

@@ -125,7 +125,7 @@ class Sample:
     n_classes: int  # of the output that has the most; 0 for regression
     weights: Array | None  # positive float64; None when they are all equal...
     common_weight: float = 1.0  # ...to this, which scales what is reported and no split
-    are_counts: bool = False  # the weights are a bootstrap's: whole, and MAX_ROWS at most in all
+    are_counts: bool = False  # of a forest; any weights are whole, and MAX_ROWS at most in all
 
     def as_drawn(self, n_draws: int) -> Sample:
         """Stands for any bootstrap of so many draws. Of its weights, only the sum is true."""

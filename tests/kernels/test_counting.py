@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jtree
+from jtree.ensembles.bootstrap import Bootstrap
+from jtree_kernels.contract import MAX_ROWS
 from jtree_kernels.cpu import growth
 from jtree_kernels.cpu.storage import ranking
 from jtree_kernels.cpu.subtrees import stack
@@ -15,6 +17,7 @@ from tests.support.oracle import Audit
 from tests.support.tables import assert_same_tree, random_table, random_target, sparse_growth
 
 FORESTS = {"gini": jtree.RandomForestClassifier, "squared_error": jtree.RandomForestRegressor}
+EXTRA_TREES = {"gini": jtree.ExtraTreesClassifier, "squared_error": jtree.ExtraTreesRegressor}
 limits = st.fixed_dictionaries(
     {},
     optional={
@@ -54,15 +57,21 @@ def random_case(rng, criterion, n_rows, has_levels):
     options = {"max_features": int(rng.integers(1, n_features + 1)), "regularize_levels": False}
     if has_levels:
         options["categorical_features"] = [0, 1] if X[:, 0].max() < 64 else [1]
-    return X, y % 2 if criterion == "gini" else y, options
+    if criterion == "gini" and rng.random() < 0.2:
+        y = (y + 5 * rng.integers(0, 7, n_rows)) % 32
+    return X, y, options
 
 
 def check_random_case(criterion, has_levels, seed, n_rows, limits):
     rng = np.random.default_rng(seed)
     X, y, options = random_case(rng, criterion, n_rows, has_levels)
-    if seed % 4 == 0 and not has_levels and len(set(y)) > 1:
+    if seed % 4 == 0 and not has_levels and (criterion != "gini" or len(set(y)) == 2):
         options["monotonic_cst"] = rng.integers(-1, 2, X.shape[1])
-    model = FORESTS[criterion](3, n_jobs=1 + seed % 2, random_state=seed, **options, **limits)
+    kind = FORESTS[criterion]
+    if seed % 3 == 0:
+        kind, X = EXTRA_TREES[criterion], X.clip(-1e308, 1e308)
+        options["bootstrap"] = has_levels or "max_samples" in limits  # the kernels of the others
+    model = kind(3, n_jobs=1 + seed % 2, random_state=seed, **options, **limits)
     small_node = rng.choice([1, 2048])  # the first leaves the top of each tree to histograms
     is_counted = fit_counted(model, X, y, small_node=small_node)
     assert is_counted or small_node == 1 or limits or n_rows < 20 or len(set(y)) == 1
@@ -71,7 +80,7 @@ def check_random_case(criterion, has_levels, seed, n_rows, limits):
 
 @pytest.mark.parametrize("has_levels", [False, True])
 @pytest.mark.parametrize("criterion", FORESTS)
-@settings(max_examples=60)
+@settings(max_examples=100)
 @given(seed=st.integers(0, 2**31), size=st.floats(1, 8.5), limits=limits)
 def test_a_forest_is_the_same_without_counting(criterion, has_levels, seed, size, limits):
     check_random_case(criterion, has_levels, seed, int(np.exp(size)), limits)
@@ -98,6 +107,28 @@ def test_gains_that_differ_by_less_than_the_bounds_round():
         forest = jtree.RandomForestRegressor(8, max_depth=4, random_state=0)
         assert fit_counted(forest, X, y)
         assert_same_by_lists(forest, X, y)
+
+
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+def test_random_cuts_are_not_counted_among_infinities(infinity):
+    rng = np.random.default_rng(0)
+    X, y = rng.choice([0.0, 1.0, 5.0, infinity], (300, 3)), rng.integers(0, 2, 300)
+    assert not fit_counted(jtree.ExtraTreesClassifier(2), X, y)
+    assert fit_counted(jtree.ExtraTreesClassifier(2), X.clip(-9, 9), y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_as_many_draws_as_a_head_holds(n_classes):
+    """Sums pass 52 bits. Counts are stretched, since 2^30 draws would take seconds."""
+    rng = np.random.default_rng(n_classes)
+    X, y = rng.integers(0, 40, (1000, 4)), rng.integers(0, n_classes, 1000)
+    counts = rng.integers(1, 2**21, len(X)).astype(float)
+    counts = np.floor(counts * (MAX_ROWS / counts.sum())).clip(1)
+    forest = jtree.RandomForestClassifier(1, max_leaf_nodes=900, random_state=0)
+    with mock.patch.object(Bootstrap, "counts", return_value=counts) as draw:
+        assert fit_counted(forest, X, y)
+        assert_same_by_lists(forest, X, y)
+    assert draw.called
 
 
 @pytest.mark.parametrize("excess", [0, 1])

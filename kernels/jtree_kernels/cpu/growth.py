@@ -21,7 +21,7 @@ from jtree_kernels.contract import (
     positions_in,
 )
 from jtree_kernels.cpu.batch import Inheritance, Local, widths_of
-from jtree_kernels.cpu.counting.records import MOST_LEVELS
+from jtree_kernels.cpu.counting.records import MOST_CLASSES, MOST_FEATURES, MOST_LEVELS
 from jtree_kernels.cpu.rows import dense as dense_rows
 from jtree_kernels.cpu.rows.dense import Tools
 from jtree_kernels.cpu.rows.exporting import sample_at
@@ -31,7 +31,8 @@ from jtree_kernels.cpu.sparse.histogram import histogram_in_blocks
 from jtree_kernels.cpu.sparse.storage import Storage
 from jtree_kernels.cpu.stages import Stages
 from jtree_kernels.cpu.storage.coding import MIN_BITS
-from jtree_kernels.cpu.storage.dense import UNBINNED
+from jtree_kernels.cpu.storage.dense import UNBINNED, Binned
+from jtree_kernels.cpu.storage.ranking import has_infinities
 from jtree_kernels.cpu.storage.table import LONG_ROW, DenseTable
 from jtree_kernels.cpu.subtrees.nodes import SmallNodes
 from jtree_kernels.cpu.subtrees.stack import has_screen, is_plain
@@ -54,11 +55,15 @@ _GROVE_ENTRIES = 2**20  # or fewer, with many values per node
 _HISTOGRAM_BYTES = 2**24  # of one batch
 
 
-def _suits_counting(problem: Problem, sample: Sample) -> bool:
-    """Only a forest's trees, which share the ranking of the table: a lone one would gain little."""
-    has_counts = sample.are_counts and sample.weights is not None
-    has_one_sum = problem.criterion.n_classes in (0, 2)
-    return has_counts and has_one_sum and is_plain(problem) and problem.max_levels <= MOST_LEVELS
+def _ranks_to_count(problem: Problem, dense: DenseTable, team: Team) -> Binned | None:
+    table = dense.table
+    has_few = problem.criterion.n_classes <= MOST_CLASSES and problem.max_levels <= MOST_LEVELS
+    is_worth_it = table.n_rows * table.n_features > SMALL_TABLE * _ANY_TABLE
+    if not (has_few and is_worth_it and table.n_features <= MOST_FEATURES and is_plain(problem)):
+        return None
+    ranked = dense.ranked(team)
+    # A random threshold is drawn between the values of the least and the greatest code.
+    return None if ranked and problem.rule["random_cuts"] and has_infinities(ranked) else ranked
 
 
 class CpuTrainer:
@@ -145,10 +150,11 @@ class CpuGrowth:
         self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
         least_binned = SMALL_TABLE * (_ANY_TABLE if self._has_screen else 1)
         self._bins = n_cells > least_binned and not self._needs_runs
-        may_rank = n_cells > SMALL_TABLE * _ANY_TABLE and table.n_features <= LONG_ROW
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
         finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
-        self._ranked = dense.ranked(team) if may_rank and _suits_counting(problem, sample) else None
+        # Only a forest's trees, which share the ranking of the table: a lone one would gain little.
+        may_count = sample.are_counts or (grove and sample.weights is None)
+        self._ranked = _ranks_to_count(problem, dense, team) if may_count else None
         n_codes = int(self._ranked.maps["missing_code"].max()) + 1 if self._ranked else 0
         self._small_nodes = SmallNodes(
             problem, n_entries, n_trees, finishers, dense.workspace, n_codes
@@ -184,10 +190,10 @@ class CpuGrowth:
         """The most entries of a small node: as a rule, and ever."""
         n_cells = self._bins_per_feature * widths_of(self._problem.criterion).cell
         limit, rule = SMALL_NODE * max(1.0, n_cells / 4096), self._rule
-        if rule.random_cuts:  # which sort only levels
+        if self._ranked:  # beyond which, with all features, it pays to derive histograms
+            limit *= _COUNTED if rule.max_features or rule.random_cuts else 2
+        elif rule.random_cuts:  # which sort only levels
             limit *= 1 if self._problem.max_levels else _SCREENED
-        elif self._ranked:  # beyond which, with all features, it pays to derive histograms
-            limit *= _COUNTED if rule.max_features else 2
         elif rule.max_features and self._table.n_features <= LONG_ROW:
             limit *= _SCREENED if self._has_screen else 1 / 2  # lists are not handed down
         most = max(128, _LISTED_CELLS // self._n_searched)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from jtree_kernels.rule.constants import FEATURES
+from jtree_kernels.contract import Record
+from jtree_kernels.rule.constants import FEATURES, THRESHOLDS
 from jtree_kernels.runtime.intrinsics import Pointer, lesser, shift_right
 from jtree_kernels.runtime.jit import inline
 
@@ -47,3 +48,13 @@ def shuffle(seed: int, features: Pointer, n_features: int, start: int, end: int)
 def unshuffle(seed: int, features: Pointer, n_features: int, end: int) -> None:
     for position in range(lesser(end, n_features) - 1, -1, -1):
         _swap(seed, features, n_features, position)
+
+
+@inline
+def pick_threshold(
+    node: Record, feature: int, extremes: tuple[float, float], finite: tuple[float, float]
+) -> float:
+    """Uniform between the finite extremes."""
+    fraction = draw_fraction(node.seed, THRESHOLDS, feature)
+    threshold = finite[0] * (1.0 - fraction) + finite[1] * fraction
+    return (threshold if extremes[0] <= threshold < extremes[1] else extremes[0]) + 0.0

@@ -16,8 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from jtree_kernels.runtime.intrinsics import address_of, greater, operation
-from jtree_kernels.runtime.jit import inline
+from jtree_kernels.runtime.intrinsics import address_of, operation
 
 Lanes = Any
 N_LANES = 8  # of int32 or float32
@@ -119,6 +118,7 @@ def _loader(count: Callable[[Any], int]) -> Callable[..., Any]:
 
 load_lanes = _loader(lambda dtype: _lanes_of(dtype).n)
 load_eight = _loader(lambda dtype: N_LANES)  # of any dtype, so that they can be converted
+load_four = _loader(lambda dtype: 4)
 load_pair = _loader(lambda dtype: 2)
 
 
@@ -209,6 +209,21 @@ def unzipped(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(_Lanes(a.dtype, 4), 2)(a, b, c, d), generate
+
+
+@operation
+def sums_across(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sum of each vector's four floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def add(first: Any, second: Any, *halves: list[int]) -> Any:
+            masks = map(ir.VectorType(_I32, 4), halves)
+            return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
+
+        low, high = (add(*arguments[k : k + 2], [0, 4, 2, 6], [1, 5, 3, 7]) for k in (0, 2))
+        return add(low, high, [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return a(a, b, c, d), generate
 
 
 @operation
@@ -350,13 +365,29 @@ minimum = _extreme("<")
 maximum = _extreme(">")
 
 
-@inline
-def greatest(four: Lanes) -> float:
-    halves = (
-        greater(lane_at(four, 0), lane_at(four, 2)),
-        greater(lane_at(four, 1), lane_at(four, 3)),
-    )
-    return greater(halves[0], halves[1])
+@operation
+def greatest(typing: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rest, n = arguments[0], lanes.n
+        while n := n // 2:
+            masks = (ir.VectorType(_I32, n)(list(range(k, k + n))) for k in (0, n))
+            halves = [builder.shuffle_vector(rest, rest, mask) for mask in masks]
+            rest = builder.select(_compare(builder, lanes.dtype, ">", *halves), *halves)
+        first = builder.extract_element(rest, _I32(0))
+        return context.cast(builder, first, lanes.dtype, signature.return_type)
+
+    return (lanes.dtype if lanes.dtype in types.real_domain else types.int64)(lanes), generate
+
+
+@operation
+def count_up(typing: Any, like: Any) -> Any:
+    """0, 1, 2 and so on, in the dtype of a pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = signature.return_type
+        return context.get_value_type(kind)(list(range(kind.n)))
+
+    return _lanes_of(like.dtype)(like), generate
 
 
 @operation

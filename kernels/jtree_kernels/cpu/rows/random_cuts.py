@@ -9,7 +9,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.batch import NO_FEATURE, Nodes, count_jobs, figures_of, part_of
-from jtree_kernels.rule.constants import HEAD, ROWS, THRESHOLDS, WEIGHT
+from jtree_kernels.rule.constants import HEAD, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
     has_classes,
@@ -19,7 +19,7 @@ from jtree_kernels.rule.criteria.hooks import (
 )
 from jtree_kernels.rule.criteria.means import SUM
 from jtree_kernels.rule.criteria.sums import quantise, rows_of, sums_width, weight_of
-from jtree_kernels.rule.draws import draw_fraction
+from jtree_kernels.rule.draws import pick_threshold
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Allocate, Entries, Span, Summary, Units
 from jtree_kernels.runtime.board import Board, run_jobs
@@ -60,22 +60,12 @@ def _extremes(values: Pointer, n: int, largest: float) -> tuple[float, float]:
 
 
 @inline
-def _pick(
-    node: Record, feature: int, extremes: tuple[float, float], finite: tuple[float, float]
-) -> float:
-    """Uniform between the finite extremes."""
-    fraction = draw_fraction(node.seed, THRESHOLDS, feature)
-    threshold = finite[0] * (1.0 - fraction) + finite[1] * fraction
-    return (threshold if extremes[0] <= threshold < extremes[1] else extremes[0]) + 0.0
-
-
-@inline
 def draw_threshold(node: Record, values: Pointer, n: int, cut: Record) -> bool:
     """For one feature whose values are at hand. Return whether any is missing."""
     extremes = finite = _extremes(values, n, math.inf)
     if not extremes[1] - extremes[0] < math.inf:
         finite = _extremes(values, n, np.finfo(np.float64).max)
-    threshold, n_crossing, n_missing = _pick(node, cut.feature, extremes, finite), 0, 0
+    threshold, n_crossing, n_missing = pick_threshold(node, cut.feature, extremes, finite), 0, 0
     for i in range(n):
         n_crossing += (np.float32(values[i]) > threshold) != (values[i] > threshold)
         n_missing += values[i] != values[i]
@@ -216,7 +206,9 @@ def _draw_four(
     for lane in range(_FOUR):
         extremes = _figure(tile, _LOW)[lane], _figure(tile, _HIGH)[lane]
         finite = _figure(tile, _LEAST)[lane], _figure(tile, _MOST)[lane]
-        _figure(tile, _THRESHOLD)[lane] = _pick(node, features[tile.slots[lane]], extremes, finite)
+        _figure(tile, _THRESHOLD)[lane] = pick_threshold(
+            node, features[tile.slots[lane]], extremes, finite
+        )
     for start in range(0, n, _TILE):
         size, first = lesser(n - start, _TILE), members.first_id + start
         if n > _TILE:

@@ -61,11 +61,16 @@ def least_weight(node: Record, weight: float) -> int:
 
 
 @inline
+def cut_at(cut: Record, threshold: float, below: float, above: float) -> None:
+    cut.threshold = threshold
+    cut.needs_float64 = not np.float32(below) <= threshold < np.float32(above)
+
+
+@inline
 def cut_between(cut: Record, below: float, above: float) -> None:
     """At the midpoint of two neighbouring values, or at `below` where no float lies between."""
     middle = below / 2 + above / 2
-    cut.threshold = (middle if below <= middle < above else below) + 0.0
-    cut.needs_float64 = not np.float32(below) <= cut.threshold < np.float32(above)
+    cut_at(cut, (middle if below <= middle < above else below) + 0.0, below, above)
 
 
 @inline

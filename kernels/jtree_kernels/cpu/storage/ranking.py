@@ -22,6 +22,7 @@ MOST_DISTINCT = 0.75  # of the sampled cells: beyond that the screen is as quick
 _N_SAMPLED = 256  # rows
 _MIXER = 0x61C8864680B583EB  # 2^64 over the golden ratio, negated
 _GAP = 2**63 - 1  # as `ordered_bits`: above any number's
+_INFINITY = 0x7FF << 52
 _TOO_MANY = -1
 
 
@@ -110,3 +111,8 @@ def rank_table(columns: Array, n_rows: int, team: Team, workspace: Workspace) ->
     maps["first_extreme"], maps["is_exact"] = lengths.cumsum() - lengths, 1
     extremes = np.stack([keys, ~keys], axis=-1)[None]
     return Binned(transposed(by_column, team), UNBINNED.coarse, maps, extremes, n_rows)
+
+
+def has_infinities(ranked: Binned) -> bool:
+    keys = ranked.extremes[0, :, 0]
+    return bool(((keys == _INFINITY) | (keys == ~_INFINITY)).any())

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 from jtree_kernels.contract import SUBSET, Record
 from jtree_kernels.cpu.counting.bounding import bound_subsets, bound_thresholds, whole_of
-from jtree_kernels.cpu.counting.cells import fill_cells, write_steps
+from jtree_kernels.cpu.counting.cells import fill_cells, write_labels, write_steps
+from jtree_kernels.cpu.counting.dealing import deal
 from jtree_kernels.cpu.counting.records import (
-    WEIGHT_SHIFT,
+    Cells,
     Counter,
+    add_cells,
     cells_of,
+    mix_width,
     weight_shift,
-    write_sums,
 )
 from jtree_kernels.cpu.rows.partition import place_by_code, tally_sides
 from jtree_kernels.cpu.search.categories import list_levels, search_levels
 from jtree_kernels.cpu.search.cuts import (
+    cut_at,
     cut_between,
     cut_off_missing,
     forget,
@@ -32,13 +35,15 @@ from jtree_kernels.cpu.storage.reading import codes_around, stride_for
 from jtree_kernels.cpu.subtrees.search import choose_slot, examine_slot
 from jtree_kernels.cpu.subtrees.splitting import choose_cut, find_split, place_entries, search_drawn
 from jtree_kernels.cpu.subtrees.stack import Lists, Output, Scratch, Slots
-from jtree_kernels.rule.constants import NONE_CHOSEN, ROWS, WEIGHT
-from jtree_kernels.rule.criteria.hooks import Criterion, one_sum_of
+from jtree_kernels.rule.constants import NONE_CHOSEN
+from jtree_kernels.rule.criteria.hooks import Criterion, has_classes
+from jtree_kernels.rule.criteria.labels import renumber_classes
 from jtree_kernels.rule.criteria.sums import sums_width
 from jtree_kernels.rule.problem import Problem
 from jtree_kernels.rule.records import Judge, Levels, Span, Summary, Work
-from jtree_kernels.runtime.intrinsics import Pointer, at
+from jtree_kernels.runtime.intrinsics import Pointer, at, with_first
 from jtree_kernels.runtime.jit import apart, by_type, inline, subroutine, variant
+from jtree_kernels.runtime.primitives import clear
 
 
 class _CellCuts(NamedTuple):
@@ -47,17 +52,13 @@ class _CellCuts(NamedTuple):
     bounds: Pointer
     n: int
     top: float
-    cells: Pointer
+    cells: Cells
     shift: int  # the node's `weight_shift`
 
 
 @variant(add_between, _CellCuts)
 def _(cuts: _CellCuts, criterion: Criterion, span: Span, work: Work) -> None:
-    head = work.left[WEIGHT] >> cuts.shift << WEIGHT_SHIFT | work.left[ROWS]
-    total = one_sum_of(criterion, work.left)
-    for j in range(span[0], span[1]):
-        head, total = head + cuts.cells[2 * j], total + cuts.cells[2 * j + 1]
-    write_sums(criterion, head, total, cuts.shift, work.left)
+    add_cells(criterion, cuts.cells, (span[0] + 1, span[1] + 1), cuts.shift, work.left)
 
 
 @by_type
@@ -74,9 +75,11 @@ def _(
 ) -> int:
     criterion, cells, n = problem.criterion, cuts.cells, 0
     for level in range(problem.columns[cut.feature].n_levels):
-        sums, levels.numbers[n] = at(levels.sums, n * sums_width(criterion)), level
-        write_sums(criterion, cells[2 * level], cells[2 * level + 1], cuts.shift, sums)
-        n += cells[2 * level] != 0
+        if cells.pairs[2 * level + 2]:
+            sums, levels.numbers[n] = at(levels.sums, n * sums_width(criterion)), level
+            clear(sums, sums_width(criterion))
+            add_cells(criterion, cells, (level + 1, level + 2), cuts.shift, sums)
+            n += 1
     search_levels(levels, problem, judge, n, work, cut)
     return n
 
@@ -93,10 +96,15 @@ def _examine_lane(
 ) -> None:
     """Fill a forgotten `cut`. For now its `last_left_code` is a bucket."""
     criterion, node, lane = problem.criterion, summary.node, counter.lanes[slot]
-    bounds, cells = at(counter.bounds, 2 * lane.first), cells_of(counter, slot)
+    bounds, cells = (
+        at(counter.bounds, 2 * lane.first),
+        cells_of(counter, slot, mix_width(criterion)),
+    )
     cuts = _CellCuts(bounds, lane.n_cells, lane.top, cells, weight_shift(node))
-    write_sums(criterion, lane.missing_head, lane.missing_sum, cuts.shift, work.missing)
-    write_sums(criterion, 0, 0, 0, work.before)
+    clear(work.before, sums_width(criterion))
+    clear(work.missing, sums_width(criterion))
+    if cells.pairs[0]:
+        add_cells(criterion, cells, (0, 1), cuts.shift, work.missing)
     limits = open_feature(criterion, problem.rule, summary, problem.trends[cut.feature], work)
     judge = Judge(node, summary.centres, limits)
     if problem.columns[cut.feature].n_levels:
@@ -123,15 +131,20 @@ def _(
 @apart
 def _bound_lanes(
     problem: Problem, summary: Summary, slots: Slots, counter: Counter, reaches: Pointer
-) -> None:
-    whole = whole_of(problem, summary)
+) -> int:
+    """Return a bit for each feature of which no cut leaves enough rows on both sides."""
+    whole, without_cut = whole_of(problem, summary), 0
     for slot in range(slots.n):
         lane, feature = counter.lanes[slot], slots.features[slot]
+        cells = cells_of(counter, slot, mix_width(problem.criterion))
         if problem.columns[feature].n_levels:
-            lane.top = bound_subsets(whole, counter, lane)
+            lane.top = bound_subsets(whole, cells, lane.n_cells)
         else:
-            lane.top = bound_thresholds(whole, counter, lane)
+            bounds = at(counter.bounds, 2 * lane.first)
+            lane.top = bound_thresholds(whole, cells, lane.n_cells, bounds)
         reaches[slot] = precedence(grade_of(summary.node, lane.top), feature)
+        without_cut |= (lane.top < 0) << feature
+    return without_cut
 
 
 @variant(search_drawn, Counter)
@@ -143,22 +156,38 @@ def _(
     slots: Slots,
     scratch: Scratch,
 ) -> int:
-    rows = at(scratch.stack.arena.rows, summary.node.start)
-    fill_cells(binned, slots.features, slots.n, rows, summary.node.n_entries, counter)
-    _bound_lanes(problem, summary, slots, counter, scratch.lists.reaches)
-    return choose_slot(counter, problem, summary, slots, scratch.lists, scratch.work)
+    node, frame, rule, n_slots = summary.node, scratch.stack.frames[0], problem.rule, 0
+    for slot in range(slots.n):
+        counter.features[n_slots] = slots.features[slot]
+        n_slots += ~frame.exhausted >> slots.features[slot] & 1
+    if n_slots == 0:
+        return NONE_CHOSEN
+    live = Slots(counter.features, n_slots, slots.start, slots.stride, slots.first_id)
+    deal(binned, node, at(scratch.stack.arena.rows, node.start), n_slots, rule.random_cuts, counter)
+    fill_cells(problem.criterion, summary, n_slots, counter)
+    without_cut = _bound_lanes(problem, summary, live, counter, scratch.lists.reaches)
+    if not rule.random_cuts or rule.min_rows_leaf <= 1:  # or else another draw might do
+        frame.exhausted |= without_cut
+    return choose_slot(counter, problem, summary, live, scratch.lists, scratch.work)
 
 
 @inline
-def _set_threshold(binned: Binned, counter: Counter, slot: int, n: int, cut: Record) -> None:
+def _set_threshold(
+    binned: Binned, counter: Counter, slot: int, n: int, is_drawn: bool, cut: Record
+) -> None:
     keys, coding = at(counter.keys, slot * stride_for(n)), Coding(binned.maps, binned.extremes)
     buckets = at(counter.keys, counter.lanes[slot].buckets)
     cut.last_left_code, above = codes_around(keys, buckets, n, cut.last_left_code)
     if above == binned.maps[cut.feature].missing_code:
         cut_off_missing(cut)
     else:
-        below = only_value(coding, cut.feature, cut.last_left_code)
-        cut_between(cut, below, only_value(coding, cut.feature, above))
+        values = (
+            only_value(coding, cut.feature, cut.last_left_code),
+            only_value(coding, cut.feature, above),
+        )
+        cut_between(cut, values[0], values[1])
+        if is_drawn:
+            cut_at(cut, counter.lanes[slot].threshold, values[0], values[1])
 
 
 @by_type
@@ -186,12 +215,17 @@ def _(
     stack = scratch.stack
     summary = Summary(stack.nodes[0], stack.centres, stack.extent, stack.totals)
     node, cut, record = stack.nodes[0], stack.cut[0], out.tree.nodes[stack.nodes[0].id]
-    write_steps(problem.criterion, summary, stack.arena, counter.steps)
+    if has_classes(problem.criterion) and mix_width(problem.criterion):
+        n_present = renumber_classes(problem.criterion, stack.totals, scratch.work.trial)
+        problem = with_first(problem, with_first(problem.criterion, n_present))
+        write_labels(problem.criterion, summary, stack.arena, scratch.work.trial, counter)
+    else:
+        write_steps(problem.criterion, summary, stack.arena, counter.steps)
     slot = choose_cut(problem, binned, summary, slots, scratch)
     if slot == NONE_CHOSEN:
         return False
     if problem.columns[cut.feature].n_levels == 0:
-        _set_threshold(binned, counter, slot, node.n_entries, cut)
+        _set_threshold(binned, counter, slot, node.n_entries, problem.rule.random_cuts, cut)
     if not accept(problem, summary, cut, record):
         return False
     if record.kind == SUBSET:

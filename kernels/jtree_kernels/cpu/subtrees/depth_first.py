@@ -157,7 +157,7 @@ def _finish_node(
         _fetch_codes(local.binned, stack.arena.rows, n)
     span.id, span.start = node.id, used.nodes
     node.id, node.start, node.end = used.nodes, 0, n
-    frame.first_id, frame.half, frame.in_use = 0, UNSORTED, n
+    frame.first_id, frame.half, frame.in_use, frame.exhausted = 0, UNSORTED, n, 0
     used.nodes += 1
     for feature in range(len(problem.columns)):
         lists.features[feature], lists.settled[feature] = feature, UNSETTLED

@@ -102,7 +102,7 @@ def divide(problem: Problem, slots: Slots, n_waiting: int, scratch: Scratch, out
         opened.id, opened.start, opened.end = index, start, end
         # Without lists the children, one after another, reuse the same ids.
         opened_frame.first_id = frame.first_id + (0 if half == UNSORTED else start - twin)
-        opened_frame.half = half
+        opened_frame.half, opened_frame.exhausted = half, frame.exhausted
         if given(criterion.shares) and n_unplaced:
             share, opened.start = tally[2 * child + WEIGHT] / known_weight, in_use
             in_use = spread(criterion, arena, (start, end), unplaced, share, arena, in_use)

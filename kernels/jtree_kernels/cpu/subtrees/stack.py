@@ -25,6 +25,7 @@ FRAME = np.dtype(
         ("first_id", "i8"),  # also where its lists start
         ("half", "i8"),  # of `Lists.words` that holds them, or UNSORTED
         ("in_use", "i8"),  # entries of the arena that it and the nodes below it on the stack need
+        ("exhausted", "i8"),  # if it is counted: a bit for each feature known to have no cut
         # Once it is searched.
         ("is_screened", "i8"),  # and so has no lists
         ("slot", "i8"),  # of its cut
@@ -128,16 +129,17 @@ def list_at(lists: Lists, slots: Slots, slot: int) -> Pointer:
 
 
 def is_plain(problem: Problem) -> bool:
-    """Whether nodes take the best binary cut by a gain that is a fall in squared error."""
+    """Whether splits are binary, and chosen by a gain that is a fall in squared error."""
     rule = problem.rule
-    if rule["random_cuts"] or rule["multiway"] or not gain_per_deviation(problem.criterion):
+    if rule["multiway"] or not gain_per_deviation(problem.criterion):
         return False
     return bool(rule["missing"] == LEARNED and rule["selection"] == BY_GAIN)
 
 
 def has_screen(problem: Problem) -> bool:
     """Where every node searches all features, lists that are handed down are quicker."""
-    return problem.rule["n_drawn"] < len(problem.columns) and is_plain(problem)
+    rule = problem.rule
+    return rule["n_drawn"] < len(problem.columns) and not rule["random_cuts"] and is_plain(problem)
 
 
 def new_scratch(
@@ -189,10 +191,10 @@ def new_scratch(
     work = new_work(problem, n_listed + 1, n, allocate)
     screen = counter = None
     if n_codes:
-        counter = new_counter(n_codes, n_slots, n, allocate)
+        counter = new_counter(criterion, n_codes, n_slots, n, allocate)
     elif has_screen(problem):
         screen = new_screen(criterion.n_classes, problem.max_levels, n_slots, n, allocate)
-    if rule["random_cuts"]:
+    if rule["random_cuts"] and not counter:
         sums = allocate(2 * n_slots * sums_width(criterion), np.int64)
         choice = AtRandom(new_tile(criterion, n, allocate), sums)
     return Scratch(stack, lists, work, choice, imitation, screen, counter)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.rule.constants import HEAD, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
@@ -13,7 +15,7 @@ from jtree_kernels.rule.criteria.hooks import (
     step_width,
     target_units,
 )
-from jtree_kernels.rule.criteria.sums import cost_of, sums_width, weight_units
+from jtree_kernels.rule.criteria.sums import are_whole, cost_of, sums_width, weight_units
 from jtree_kernels.rule.records import Entries, Judge, Span, Summary, Work
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
@@ -26,6 +28,7 @@ from jtree_kernels.runtime.intrinsics import (
     with_first,
 )
 from jtree_kernels.runtime.jit import inline
+from jtree_kernels.runtime.lanes import N_LANES, count_up, lane_at, where
 from jtree_kernels.runtime.primitives import clear, nonzero_bits, pop_bit
 
 FEW_CLASSES = 32  # up to which arithmetic on the absent ones costs less than a branch
@@ -42,6 +45,32 @@ def add_up_counts(criterion: Criterion, sums: Pointer, n: int) -> None:
             weights[j] += counts[j]
     for j in range(n):
         rows[j] = weights[j]
+
+
+@inline
+def _add_up_in_lanes(criterion: Criterion, summary: Summary, entries: Entries, span: Span) -> None:
+    """In a register, since in memory the entries of one class would wait for each other."""
+    labels = count_up(entries.rows)
+    counts = nothing = labels * 0
+    for i in range(span[0], span[1]):
+        weight = weight_units(criterion, 1.0, entries, i)
+        counts = counts + where(labels == entries.targets[i], weight, nothing)
+    unit = np.int64(summary.node.weight_scale)
+    for label in range(criterion.n_classes):
+        summary.totals[HEAD + label] += lane_at(counts, label) * unit
+
+
+@inline
+def renumber_classes(criterion: Criterion, totals: Pointer, renumbered: Pointer) -> int:
+    """Close up the totals of the classes that are present; return how many those are."""
+    own, n_present = at(totals, HEAD), 0
+    for first in range(0, criterion.n_classes, 64):
+        bits = nonzero_bits(at(own, first), criterion.n_classes - first)
+        while bits:
+            k, bits = pop_bit(bits)
+            renumbered[first + k], own[n_present] = n_present, own[first + k]
+            n_present += 1
+    return n_present
 
 
 class Labels(Criterion):
@@ -98,6 +127,9 @@ class Labels(Criterion):
                 weight, second = weight + units, second + (units & -entries.targets[i])
             own[0] += weight - second
             own[1] += second
+            return
+        if self.n_classes <= N_LANES and are_whole(self, entries) and not given(self.outputs):
+            _add_up_in_lanes(self, summary, entries, span)
             return
         n_outputs = or_one(self.outputs)
         for i in range(span[0], span[1]):
@@ -184,13 +216,8 @@ class Labels(Criterion):
         """Renumber the classes that the node has, so that the others cost nothing."""
         if given(self.outputs) or self.n_classes <= 2:
             return self
-        own, renumbered, n_present = at(summary.totals, HEAD), work.trial, 0
-        for first in range(0, self.n_classes, 64):
-            bits = nonzero_bits(at(own, first), self.n_classes - first)
-            while bits:
-                k, bits = pop_bit(bits)
-                renumbered[first + k], own[n_present] = n_present, own[first + k]
-                n_present += 1
+        renumbered = work.trial
+        n_present = renumber_classes(self, summary.totals, renumbered)
         for i in range(summary.node.n_entries):
             work.units.targets[ids[i]] = renumbered[work.units.targets[ids[i]]]
         return with_first(self, n_present)
