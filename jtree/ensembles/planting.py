@@ -140,11 +140,7 @@ class Planting:
 
     def _suits_groves(self) -> bool:
         """Whether the back end can draw the trees' rows itself, and one rule serves them all."""
-        drawing = self.drawing
-        has_chances = drawing.bootstrap is not None and drawing.bootstrap.weights is not None
-        if has_chances and drawing.data.device == "cpu":
-            return False
-        return not (drawing.balances_draws or self.max_leaves) and uses_threads()
+        return not (self.drawing.balances_draws or self.max_leaves) and uses_threads()
 
     @property
     def _n_draws(self) -> int:

@@ -6,6 +6,8 @@ random point. The lengths are whole numbers, so every device finds the same ends
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jtree_kernels.contract import Array
@@ -28,10 +30,21 @@ def guide_to(ends: Array) -> Array:
     return ends[:-1].searchsorted(starts, "right").astype(np.int32)
 
 
+class Chances(NamedTuple):
+    ends: Array
+    guide: Array
+    # Scratch for the draws at hand.
+    points: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, ends: Array, guide: Array) -> Chances:
+        return cls(ends, guide, np.empty(_TOGETHER), np.empty(_TOGETHER, np.uint32))
+
+
 @kernel
-def _add_draws(
-    seed: int, n_draws: int, ends: Array, guide: Array, points: Array, rows: Array, counts: Array
-) -> None:
+def add_draws_by_chance(seed: int, n_draws: int, chances: Chances, counts: Array) -> None:
+    ends, guide, points, rows = chances
     last = len(ends) - 1
     for first in range(0, n_draws, len(rows)):
         n = min(len(rows), n_draws - first)
@@ -49,6 +62,6 @@ def _add_draws(
 
 def count_draws_by_chance(seed: int, n_draws: int, ends: Array, guide: Array) -> Array:
     """How often each row is drawn, as float64."""
-    counts, rows = np.zeros(len(ends), np.int32), np.empty(_TOGETHER, np.uint32)
-    _add_draws(seed, n_draws, ends, guide, np.empty(_TOGETHER), rows, counts)
+    counts = np.zeros(len(ends), np.int32)
+    add_draws_by_chance(seed, n_draws, Chances.of(ends, guide), counts)
     return counts.astype(np.float64)

@@ -87,7 +87,7 @@ def _add_steps(first: int, end: int, n: int, width: int, counter: Counter) -> No
     one, two = _target_of(counter, slots[first], width), _target_of(counter, slots[b], width)
     three, four = _target_of(counter, slots[c], width), _target_of(counter, slots[d], width)
     for id in range(n):
-        step, label = load_pair(counter.steps, 2 * id), np.int64(counter.labels[id]) if width else 0
+        step, label = load_pair(counter.steps, 2 * id), counter.labels[id] + 0 if width else 0
         _add_step(one, id, step, label, width)
         if n_lanes > 1:
             _add_step(two, id, step, label, width)

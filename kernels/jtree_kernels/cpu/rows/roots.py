@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jtree_kernels.contract import Array, Grove, Sample
 from jtree_kernels.cpu.rows.dense import DenseStore, Tools
 from jtree_kernels.cpu.rows.partition import blank_entries
+from jtree_kernels.rule.chances import Chances, add_draws_by_chance, guide_to
 from jtree_kernels.rule.records import Entries
 from jtree_kernels.rule.resampling import add_draws
 from jtree_kernels.runtime.intrinsics import at, pointers
@@ -55,16 +58,26 @@ def store_sample(tools: Tools, sample: Sample) -> DenseStore:
     return DenseStore(tools, entries._replace(rows=rows), halves=halves)
 
 
+class _Drawing(NamedTuple):
+    seeds: Array
+    n_draws: int
+    counts: Array  # of the tree at hand
+
+
 @kernel
 def _draw_entries(
-    seeds: Array, n_draws: int, whole: Entries, counts: Array, drawn: Entries, ends: Array
+    drawing: _Drawing, chances: Chances | None, whole: Entries, drawn: Entries, ends: Array
 ) -> None:
     """`ends` has, for each tree, where its entries end and the most draws of one row."""
+    seeds, n_draws, counts = drawing
     source, target, n_rows, end = pointers(whole), pointers(drawn), len(counts), 0
     n_outputs = len(whole.targets) // n_rows
     for tree in range(len(seeds)):
         clear(at(counts, 0), n_rows)
-        add_draws(seeds[tree], n_draws, counts)
+        if chances is None:
+            add_draws(seeds[tree], n_draws, counts)
+        else:
+            add_draws_by_chance(seeds[tree], n_draws, chances, counts)
         for i in range(n_rows):
             target.rows[end], target.weights[end] = source.rows[i], counts[i]
             target.targets[end * n_outputs] = source.targets[i * n_outputs]
@@ -91,7 +104,8 @@ def store_grove(tools: Tools, sample: Sample, grove: Grove) -> tuple[DenseStore,
     targets = tools.flat(room * n_outputs, whole.targets.dtype)
     drawn = Entries(tools.flat(room, np.int32), targets, tools.flat(room, np.int32), whole.shares)
     seeds, counts = np.array(grove.bootstrap_seeds, np.int64), tools.flat(n, np.int32)
-    _draw_entries(seeds, grove.n_draws, whole, counts, drawn, ends)
+    chances = None if grove.ends is None else Chances.of(grove.ends, guide_to(grove.ends))
+    _draw_entries(_Drawing(seeds, grove.n_draws, counts), chances, whole, drawn, ends)
     end, sizes = ends[-1, 0], np.diff(ends[:, 0], prepend=0)
     parts = drawn.rows[:end], targets[: end * n_outputs], drawn.weights[:end]
     entries = _with_weights(tools, sample.as_drawn(grove.n_draws), *parts)
