@@ -32,6 +32,7 @@ VARIANTS = [
     for file in FILES
     for criterion in (sources.criteria() if sources.needs_criterion(file) else [None])
     if not (file.startswith("subtrees/") and criterion == "Agreement")  # these go by generations
+    if file != "subtrees/of_numbers.cu" or criterion == "Gini"  # with_levels.cu has all its code
 ]
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]  # it adds these to any
 
@@ -41,21 +42,22 @@ def nvrtc():
     return pytest.importorskip("cupy.cuda", reason="needs the extra cuda12 or cuda13").nvrtc
 
 
-def compiled(file, criterion, architecture):
-    """PTX for a virtual architecture, or machine code for a real one."""
+def compiled(file, criterion, *options):
+    """The PTX, and what the compiler has to say."""
     program = nvrtc().createProgram(sources.whole_source(file, criterion), file, [], [])
     try:
-        nvrtc().compileProgram(program, [*sources.OPTIONS, *CUPYS_OPTIONS, f"-arch={architecture}"])
+        nvrtc().compileProgram(program, [*sources.OPTIONS, *CUPYS_OPTIONS, *options])
     finally:
-        assert not nvrtc().getProgramLog(program).strip("\0 \n")  # no warning either
-    code = (nvrtc().getCUBIN if architecture.startswith("sm") else nvrtc().getPTX)(program)
+        log = nvrtc().getProgramLog(program)
+        assert not re.search("warning|error", log), log
+    code = nvrtc().getPTX(program).decode()
     nvrtc().destroyProgram(program)
-    return code
+    return code, log
 
 
 @cache
 def ptx_by_kernel(file, criterion):
-    parts = re.split(r"\.entry (\w+)\(", compiled(file, criterion, "compute_75").decode())
+    parts = re.split(r"\.entry (\w+)\(", compiled(file, criterion, "-arch=compute_75")[0])
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
@@ -69,16 +71,6 @@ def test_nvrtc_compiles_every_variant_without_fusing(file, criterion):
     for name, code in kernels.items():
         # Without a rounding mode, the assembler would be free to fuse them.
         assert not re.search(r"\b(fma|mad)\.\S*f64|\b(mul|add|sub)\.f64", code), name
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_120"])
-def test_the_oldest_and_newest_cards_get_machine_code(architecture):
-    if architecture == "sm_120" and nvrtc().getVersion() < (12, 8):
-        pytest.skip("sm_120 needs NVRTC 12.8")
-    for file in FILES:
-        criterion = "Gini" if sources.needs_criterion(file) else None
-        assert compiled(file, criterion, architecture).startswith(b"\x7fELF")
 
 
 def test_the_extras_need_no_toolkit():

@@ -34,9 +34,10 @@ struct Poisson : Means<Poisson> {
       i64 left_sum = left(sum_at(output, SUM)), total = judge.whole(sum_at(output, SUM));
       double offset = judge.centres[output] * judge.node.target_scale;
       if (offset == 0 && (left_sum == 0 || left_sum == total)) return INADMISSIBLE;
-      double mean = (double)total / (double)weight;
-      gain += side_term(left_sum, left_weight, mean, offset) +
-              side_term(total - left_sum, weight - left_weight, mean, offset);
+      double mean = (double)total / (double)weight, of_sides = 0.0;
+      ROLLED for (int side = 0; side < 2; ++side)
+        of_sides += side_term(side ? total - left_sum : left_sum, side ? weight - left_weight : left_weight, mean, offset);
+      gain += of_sides;
     }
     return greater(gain, 0.0);
   }
