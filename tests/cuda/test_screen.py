@@ -26,7 +26,8 @@ KERNEL judge_cuts(Problem p, i64* cells, i64* coarse, const i64* totals, const d
   Histogram entries = {cells, 0, (int)n}, bins = {coarse, 0, (int)n / 3};
   Open node = {};
   node.n_entries = n, node.square_scale = sizes[0], node.target_scale = 1.0;
-  double centres[2] = {}, cost = Criterion::cost_of(p, [&](i64 k) { return totals[k]; });
+  double centres[2] = {sizes[3], sizes[3]};
+  double cost = Criterion::cost_of(p, [&](i64 k) { return totals[k]; });
   set_cost(node, cost + sizes[1], sizes[2]);
   Judge judge = {node, centres, totals, entries.missing(), entries.stride()};
   judge.cost = cost, judge.n_sides = 1;
@@ -58,7 +59,7 @@ CRITERIA = ["Gini", "Entropy", "Error", "Agreement", "SquaredError", "Poisson"]
 
 
 def random_node(rng, criterion, spread):
-    """A Problem, what each entry adds to the sums, and the node's square scale, cost and squares.
+    """A Problem, what each entry adds to the sums, and the square scale, cost, squares and centre.
 
     The sums are as full as a fit's. `spread` is that of the weights' logarithms, if there are any.
     """
@@ -85,9 +86,10 @@ def random_node(rng, criterion, spread):
         units[:, HEAD + 2 * output + 1] = targets**2 * weights * square_scale
         cost += weights @ (targets - np.average(targets, weights=weights)) ** 2
         squares += weights @ targets**2
+    centre = rng.choice([0, 1, 1e9]) / square_scale
     if criterion == "Poisson":
-        cost /= np.average(targets, weights=weights)
-    sizes = square_scale, weights.sum() if criterion == "Agreement" else cost, squares * (cost > 0)
+        cost /= 2 * (centre + np.average(targets, weights=weights))
+    sizes = square_scale, weights.sum() if criterion == "Agreement" else cost, squares, centre
     shape = {"n_classes": n_classes, "n_outputs": n_outputs, "width": units.shape[1]}
     return Group("Problem", **shape, weighted=spread > 0), units, np.array(sizes, float)
 
@@ -128,6 +130,12 @@ def test_a_reach_is_close_to_the_grade(criterion):
         assert (by_sums - grades < 2.0**-11 / GRID).all()
 
 
+@pytest.mark.usefixtures("cupy")
+def test_poissons_discount_leaves_most_top_reaches_near_their_grades():
+    nodes = judged_nodes("Poisson", [0, 0.5])
+    assert np.median([reaches[0].max() / grades.max() for grades, reaches in nodes]) < 1.05
+
+
 @pytest.mark.slow
 @emulated
 @pytest.mark.parametrize(
@@ -140,6 +148,7 @@ def test_a_reach_is_close_to_the_grade(criterion):
         ("SquaredError", r"RAISED = 1.0f \+ 0x1p-20f", "RAISED = 1.0f"),
         ("SquaredError", r" \+ cut.\w+_error", ""),
         ("SquaredError", r"0x1p-18f", "0.0f"),
+        ("Poisson", r"0x1p-46", "0.0"),
     ],
 )
 def test_each_margin_is_needed(criterion, margin, without):

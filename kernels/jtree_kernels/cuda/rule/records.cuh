@@ -47,6 +47,7 @@ struct RoughCut {
 struct Gauge {
   float base, unit;
   int weight_shift, sum_shift;
+  float least_rate, rate_per_mean;  // where gains depend on the sides' means: as shares of the node's
 
   INLINE u32 weight(i64 units) const { return (u32)(units >> weight_shift); }
   INLINE u32 sum(i64 units) const { return (u32)(units >> sum_shift); }

@@ -43,7 +43,7 @@ template <class Team, class Work> INLINE void scan_list(const Workshop& shop, in
 
 // Whether the bench's node is screened by `screen_list`, which needs `roughen`, or else by its exact sums.
 INLINE bool has_rough_lists(const Workshop& shop) {
-  return shop.size() > TINY_LIST && shop.p.n_outputs == 1 && !shop.p.rule.random_cuts;
+  return Criterion::SCREENS_ROUGH_LISTS && shop.size() > TINY_LIST && shop.p.n_outputs == 1 && !shop.p.rule.random_cuts;
 }
 
 // Notes each slot's highest reach, and returns the highest of all.

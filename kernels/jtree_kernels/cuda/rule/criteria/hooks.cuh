@@ -73,7 +73,9 @@ struct Hooks {
 
   HOOK Gauge gauge(const Problem&, const Judge&) = delete;
 
-  // What one class, or one output's sum, adds to a cut's score, given its rough sum on each side.
+  // What one class, or one output's sum, adds to a cut's score, given its rough sum on each side. A
+  // subtree's lists are screened fastest by these terms alone.
+  static constexpr bool SCREENS_ROUGH_LISTS = true;
   HOOK float score_term(const Problem&, const RoughCut&, u32 left, u32 right) = delete;
 
   template <class Sums> HOOK float score_cut(const Problem&, const Judge&, Sums left) = delete;

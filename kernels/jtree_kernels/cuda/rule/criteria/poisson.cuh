@@ -47,4 +47,42 @@ struct Poisson : Means<Poisson> {
     double rate = judge.centres[output] * judge.node.target_scale + mean;
     return rate > 0 ? 1.0 / rate : 0.0;
   }
+
+  // ---- The screen. That bound is about twice the gain, so with one output it is discounted. ----
+
+  HOOK Gauge gauge(const Problem& p, const Judge& judge) {
+    Gauge gauge = Means::gauge(p, judge);
+    ROLLED for (int k = HEAD; k < p.width; k += PER_OUTPUT)  // the sides' terms cancel, but not their rounding
+      gauge.base += (float)judge.in_grades((double)judge.whole(k) * 0x1p-46);
+    if (p.n_outputs > 1) return gauge;
+    double per_rate = gain_per_squared_error(judge, 0, (double)judge.whole(HEAD) / (double)judge.whole(WEIGHT));
+    gauge.least_rate = (float)(judge.centres[0] * judge.node.target_scale * per_rate);
+    gauge.rate_per_mean = (float)(power_of_two(gauge.sum_shift - gauge.weight_shift) * per_rate);
+    return gauge;
+  }
+
+  // The share of its term that a side can gain, if it has at least that sum and at most that weight.
+  HOOK float discount(const Problem& p, const Gauge& gauge, i64 sum, i64 weight) {
+    float mean = __fdividef((float)gauge.sum(sum), (float)(gauge.weight(weight) + (u32)p.weighted));
+    float rate = gauge.least_rate + gauge.rate_per_mean * mean;
+    return __fdividef(2.0f + rate, 2.0f + 4.0f * rate) * (1.0f + 0x1p-18f);
+  }
+
+  // A side without targets often has the top score, and only exact sums can rule it out.
+  static constexpr bool SCREENS_ROUGH_LISTS = false;
+
+  template <class Sums> HOOK float score_cut(const Problem& p, const Judge& judge, Sums left) {
+    const Gauge& gauge = judge.gauge;
+    i64 l = left(HEAD), r = judge.whole(HEAD) - l, v = left(WEIGHT), w = judge.whole(WEIGHT) - v;
+    if ((l == 0 || r == 0) && key_of(judge.centres[0]) == 0) return -(float)infinity();
+    float mixed = discount(p, gauge, l, v) * (float)(gauge.weight(w) + (u32)p.weighted) +
+                  discount(p, gauge, r, w) * (float)(gauge.weight(v) + (u32)p.weighted);
+    return Means::score_cut(p, judge, left) * __fdividef(mixed, (float)gauge.weight(v + w));
+  }
+
+  HOOK float score_bin(const Problem& p, const Around& sums) {
+    const Gauge& gauge = sums.judge.gauge;
+    return Means::score_bin(p, sums) * fmaxf(discount(p, gauge, sums.before(HEAD), sums.through(WEIGHT)),
+                                             discount(p, gauge, sums.after(HEAD), sums.from(WEIGHT)));
+  }
 };
