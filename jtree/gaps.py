@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,9 +24,7 @@ def columns_with_gaps(rows: StoredRows, n_threads: int) -> tuple[int, ...]:
         cells = table.cells if rows.rows is None else table.cells[rows.rows]
         return tuple(np.unique(cells.features[np.isnan(cells.values)]).tolist())
     if (columns := _of_store.get(rows.store)) is None:
-        known = (
-            cast(Any, rows.store.trainer).known_gaps() if rows.store.backend.name == "cpu" else None
-        )
+        known = rows.store.trainer.known_gaps()
         found = _has_gaps(rows.store.resident_table, n_threads) if known is None else known
         columns = _of_store[rows.store] = found.nonzero()[0]
     if rows.rows is not None and len(columns):

@@ -386,6 +386,9 @@ class Trainer(Protocol):
     def prepare(self, n_threads: int) -> None:
         """Bin it now, as the first tree would."""
 
+    def known_gaps(self) -> Array | None:
+        """Per feature, whether it has any, if binning has shown that."""
+
     def start(self, sample: Sample, rule: SplitRule, n_threads: int) -> Growth: ...
 
     def resume(self, sample: Sample, rule: SplitRule, nodes: Batch, n_threads: int) -> Growth:

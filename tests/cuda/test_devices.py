@@ -187,12 +187,10 @@ def test_the_cpu_imports_nothing_for_gpus():
 
 
 @emulated
-def test_a_cupy_that_passes_structs_otherwise_is_refused():
+def test_a_cupy_without_its_undocumented_pointers_is_given_arrays():
     with emulated_gpus():
-        cupy = load_cupy()
-        cupy.__version__, cupy.cuda.function.CPointer = "13.6.0", lambda p: object()
-        with pytest.raises(ImportError, match=r"with CuPy 13.6.0.*device='cpu'"):
-            fit(device="cuda")
+        load_cupy().cuda.function.CPointer = lambda p: object()
+        assert_same_bits(fit(device="cuda"), fit())
 
 
 @emulated

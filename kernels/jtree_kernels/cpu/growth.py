@@ -78,7 +78,6 @@ class CpuTrainer:
         return self._storage.dense()
 
     def known_gaps(self) -> Array | None:
-        """Per feature, whether it has any, if binning has shown that."""
         return self._storage.known_gaps
 
     def prepare(self, n_threads: int) -> None:

@@ -57,6 +57,9 @@ class CudaTrainer:
         growth.resume_at(nodes)
         return growth
 
+    def known_gaps(self) -> None:
+        return None
+
     def resident_table(self) -> Table | None:
         return self.table.resident()
 

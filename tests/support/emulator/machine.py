@@ -139,9 +139,12 @@ class Machine:
         packed = []
         for position, argument in enumerate(arguments):
             kind, size = chr(kernel.kinds[position]), kernel.sizes[position]
+            is_address = type(argument).__name__ == "CPointer"
             if isinstance(argument, np.integer):
                 fits = (kind, size) == ("p" if argument.dtype == "u8" else "i", argument.nbytes)
-            elif type(argument).__name__ == "CPointer":
+            elif isinstance(argument, np.ndarray) and argument.size == 1 and argument.dtype.names:
+                fits = (kind, size) == ("s", argument.nbytes)
+            elif is_address:
                 is_a_tests = name not in sources.kernels()
                 fits = kind == "s" and (is_a_tests or size == _struct_size(name, position))
             else:
@@ -151,7 +154,7 @@ class Machine:
             if kind == "p" and argument:
                 self.require(int(argument), 0, on_device=True)
             packed.append(
-                ctypes.string_at(argument.ptr, size) if kind == "s" else argument.tobytes()
+                ctypes.string_at(argument.ptr, size) if is_address else argument.tobytes()
             )
         return b"".join(packed)
 

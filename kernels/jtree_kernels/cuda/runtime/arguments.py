@@ -104,6 +104,9 @@ class Group:
     def __getitem__(self, member: str) -> Any:
         return self._given[member]
 
+    def as_array(self) -> Any:
+        return np.frombuffer(self.data, sources.groups()[self.c_type][1])
+
     def but(self, **changes: Any) -> Group:
         return Group(self.c_type, self, **changes)
 
@@ -142,14 +145,14 @@ class Call:
         self._parameters = [(key, key in named, own.c_type, own) for key, own in parameters.items()]
 
     def pack(
-        self, named: dict[str, Any], holder: object, by_value: Callable[[int], Any]
+        self, named: dict[str, Any], holder: object, by_value: Callable[[Group], Any]
     ) -> tuple[Any, ...]:
-        """`by_value` makes an argument of a struct's address."""
+        """`by_value` makes an argument of a struct."""
         packed = []
         for name, is_named, c_type, parameter in self._parameters:
             value = named[name] if is_named else getattr(holder, name)
             if type(value) is Group and value.c_type == c_type:
-                packed.append(by_value(value.address))
+                packed.append(by_value(value))
             else:
                 number = _checked(self._kernel, name, parameter, value)
                 packed.append(np.uint64(number) if parameter.is_pointer else np.int64(number))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from jtree_kernels.contract import Array
 from jtree_kernels.cuda.records import TEAM_WORDS, WARP, WORD
 from jtree_kernels.cuda.runtime import sources
-from jtree_kernels.cuda.runtime.arguments import Call
+from jtree_kernels.cuda.runtime.arguments import Call, Group
 from jtree_kernels.cuda.runtime.shapes import Shape
 
 _MOST_SHARED = 100 * 1024  # a block that took more would have an H100's multiprocessor to itself
@@ -31,19 +32,16 @@ def load_cupy() -> Any:
     return cupy
 
 
-def _struct_passer(cupy: Any) -> Callable[[int], Any]:
-    """What makes a kernel's argument of a struct's address.
+def _struct_passer(cupy: Any) -> Callable[[Group], Any]:
+    """CuPy describes a NumPy array anew at every launch, so an address is quicker.
 
-    CuPy takes a struct as a NumPy array too, but describes that anew at every launch. This class is
-    not documented, and another meaning would corrupt the arguments without an error.
+    The class that takes one is not documented, and is used only while it acts as in CuPy 14.
     """
-    passer = cupy.cuda.function.CPointer
-    if getattr(passer(WORD), "ptr", None) != WORD:
-        raise ImportError(
-            f"jtree cannot launch kernels with CuPy {cupy.__version__}. Install jtree's extra "
-            "cuda12 or cuda13, which brings CuPy 14, or pass device='cpu'."
-        )
-    return passer
+    with suppress(AttributeError, TypeError):
+        pointer = cupy.cuda.function.CPointer
+        if pointer(WORD).ptr == WORD:
+            return lambda group: pointer(group.address)
+    return Group.as_array
 
 
 class Gpu:
