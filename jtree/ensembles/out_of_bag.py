@@ -37,7 +37,8 @@ def _add_up(
     draws = Draws(seeds, bootstrap.counts, bootstrap.n_draws, bootstrap.ends)
     with on_device_of(table):
         total, n_trees = forest.out_of_bag(table, draws, n_threads)
-        return total / np.maximum(n_trees, 1)[:, None], n_trees > 0
+        total /= np.maximum(n_trees, 1)[:, None]
+        return total, n_trees > 0
 
 
 def predict_out_of_bag(
