@@ -1,5 +1,6 @@
 """Every walk through packed trees finds the leaves that the plainest one does."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ from jtree.ensembles.ensemble import Ensemble
 from jtree.table.sparse import open_sparse
 from jtree_kernels.contract import Draws, Table
 from jtree_kernels.cpu.backend import CPU
-from jtree_kernels.cpu.predict import shortcuts, sweeps
+from jtree_kernels.cpu.predict import forest, shortcuts, sweeps
 from jtree_kernels.cpu.predict.sparse import SparsePlanner
 from jtree_kernels.cpu.predict.transposing import rows_of
 from jtree_kernels.trees.packed import locate_trees
@@ -54,6 +55,17 @@ def taking(walk):
     """Sparse rows go in flocks or through tiles, whichever would be quicker."""
     n_steps = {"flocks": 1.0, "tiles": np.inf}[walk]
     return mock.patch.object(SparsePlanner, "_try_flocks", return_value=n_steps)
+
+
+@contextmanager
+def sweeping(is_expected=True):
+    """Without waiting until the plan repays."""
+    with (
+        mock.patch.object(forest, "_STEPS_PER_PLANNED_NODE", 0),
+        mock.patch.object(sweeps, "_sweep", wraps=sweeps._sweep) as swept,
+    ):
+        yield
+    assert swept.called == is_expected
 
 
 def assert_right(trees, X, layout, baseline=None):
@@ -178,33 +190,48 @@ def test_a_run_that_subsets_and_other_features_interrupt_is_balanced():
 
 
 @pytest.mark.parametrize("layout", ["float32", "columns", "sparse"])
-@pytest.mark.parametrize(("n_splits", "n_values"), [(30, 0), (255, 700)])
-def test_many_small_trees_are_swept(n_splits, n_values, layout):
+@pytest.mark.parametrize(
+    ("n_splits", "n_values", "width"), [(30, 0, 1), (255, 700, 1), (255, 0, 2), (30, 0, 9)]
+)
+def test_many_small_trees_are_swept(n_splits, n_values, width, layout):
     rng, n_levels = np.random.default_rng(0), [0, 0, 0] + [2, 30, 63] * (layout == "columns")
     values = np.concatenate([VALUES, rng.normal(size=n_values).astype(np.float32)])
     sizes = [0, 1, *[n_splits] * 10]
-    trees = [made_up_tree(rng, size, n_levels, 1, 0.3, values) for size in sizes] * 5
-    with mock.patch.object(sweeps, "_sweep", wraps=sweeps._sweep) as swept:
+    trees = [made_up_tree(rng, size, n_levels, width, 0.3, values) for size in sizes] * 5
+    with sweeping():
         X = made_up_rows(rng, 1501, n_levels, 0.1, values)
-        assert_right(trees, X, layout, np.array([1e9, 0.1, -3]))
-    assert swept.called
+        assert_right(trees, X, layout, np.array([1e9, 0.1, -3]) if width == 1 else None)
+
+
+def test_sweeps_are_planned_once_walks_have_cost_as_much():
+    rng = np.random.default_rng(0)
+    ensemble = Ensemble([made_up_tree(rng, 200, [0] * 3, 2) for _ in range(20)])
+    table = table_of(made_up_rows(rng, 600, [0] * 3), "float64")[0]
+    with mock.patch.object(sweeps, "_sweep", wraps=sweeps._sweep) as swept:
+        walked = ensemble.raw(table, 1)
+        assert not swept.called
+        np.testing.assert_array_equal([ensemble.raw(table, 1) for _ in range(9)], [walked] * 9)
+        assert swept.called
 
 
 @pytest.mark.parametrize(
     ("layout", "walk"), [("float64", "tiles"), ("sparse", "tiles"), ("sparse", "flocks")]
 )
-@pytest.mark.parametrize(("n_features", "lopsided"), [(4, 0), (1, 1), (4, 1)])
-def test_out_of_bag_sums(n_features, lopsided, layout, walk):
+@pytest.mark.parametrize(
+    ("n_features", "lopsided", "n_splits", "width"),
+    [(4, 0, 260, 3), (1, 1, 260, 3), (4, 1, 260, 3), (2, 0.5, 40, 1), (2, 0.5, 40, 5)],
+)
+def test_out_of_bag_sums(n_features, lopsided, n_splits, width, layout, walk):
     rng = np.random.default_rng(0)
-    trees = [made_up_tree(rng, 250, [0] * n_features, 3, lopsided) for _ in range(7)]
-    table, X = table_of(made_up_rows(rng, 999, [0] * n_features), layout)
-    counts = rng.poisson(1, (7, 999))
+    trees = [made_up_tree(rng, n_splits, [0] * n_features, width, lopsided) for _ in range(7)]
+    table, X = table_of(made_up_rows(rng, 1299, [0] * n_features), layout)
+    counts = rng.poisson(1, (7, 1299))
     values = [tree.value[leaves_by_hand(tree, X), 0] for tree in trees]
     expected = sum(
         np.where(own[:, None], 0, each) for own, each in zip(counts, values, strict=True)
     )
     for stored in [tree.smallest for tree in trees], [tree.arrays for tree in trees]:
-        with taking(walk):
+        with taking(walk), sweeping(n_splits < 256 and stored[0] is trees[0].smallest):
             total, n_trees = CPU.forest(stored, 1).out_of_bag(
                 table, Draws(range(7), counts.__getitem__, len(counts[0])), 2
             )

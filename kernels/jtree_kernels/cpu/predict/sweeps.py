@@ -1,4 +1,4 @@
-"""Many small trees, as boosting grows them: every test is put to 256 rows at once.
+"""Many small trees, as boosting and shallow forests have: every test is put to 256 rows at once.
 
 A cell becomes a byte, its rank among the thresholds of its column. A row's place in a tree is
 another byte: the first leaf below the node where it stands. A *move* takes the rows at one node
@@ -19,6 +19,7 @@ from numba.core import cgutils
 from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
 from jtree_kernels.cpu.predict.slices import JobRows, work_on_rows
 from jtree_kernels.runtime.intrinsics import (
+    Pointer,
     at,
     lesser,
     load,
@@ -26,10 +27,13 @@ from jtree_kernels.runtime.intrinsics import (
     pointers,
     select,
 )
-from jtree_kernels.runtime.jit import kernel
+from jtree_kernels.runtime.jit import inline, kernel
+from jtree_kernels.runtime.lanes import load_lanes, store_lanes
+from jtree_kernels.runtime.primitives import copy
 from jtree_kernels.table.columns import locate_columns, read_range
 from jtree_kernels.table.ranks import rank_values
 from jtree_kernels.trees import packed as layout
+from jtree_kernels.trees.packing import join_arrays
 
 _BLOCK = 256  # rows; their places fill half of the vector registers
 _MOST_LEAVES, _MOST_THRESHOLDS, _GAP = 256, 254, 255  # more thresholds get a further column
@@ -37,7 +41,9 @@ _MOST_LEAVES, _MOST_THRESHOLDS, _GAP = 256, 254, 255  # more thresholds get a fu
 _MOVE = np.dtype([("codes", "u4"), ("shift", "u1"), ("cut", "u1"), ("first", "u1"), ("to", "u1")])
 # Processor cycles per row, to compare with a walk.
 _PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 6, 60, 0.05, 1.5, 6
+_PER_LISTED = 12  # and per node, to list a vector of the answers
 _JOB_CYCLES = 2**26
+_VECTOR, _MOST_NODE_VALUES = 4, 2**22  # of float64; and of all trees, whose answers are listed
 
 
 class Sweeps(NamedTuple):
@@ -47,7 +53,9 @@ class Sweeps(NamedTuple):
     move_starts: Array  # per tree, and one more
     moves: Array  # _MOVE
     first_leaves: Array  # per tree
-    values: Array  # per tree, the address of its leaves' values
+    located: Array  # a TREE each
+    roots: Array  # per tree and one more: the nodes of the trees before it
+    width: int
 
 
 # ---- Planning ----
@@ -75,22 +83,22 @@ def _runs_of_levels(masks: Array) -> tuple[Array, Array, Array]:
 
 
 def can_sweep(trees: Sequence[PackedTree]) -> bool:
-    """With one value per leaf, `counts` holds only subsets that are too large for a mask."""
-    return all(
-        tree.width == 1 and len(tree.values) <= _MOST_LEAVES and not len(tree.counts)
-        for tree in trees
-    )
+    sizes, width = [len(tree.nodes) for tree in trees], trees[0].width
+    return max(sizes) < 2 * _MOST_LEAVES and (width == 1 or sum(sizes) * width <= _MOST_NODE_VALUES)
 
 
 def plan_sweeps(trees: Sequence[PackedTree], located: Array) -> Sweeps | None:
-    nodes = np.concatenate([tree.nodes.view("V16") for tree in trees]).view(layout.PACKED)
-    roots = np.cumsum([0] + [len(tree.nodes) for tree in trees])
+    nodes = join_arrays([tree.nodes for tree in trees])
+    roots, is_leaf = np.cumsum([0] + [len(tree.nodes) for tree in trees]), nodes["offset"] == 0
+    if (nodes["word"][is_leaf] >> 48 == layout.LISTED).any():
+        return None
     leftmost = first_child = np.arange(len(nodes)) + (nodes["offset"] >> layout.NODE_BITS)
     for _ in range(_MOST_LEAVES.bit_length()):
         leftmost = leftmost[leftmost]
-    first_leaves = nodes["word"][leftmost].astype(np.uint8)  # a leaf's place in `values`
+    n_leaves = is_leaf.cumsum()  # leaves count from a tree's last, as its `values` do
+    first_leaves = (n_leaves[roots[1:] - 1].repeat(np.diff(roots)) - n_leaves)[leftmost]
     is_mask = nodes["test"] & layout.IS_MASK != 0
-    cuts, subsets = np.flatnonzero((nodes["offset"] > 0) & ~is_mask), np.flatnonzero(is_mask)
+    cuts, subsets = np.flatnonzero(~is_leaf & ~is_mask), np.flatnonzero(is_mask)
     if not len(cuts) + len(subsets) or (nodes["word"][subsets] == -1).any():  # no range is so long
         return None
 
@@ -113,8 +121,12 @@ def plan_sweeps(trees: Sequence[PackedTree], located: Array) -> Sweeps | None:
     moves["codes"] = np.concatenate([columns[: len(cuts)], of_levels]) * _BLOCK
     moves["shift"], moves["cut"] = 127 - highest, 126 - (highest - lowest)
     moves["first"], moves["to"] = first_leaves[movers], first_leaves[first_child[movers] + 1]
-    by_tree = movers[order].searchsorted(roots), moves[order], first_leaves[roots[:-1]]
-    return Sweeps(*coding, *by_tree, located["values"].copy())
+    by_tree = (
+        movers[order].searchsorted(roots),
+        moves[order],
+        first_leaves[roots[:-1]].astype(np.uint8),
+    )
+    return Sweeps(*coding, *by_tree, located, roots, trees[0].width)
 
 
 # ---- Sweeping ----
@@ -127,6 +139,25 @@ class _Scratch(NamedTuple):
     ranks: Array
     sums: Array
     codes: Array  # for each column, and then the places
+
+
+class _Answers(NamedTuple):
+    """The leaves' values in whole vectors. Empty if all rows take a leaf's one value in place."""
+
+    values: Array  # a row of zeros, and then one for each leaf
+    wanted: Array  # (trees, rows), or empty for all
+
+
+@kernel
+def _list_answers(sweeps: Sweeps, values: Array) -> None:
+    n = 1
+    for number, tree in enumerate(sweeps.located):
+        for index in range(sweeps.roots[number + 1] - sweeps.roots[number] - 1, -1, -1):
+            node = tree.nodes + index * layout.NODE_BYTES
+            if not layout.offset_at(node):
+                own = at(values, n * values.shape[1])
+                layout.add_answer(tree, layout.word_at(node), sweeps.width, own)
+                n += 1
 
 
 @operation
@@ -160,14 +191,72 @@ def _move_rows(typing: Any, moves: Any, n: Any, codes: Any, first: Any, places: 
     return types.none(*[types.int64] * 5), generate
 
 
+@inline
+def _find_places(sweeps: Sweeps, tree: int, codes: Array) -> Pointer:
+    first, end, last = sweeps.move_starts[tree], sweeps.move_starts[tree + 1], codes.size - _BLOCK
+    moves, codes_at = np.int64(sweeps.moves.ctypes.data), np.int64(codes.ctypes.data)
+    _move_rows(moves + 8 * first, end - first, codes_at, sweeps.first_leaves[tree], codes_at + last)
+    return at(codes, last)
+
+
+@inline
+def _add_values(sweeps: Sweeps, scratch: _Scratch, total: Array) -> None:
+    """Each tree adds one value to its score."""
+    (n, n_scores), sums, out = total.shape, at(scratch.sums, 0), at(total, 0)
+    for score in range(n_scores):
+        for row in range(n):
+            sums[row] = out[row * n_scores + score]
+        for tree in range(score, len(sweeps.located), n_scores):
+            places, values = _find_places(sweeps, tree, scratch.codes), sweeps.located[tree].values
+            for row in range(n):
+                sums[row] += load(values + 8 * np.int64(places[row]), np.float64)
+        for row in range(n):
+            out[row * n_scores + score] = sums[row]
+
+
+@inline
+def _add_answers(
+    sweeps: Sweeps, answers: _Answers, first_row: int, scratch: _Scratch, total: Array
+) -> None:
+    """Each tree adds to all scores; for a row that is not wanted, zeros."""
+    (n, width), stride, (_, starts, sums, _) = (
+        total.shape,
+        answers.values.shape[1],
+        pointers(scratch),
+    )
+    for row in range(n):
+        for slot in range(stride):
+            sums[row * stride + slot] = total[row, lesser(slot, width - 1)]
+    for tree in range(len(sweeps.located)):
+        places = _find_places(sweeps, tree, scratch.codes)
+        first_leaf = 1 + (sweeps.roots[tree] + tree) // 2
+        for row in range(n):
+            starts[row] = (first_leaf + places[row]) * stride
+        if len(answers.wanted):
+            wanted = at(answers.wanted.view(np.uint8), tree * answers.wanted.shape[1] + first_row)
+            for row in range(n):
+                starts[row] = select(wanted[row] != 0, starts[row], 0)
+        for slot in range(0, stride, _VECTOR):
+            values, own = at(answers.values, slot), at(sums, slot)
+            for row in range(n):
+                added = load_lanes(own, row * stride) + load_lanes(values, starts[row])
+                store_lanes(own, row * stride, added)
+    for row in range(n):
+        copy(at(total, row * width), at(sums, row * stride), width)
+
+
 @kernel
-def _sweep(sweeps: Sweeps, columns: Array, first_row: int, scratch: _Scratch, total: Array) -> None:
-    (n_rows, n_scores), codes = total.shape, scratch.codes
-    cells, ranks, sums, _ = pointers(scratch)
-    places = at(codes, len(columns) * _BLOCK)
-    moves_at, codes_at = np.int64(sweeps.moves.ctypes.data), np.int64(codes.ctypes.data)
-    for start in range(0, n_rows, _BLOCK):
-        n, own_total = lesser(_BLOCK, n_rows - start), at(total, start * n_scores)
+def _sweep(
+    sweeps: Sweeps,
+    answers: _Answers,
+    columns: Array,
+    first_row: int,
+    scratch: _Scratch,
+    total: Array,
+) -> None:
+    cells, ranks, _, codes = pointers(scratch)
+    for start in range(0, len(total), _BLOCK):
+        n = lesser(_BLOCK, len(total) - start)
         for column in range(len(columns)):
             read_range(columns[column], first_row + start, n, cells)
             first, end = sweeps.edge_starts[column], sweeps.edge_starts[column + 1]
@@ -175,34 +264,41 @@ def _sweep(sweeps: Sweeps, columns: Array, first_row: int, scratch: _Scratch, to
             own = at(codes, column * _BLOCK)
             for row in range(n):
                 own[row] = select(cells[row] != cells[row], _GAP, ranks[row])
-        for score in range(n_scores):
-            for row in range(n):
-                sums[row] = own_total[row * n_scores + score]
-            for tree in range(score, len(sweeps.values), n_scores):
-                first, end = sweeps.move_starts[tree], sweeps.move_starts[tree + 1]
-                moves, values = moves_at + 8 * first, sweeps.values[tree]
-                places_at = codes_at + len(columns) * _BLOCK
-                _move_rows(moves, end - first, codes_at, sweeps.first_leaves[tree], places_at)
-                for row in range(n):
-                    sums[row] += load(values + 8 * np.int64(places[row]), np.float64)
-            for row in range(n):
-                own_total[row * n_scores + score] = sums[row]
+        if len(answers.values):
+            _add_answers(sweeps, answers, first_row + start, scratch, total[start : start + n])
+        else:
+            _add_values(sweeps, scratch, total[start : start + n])
+
+
+def _n_vectors(sweeps: Sweeps) -> int:
+    return -(-sweeps.width // _VECTOR)
 
 
 def steps_of_sweeping(sweeps: Sweeps, table: Table) -> float:
     """The time for a row, as a number of steps of a walk. A last block costs as a full one does."""
     per_column = _PER_SPARSE_COLUMN if isinstance(table.cells, SparseCells) else _PER_COLUMN
     moving = _PER_MOVE * len(sweeps.moves) * max(1, _BLOCK / table.n_rows)
-    return (per_column * len(sweeps.features) + moving + _PER_TREE * len(sweeps.values)) / _PER_STEP
+    adding = _PER_TREE * len(sweeps.located)
+    if sweeps.width > 1:
+        adding = (adding + _PER_LISTED * sweeps.roots[-1] / table.n_rows) * _n_vectors(sweeps)
+    return float(per_column * len(sweeps.features) + moving + adding) / _PER_STEP
 
 
-def add_by_sweeps(sweeps: Sweeps, table: Table, total: Array, n_threads: int) -> None:
+def add_by_sweeps(
+    sweeps: Sweeps, table: Table, total: Array, n_threads: int, wanted: Array
+) -> None:
+    """With several values a leaf, or with marks in `wanted`, `total` has a column per value."""
     columns, n_steps = locate_columns(table)[sweeps.features], steps_of_sweeping(sweeps, table)
+    answers, stride = _Answers(np.empty((0, 0)), wanted), _VECTOR * _n_vectors(sweeps)
+    if sweeps.width > 1 or len(wanted):
+        n_leaves = (sweeps.roots[-1] + len(sweeps.located)) // 2
+        answers = answers._replace(values=np.zeros((1 + n_leaves, stride)))
+        _list_answers(sweeps, answers.values)
 
     def work(start: int, end: int) -> Iterator[None]:
-        codes = np.empty((len(columns) + 1, _BLOCK), np.uint8)
-        scratch = _Scratch(np.empty(_BLOCK), np.empty(_BLOCK, np.int64), np.empty(_BLOCK), codes)
-        _sweep(sweeps, columns, start, scratch, total[start:end])
+        codes, sums = np.empty((len(columns) + 1, _BLOCK), np.uint8), np.empty(_BLOCK * stride)
+        scratch = _Scratch(np.empty(_BLOCK), np.empty(_BLOCK, np.int64), sums, codes)
+        _sweep(sweeps, answers, columns, start, scratch, total[start:end])
         yield
 
     most = max(_BLOCK, int(_JOB_CYCLES / _PER_STEP / n_steps))
