@@ -28,7 +28,7 @@ INLINE void add_answer(const Forest& forest, const Member& tree, Stop leaf, doub
 
 // Adds to `totals` of (rows, `n_columns`), whose columns the trees take in turn. With `draws` of
 // (trees, rows), only the trees that did not draw a row count, and they are added to its `n_trees`.
-KERNEL add_leaves(Forest forest, Rows rows, double* totals, i64 n_columns, const int* draws, i64* n_trees) {
+HEAVY_KERNEL add_leaves(Forest forest, Rows rows, double* totals, i64 n_columns, const int* draws, i64* n_trees) {
   if (thread_in_grid() >= rows.n_rows) return;
   Row row(rows, thread_in_grid());
   int n_added = 0;

@@ -175,7 +175,7 @@ KERNEL group_entries(Problem p, Entries entries, const int* node_ids, i64 n, int
 
 // Copies stretches of nodes at `depth` to new entries, each with a share of its weight. A block
 // per stretch.
-KERNEL spread_entries(Problem p, Entries source, Entries target, const Stretch* stretches, i64 depth) {
+HEAVY_KERNEL spread_entries(Problem p, Entries source, Entries target, const Stretch* stretches, i64 depth) {
   Stretch stretch = stretches[blockIdx.x];
   i64 from = half_of(source, depth), to = half_of(target, depth) + stretch.to - stretch.start;
   for (i64 i = stretch.start + threadIdx.x; i < stretch.end; i += blockDim.x) {

@@ -25,7 +25,7 @@ template <class Self> struct Labels : Hooks {
     classes.open();
     for (i64 i = span.start + threadIdx.x; i < span.end; i += blockDim.x) {
       i64 weight = weight_of(p, units, i);
-      for (i64 output = 0, at = i * p.n_outputs; output < p.n_outputs; ++output, ++at) {
+      ROLLED for (i64 output = 0, at = i * p.n_outputs; output < p.n_outputs; ++output, ++at) {
         int label = ((int*)units.targets)[at] = labels[at];
         classes.add(output * p.n_classes + label, weight);
       }
