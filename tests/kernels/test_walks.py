@@ -106,6 +106,16 @@ def test_wide_rows():
     assert_right([made_up_tree(rng, 200, n_levels)], made_up_rows(rng, 500, n_levels), "float64")
 
 
+@pytest.mark.parametrize(("n_trees", "n_levels"), [(2, [0] * 4), (7, [0, 20, 200])])
+def test_many_rows_add_the_leaves_values_from_a_list(n_trees, n_levels):
+    rng = np.random.default_rng(0)
+    trees = [made_up_tree(rng, 300 + number, n_levels, 3) for number in range(n_trees)]
+    X = made_up_rows(rng, 6001, n_levels)
+    with mock.patch.object(forest, "_add_listed", wraps=forest._add_listed) as listing:
+        assert_right(trees, X, "float64")
+    assert listing.called
+
+
 def test_each_tree_adds_to_its_own_score_in_order():
     rng = np.random.default_rng(0)
     trees = [made_up_tree(rng, 700, [0] * 4) for _ in range(24)]
@@ -219,7 +229,14 @@ def test_sweeps_are_planned_once_walks_have_cost_as_much():
 )
 @pytest.mark.parametrize(
     ("n_features", "lopsided", "n_splits", "width"),
-    [(4, 0, 260, 3), (1, 1, 260, 3), (4, 1, 260, 3), (2, 0.5, 40, 1), (2, 0.5, 40, 5)],
+    [
+        (4, 0, 260, 3),
+        (4, 0, 260, 2),
+        (1, 1, 260, 3),
+        (4, 1, 260, 3),
+        (2, 0.5, 40, 1),
+        (2, 0.5, 40, 5),
+    ],
 )
 def test_out_of_bag_sums(n_features, lopsided, n_splits, width, layout, walk):
     rng = np.random.default_rng(0)
@@ -231,7 +248,11 @@ def test_out_of_bag_sums(n_features, lopsided, n_splits, width, layout, walk):
         np.where(own[:, None], 0, each) for own, each in zip(counts, values, strict=True)
     )
     for stored in [tree.smallest for tree in trees], [tree.arrays for tree in trees]:
-        with taking(walk), sweeping(n_splits < 256 and stored[0] is trees[0].smallest):
+        with (
+            taking(walk),
+            sweeping(n_splits < 256 and stored[0] is trees[0].smallest),
+            mock.patch.object(forest.PackedForest, "_repays_listing", return_value=width == 3),
+        ):
             total, n_trees = CPU.forest(stored, 1).out_of_bag(
                 table, Draws(range(7), counts.__getitem__, len(counts[0])), 2
             )

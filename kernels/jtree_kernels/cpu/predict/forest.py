@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jtree_kernels.contract import Array, Draws, PackedTree, SparseCells, Table
+from jtree_kernels.cpu.predict.answers import MOST_LISTED, list_answers
 from jtree_kernels.cpu.predict.lanes import EVERY_ROW, SKIPPED
 from jtree_kernels.cpu.predict.walker import Walker
 from jtree_kernels.runtime.forks import cached_property
-from jtree_kernels.runtime.intrinsics import at, lesser, load, prefetch
+from jtree_kernels.runtime.intrinsics import at, lesser, load, prefetch, select
 from jtree_kernels.runtime.jit import kernel
 from jtree_kernels.runtime.team import Team
 from jtree_kernels.trees.packed import NODE_BYTES, add_answer, stop_parts, word_at
@@ -26,6 +27,8 @@ _FEW_ROWS = 32
 _SPARSE_DEPTH = 8  # a deeper tree takes a sparse row no longer, as it goes in a flock
 _OUT_OF_BAG = 0.7  # the time to pick out and walk such rows, as a part of walking all
 _AHEAD = 16  # rows, whose leaves are fetched early
+_PAIRS_PER_LISTED, _FEW_PAIRS = 4, 5000  # of a row and a tree, to repay a node and a call
+_WIDEST_LISTED, _MIXED = 16, 0.1  # values a leaf; and numbers that mixed leaves hold, per node
 _MOST_MARKS = 2**26  # of a tree and a row
 
 
@@ -47,6 +50,23 @@ def _add_answers(trees: Array, first: int, width: int, leaves: Array, total: Arr
                 add_answer(tree, word, width, at(sums, row * stride))
 
 
+@kernel
+def _add_listed(listed: Array, ends: Array, leaves: Array, total: Array) -> None:
+    """`listed` is by node, and `ends` has the row of each of these trees' roots."""
+    n_rows, width, answers = leaves.shape[1], total.shape[1], at(listed, 0)
+    for first in range(0, len(ends), 2):  # two trees at a time halve the passes over `total`
+        second = lesser(first + 1, len(ends) - 1)
+        own, next_own = at(leaves, first * n_rows), at(leaves, second * n_rows)
+        end, next_end, sums = ends[first], ends[second], at(total, 0)
+        for row in range(n_rows):
+            one = width * select(own[row] == SKIPPED, 0, end - own[row])
+            is_absent = (next_own[row] == SKIPPED) | (second == first)
+            other = width * select(is_absent, 0, next_end - next_own[row])
+            for slot in range(width):
+                place = row * width + slot
+                sums[place] = sums[place] + answers[one + slot] + answers[other + slot]
+
+
 class PackedForest:
     def __init__(self, trees: Sequence[PackedTree]) -> None:
         self._trees, self._walker, self._width = trees, Walker(trees), trees[0].width
@@ -56,8 +76,8 @@ class PackedForest:
     def _sweeps(self) -> Sweeps | None:
         from jtree_kernels.cpu.predict.sweeps import can_sweep, plan_sweeps
 
-        trees = list(self._trees)
-        return plan_sweeps(trees, self._walker.located) if can_sweep(trees) else None
+        trees, walker = list(self._trees), self._walker
+        return plan_sweeps(trees, walker.located, walker.roots) if can_sweep(trees) else None
 
     def _sweeps_for(self, table: Table, n_threads: int, wanted: Array) -> Sweeps | None:
         """If they are quicker. They are planned once walks would have cost as much as that does."""
@@ -75,6 +95,22 @@ class PackedForest:
 
         return sweeps if steps_of_sweeping(sweeps, table) < n_steps else None
 
+    @cached_property
+    def _has_mixed_leaves(self) -> bool:
+        """Those of fully grown trees are nearly all CERTAIN, and quicker as they are."""
+        n_numbers = sum(len(tree.values) + len(tree.counts) for tree in self._trees)
+        return n_numbers > _MIXED * self._walker.n_nodes
+
+    def _repays_listing(self, n_rows: float) -> bool:
+        """For so many rows a thread."""
+        n_nodes, width = self._walker.n_nodes, self._width
+        return (
+            n_rows * len(self._trees) > _PAIRS_PER_LISTED * n_nodes + _FEW_PAIRS
+            and width <= _WIDEST_LISTED
+            and n_nodes * width <= MOST_LISTED
+            and self._has_mixed_leaves
+        )
+
     def add_values(
         self, table: Table, total: Array, n_threads: int, wanted: Array = EVERY_ROW
     ) -> None:
@@ -86,10 +122,17 @@ class PackedForest:
             add_by_sweeps(sweeps, table, total, n_threads, wanted)
             return
 
-        def add(start: int, some: slice, leaves: Array) -> None:
-            _add_answers(self._walker.located[some], some.start, self._width, leaves, total[start:])
+        walker, width, listed = self._walker, self._width, None
+        if 1 < width == total.shape[1] and self._repays_listing(table.n_rows / n_threads):
+            listed = list_answers(walker.located, walker.roots, width, width, by_node=True)
 
-        self._walker.find_leaves(table, n_threads, add, wanted)
+        def add(start: int, some: slice, leaves: Array) -> None:
+            if listed is None:
+                _add_answers(walker.located[some], some.start, width, leaves, total[start:])
+            else:
+                _add_listed(listed, walker.roots[1:][some], leaves, total[start:])
+
+        walker.find_leaves(table, n_threads, add, wanted)
 
     def leaves(self, table: Table, n_threads: int) -> Array:
         found = np.empty((table.n_rows, len(self._trees)), np.intp)

@@ -17,6 +17,7 @@ from numba import types
 from numba.core import cgutils
 
 from jtree_kernels.contract import Array, PackedTree, SparseCells, Table
+from jtree_kernels.cpu.predict.answers import MOST_LISTED, list_answers
 from jtree_kernels.cpu.predict.slices import JobRows, work_on_rows
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
@@ -43,7 +44,7 @@ _MOVE = np.dtype([("codes", "u4"), ("shift", "u1"), ("cut", "u1"), ("first", "u1
 _PER_COLUMN, _PER_SPARSE_COLUMN, _PER_MOVE, _PER_TREE, _PER_STEP = 6, 60, 0.05, 1.5, 6
 _PER_LISTED = 12  # and per node, to list a vector of the answers
 _JOB_CYCLES = 2**26
-_VECTOR, _MOST_NODE_VALUES = 4, 2**22  # of float64; and of all trees, whose answers are listed
+_VECTOR = 4  # of float64
 
 
 class Sweeps(NamedTuple):
@@ -84,12 +85,12 @@ def _runs_of_levels(masks: Array) -> tuple[Array, Array, Array]:
 
 def can_sweep(trees: Sequence[PackedTree]) -> bool:
     sizes, width = [len(tree.nodes) for tree in trees], trees[0].width
-    return max(sizes) < 2 * _MOST_LEAVES and (width == 1 or sum(sizes) * width <= _MOST_NODE_VALUES)
+    return max(sizes) < 2 * _MOST_LEAVES and (width == 1 or sum(sizes) * width <= MOST_LISTED)
 
 
-def plan_sweeps(trees: Sequence[PackedTree], located: Array) -> Sweeps | None:
+def plan_sweeps(trees: Sequence[PackedTree], located: Array, roots: Array) -> Sweeps | None:
     nodes = join_arrays([tree.nodes for tree in trees])
-    roots, is_leaf = np.cumsum([0] + [len(tree.nodes) for tree in trees]), nodes["offset"] == 0
+    is_leaf = nodes["offset"] == 0
     if (nodes["word"][is_leaf] >> 48 == layout.LISTED).any():
         return None
     leftmost = first_child = np.arange(len(nodes)) + (nodes["offset"] >> layout.NODE_BITS)
@@ -144,20 +145,8 @@ class _Scratch(NamedTuple):
 class _Answers(NamedTuple):
     """The leaves' values in whole vectors. Empty if all rows take a leaf's one value in place."""
 
-    values: Array  # a row of zeros, and then one for each leaf
+    values: Array  # by leaf
     wanted: Array  # (trees, rows), or empty for all
-
-
-@kernel
-def _list_answers(sweeps: Sweeps, values: Array) -> None:
-    n = 1
-    for number, tree in enumerate(sweeps.located):
-        for index in range(sweeps.roots[number + 1] - sweeps.roots[number] - 1, -1, -1):
-            node = tree.nodes + index * layout.NODE_BYTES
-            if not layout.offset_at(node):
-                own = at(values, n * values.shape[1])
-                layout.add_answer(tree, layout.word_at(node), sweeps.width, own)
-                n += 1
 
 
 @operation
@@ -291,9 +280,8 @@ def add_by_sweeps(
     columns, n_steps = locate_columns(table)[sweeps.features], steps_of_sweeping(sweeps, table)
     answers, stride = _Answers(np.empty((0, 0)), wanted), _VECTOR * _n_vectors(sweeps)
     if sweeps.width > 1 or len(wanted):
-        n_leaves = (sweeps.roots[-1] + len(sweeps.located)) // 2
-        answers = answers._replace(values=np.zeros((1 + n_leaves, stride)))
-        _list_answers(sweeps, answers.values)
+        listed = list_answers(sweeps.located, sweeps.roots, sweeps.width, stride, by_node=False)
+        answers = _Answers(listed, wanted)
 
     def work(start: int, end: int) -> Iterator[None]:
         codes, sums = np.empty((len(columns) + 1, _BLOCK), np.uint8), np.empty(_BLOCK * stride)

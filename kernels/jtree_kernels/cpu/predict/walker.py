@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ class Walker:
         self._trees, trees = trees, list(trees)  # the sequence may make its views anew each time
         self.located = locate_trees(trees)
         self.n_steps = sum(tree.mean_depth for tree in trees)  # of a row
-        self.n_nodes = sum(len(tree.nodes) for tree in trees)
+        self.roots = np.array([0, *accumulate(len(tree.nodes) for tree in trees)], np.int64)
+        self.n_nodes = int(self.roots[-1])
         self._has_masks = any(len(tree.levels) for tree in trees)
         self._is_deep = self.n_steps > _DEEP * len(trees) and not self.located["has_lists"].any()
         self._kept_walks: list[TreeWalk] = []  # of a lone tree
