@@ -14,7 +14,13 @@ from jtree_kernels.cpu import growth
 from jtree_kernels.cpu.storage import ranking
 from jtree_kernels.cpu.subtrees import stack
 from tests.support.oracle import Audit
-from tests.support.tables import assert_same_tree, random_table, random_target, sparse_growth
+from tests.support.tables import (
+    assert_same_tree,
+    random_table,
+    random_target,
+    sparse_growth,
+    without_counting,
+)
 
 FORESTS = {"gini": jtree.RandomForestClassifier, "squared_error": jtree.RandomForestRegressor}
 EXTRA_TREES = {"gini": jtree.ExtraTreesClassifier, "squared_error": jtree.ExtraTreesRegressor}
@@ -107,6 +113,19 @@ def test_gains_that_differ_by_less_than_the_bounds_round():
         forest = jtree.RandomForestRegressor(8, max_depth=4, random_state=0)
         assert fit_counted(forest, X, y)
         assert_same_by_lists(forest, X, y)
+
+
+@pytest.mark.parametrize("kind", [jtree.DecisionTreeClassifier, jtree.DecisionTreeRegressor])
+def test_a_lone_tree_on_a_middling_table(kind):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, [3, 20, 500] * 3, (10_000, 9)).astype(float)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    y = (X[:, 1] > 9) + (X[:, 2] > 200) * 1 + rng.integers(0, 2, len(X))
+    with mock.patch.object(stack, "new_counter", wraps=stack.new_counter) as new_counter:
+        model = kind(n_jobs=2).fit(X, y)
+    assert new_counter.called
+    with without_counting():
+        assert_same_tree(model, kind(n_jobs=2).fit(X, y))
 
 
 @pytest.mark.parametrize("infinity", [np.inf, -np.inf])

@@ -48,6 +48,7 @@ SMALL_NODE = 2048  # entries up to which sorted lists beat histograms, for few c
 SMALL_TABLE = 50_000  # cells up to which binning does not pay
 _SCREENED = 16  # SMALL_NODEs up to which the screen beats histograms
 _COUNTED = 512  # SMALL_NODEs up to which counting does
+_COUNTED_ALONE = 20_000  # rows; on more, lopsided splits need the stages' peeling
 _ANY_TABLE = 1 / 64  # of SMALL_TABLE: cells from which the screen repays binning
 _FEW_CELLS = 64  # per thread, in SMALL_NODEs: a batch's fixed cost is worth as much
 _LISTED_CELLS = 2**22  # of one thread's sorted lists
@@ -64,6 +65,12 @@ def _ranks_to_count(problem: Problem, dense: DenseTable, team: Team) -> Binned |
     ranked = dense.ranked(team)
     # A random threshold is drawn between the values of the least and the greatest code.
     return None if ranked and problem.rule["random_cuts"] and has_infinities(ranked) else ranked
+
+
+def _suits_counting_alone(table: Table, rule: SplitRule) -> bool:
+    """Whether the stages' fixed costs would outweigh what their histograms and threads save."""
+    is_middling = SMALL_TABLE < table.n_rows * table.n_features <= 3 * SMALL_TABLE
+    return is_middling and table.n_rows <= _COUNTED_ALONE and rule.max_depth > 3
 
 
 class CpuTrainer:
@@ -146,14 +153,17 @@ class CpuGrowth:
         self._sample, self._rule, self._table = sample, rule, table
         n_cells, self._has_screen = table.n_rows * table.n_features, has_screen(problem)
         self._needs_runs = needs_runs(problem.criterion)  # then only more threads gain by stages
-        self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
         least_binned = SMALL_TABLE * (_ANY_TABLE if self._has_screen else 1)
         self._bins = n_cells > least_binned and not self._needs_runs
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
-        finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
-        # Only a forest's trees, which share the ranking of the table: a lone one would gain little.
-        may_count = sample.are_counts or (grove and sample.weights is None)
+        # A forest's trees share the ranking. A lone tree repays it only by doing without stages.
+        is_forests = sample.are_counts or (grove and sample.weights is None)
+        may_count = is_forests or (sample.weights is None and _suits_counting_alone(table, rule))
         self._ranked = _ranks_to_count(problem, dense, team) if may_count else None
+        self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
+        if self._ranked and not is_forests:
+            self._has_stages = False
+        finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
         n_codes = int(self._ranked.maps["missing_code"].max()) + 1 if self._ranked else 0
         self._small_nodes = SmallNodes(
             problem, n_entries, n_trees, finishers, dense.workspace, n_codes
