@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import clone
 
 from jtree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.support.oracle import Audit
@@ -82,6 +83,19 @@ def check_random_case(case, seed, n_rows, options):
 @given(seed=st.integers(0, 2**32), n_rows=st.integers(2, 45), options=limits)
 def test_every_node_is_optimal(case, seed, n_rows, options):
     check_random_case(case, seed, n_rows, options)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_paths_agree_where_one_row_has_nearly_all_the_weight(criterion):
+    """The cost is then near the rounding of the gains, which every bound must allow for."""
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(200, 3)), rng.poisson(2, 200)
+        model = DecisionTreeRegressor(criterion=criterion, max_depth=7)
+        weights = rng.lognormal(0, 12, len(y))
+        with histograms_above(2):
+            expected = clone(model).fit(X, y, weights)
+        assert_same_tree(model.fit(X, y, weights), expected)
 
 
 def test_misclassification_finds_a_signal_that_no_single_cut_pays_for():

@@ -64,6 +64,12 @@ def output_cost(criterion: Criterion, summary: Summary, output: int, mean: float
 
 
 @hook
+def cancelling_in_gains(criterion: Criterion, totals: Pointer, cost: float) -> float:
+    """What to add to the squares, so that the node's slack covers a gain's other rounding."""
+    return 0.0
+
+
+@hook
 def gain_per_squared_error(
     criterion: Criterion, judge: Judge, whole: Pointer, output: int
 ) -> float:
@@ -208,7 +214,7 @@ class Means(Criterion):
                 part = output_cost(self, summary, output, mean)
                 cost += part if part > 0 else (size + 1.0) * EPSILON
             values[output] = lesser(greater(mean, node.lowest), node.highest)
-        return cost, squares
+        return cost, squares + cancelling_in_gains(self, totals, cost)
 
     def in_own_terms(self, node: Record, cost: float) -> float:
         """For a cost that grows in proportion to the targets."""
@@ -274,7 +280,7 @@ class Means(Criterion):
                 weight += weight_of(self, units, id)
                 total += units.targets[id * n_outputs + output]
                 gain = separation(total, weight, whole[k], whole[WEIGHT]) * factor
-                gain += out[i] if output else 0.0
+                gain += out[i] if output else judge.node.slack
                 out[i] = select(may_cut(judge, run, i, rows, weight, whole), gain, INADMISSIBLE)
                 top = greater(out[i], top)
         return top

@@ -44,8 +44,15 @@ class Poisson(Means):
             gain += on_left + _side_term(whole[k] - left[k], right_weight, mean, offset)
         return greater(gain, 0.0)
 
+    def cancelling_in_gains(self, totals: Pointer, cost: float) -> float:
+        """The sides' terms cancel to first order, but not their rounding: 2^-46 of the sum."""
+        total = 0.0
+        for output in range(or_one(self.outputs)):
+            total += totals[HEAD + 2 * output]
+        return 16 * total * total / cost if cost > 0 else 0.0
+
     def gain_per_squared_error(self, judge: Judge, whole: Pointer, output: int) -> float:
-        """From log x <= x - 1. About twice the gain, so rounding needs no margin."""
+        """From log x <= x - 1. About twice the gain."""
         offset = judge.centres[output] * judge.node.target_scale
         mean = offset + whole[HEAD + 2 * output] / whole[WEIGHT]
         return 1.0 / mean if mean > 0 else 0.0

@@ -120,8 +120,10 @@ template <class Self> struct Means : Hooks {
       }
       values[output] = lesser(greater(mean, node.lowest), node.highest);
     }
-    set_cost(node, cost, squares);
+    set_cost(node, cost, squares + Self::cancelling_in_gains(p, totals, cost));
   }
+
+  HOOK double cancelling_in_gains(const Problem&, const i64*, double) { return 0.0; }
 
   template <class Sums>
   HOOK void predictions(const Problem&, const Judge& judge, Sums left, double& on_left, double& on_right) {

@@ -48,6 +48,12 @@ struct Poisson : Means<Poisson> {
     return rate > 0 ? 1.0 / rate : 0.0;
   }
 
+  HOOK double cancelling_in_gains(const Problem& p, const i64* totals, double cost) {
+    double total = 0.0;
+    ROLLED for (int k = HEAD; k < p.width; k += PER_OUTPUT) total += (double)totals[k];
+    return cost > 0 ? 16 * total * total / cost : 0.0;
+  }
+
   // ---- The screen. That bound is about twice the gain, so with one output it is discounted. ----
 
   HOOK Gauge gauge(const Problem& p, const Judge& judge) {
