@@ -92,7 +92,7 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
 
     for name in () if isinstance(model, BaseBoosting) else known & set(_SIDE_PATHS):
         _use(*fit(clone(model).set_params(**{name: _SIDE_PATHS[name]}), 3000, 70, False))
-    for n_rows, has_gaps in itertools.product((200, 24_000), (False, True)):
+    for n_rows, has_gaps in itertools.product((200, 26_000), (False, True)):
         _use(*fit(model, n_rows, 6, has_gaps))
     if not isinstance(model, BaseBoosting):
         # On a table of this size values that repeat take other kernels than those that do not, and
@@ -101,6 +101,10 @@ def _rehearse(model: Any, has_categories: bool, is_weighted: bool) -> None:
         alone = clone(model).set_params(**dict.fromkeys(known & {"n_estimators"}, 1))
         for table in X, X + np.linspace(0, 1, len(X))[:, None] * (np.arange(6) > 0):
             alone.fit(table, y, weights if is_weighted else None)
+    for n_rows in (200, 12_000) if "bootstrap" in known else ():
+        # Many rows take other ways through small trees, and through leaves of several classes.
+        small, X = fit(clone(model).set_params(min_samples_leaf=2), n_rows, 6, False)
+        small.predict(np.resize(X, (100_000, 6)))
     for has_gaps in () if has_categories else (False, True):
         n_features = 300 if isinstance(model, BaseBoosting) else 70  # or it is made dense
         X, y, weights = (part[1::3] for part in _table(3000, n_features, has_gaps))

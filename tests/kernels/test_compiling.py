@@ -125,7 +125,8 @@ def test_nothing_is_left_to_compile_after_precompile(capsys):
         frozen = X.copy()
         frozen.flags.writeable = False
         with event.install_recorder("numba:compile") as compilations:
-            for table in (X, frozen, X[:, ::2], (X * 9).astype("i2"), frame, frame[:99], frame[:9999]):
+            heads = frame[:99], frame[:9999], X[:20_000].round(1) + 1
+            for table in (X, frozen, X[:, ::2], (X * 9).astype("i2"), frame, *heads):
                 n = len(table)
                 for options in ({}, {"class_weight": "balanced"}, {"max_leaf_nodes": 9}):
                     model = jtree.DecisionTreeClassifier(**options).fit(table, y[:n])
