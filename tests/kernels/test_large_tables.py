@@ -18,6 +18,7 @@ from tests.support.tables import (
     random_target,
     random_weights,
     sparse_growth,
+    without_counting,
 )
 
 
@@ -86,6 +87,7 @@ def test_chains_of_lopsided_splits_give_the_same_tree(name, seed):
         expected = clone(model).fit(X, y, weights)
     with (
         sparse_growth(False),
+        without_counting(),
         mock.patch.object(chains, "_STREAK", 3),
         mock.patch.object(chains, "peel", wraps=chains.peel) as peel,
     ):
