@@ -72,6 +72,12 @@ def flights():
     return Case(X, (delay > 15).astype(np.int32))
 
 
+def some_flights(n_rows):
+    case = flights()
+    rows = np.random.default_rng(0).permutation(len(case.y))[:n_rows]
+    return Case(case.X[rows], case.y[rows])
+
+
 def diamonds():
     features = "carat cut color clarity depth table x y z"
     X, price = _real("ggplot2", "diamonds", "price", features.split())
@@ -150,6 +156,7 @@ SHAPES = {
     "weights": lambda: _changed(weights=np.random.default_rng(9).lognormal(size=200_000)),
     "30% missing": lambda: _changed(lambda X, rng: np.where(rng.random(X.shape) < 0.3, np.nan, X)),
     "entropy": lambda: _changed(options={"criterion": "entropy"}),
+    "10,000 flights": lambda: some_flights(10_000),
     "diamonds": diamonds,
     "fertility": fertility,
 }

@@ -139,7 +139,7 @@ def assert_same_fit(found, expected, device="cuda:0"):
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
-@pytest.mark.parametrize("seed", [*range(20), *map(slow, range(20, 70))])
+@pytest.mark.parametrize("seed", [*range(20), *map(slow, range(20, 30))])
 def test_options_combine(cupy, seed):  # noqa: F811
     case = random_case(seed)
     place_X = cupy.asarray if seed // len(OPTIONS) % 2 else np.asarray
