@@ -157,11 +157,11 @@ class CpuGrowth:
         self._bins = n_cells > least_binned and not self._needs_runs
         self._tools, self._min_gain = Tools(problem, n_entries, dense, team), rule.min_gain
         # A forest's trees share the ranking. A lone tree repays it only by doing without stages.
-        is_forests = sample.are_counts or (grove and sample.weights is None)
-        may_count = is_forests or (sample.weights is None and _suits_counting_alone(table, rule))
+        is_in_forest = sample.are_counts or (grove and sample.weights is None)
+        may_count = is_in_forest or (sample.weights is None and _suits_counting_alone(table, rule))
         self._ranked = _ranks_to_count(problem, dense, team) if may_count else None
         self._has_stages = n_cells > SMALL_TABLE and (team.n_threads > 1 or not self._needs_runs)
-        if self._ranked and not is_forests:
+        if self._ranked and not is_in_forest:
             self._has_stages = False
         finishers = team if self._has_stages or grove else Team(1)  # or else the root is small
         n_codes = int(self._ranked.maps["missing_code"].max()) + 1 if self._ranked else 0
