@@ -119,20 +119,23 @@ class Planting:
         grow_grove = partial(Planting._grow_grove, advance=advance, forest=seeds)
         if grover and not grover.grove_per_thread:
             return grow_grove(self, self._as_grove(seeds), n_threads)
-        size = grover.grove_size(*self._task, self._n_draws, 1) if grover else 0
         trees, rest = [], seeds
-        if not size or store.table.n_rows * store.table.n_features > _FEW_CELLS:
+        if store.table.n_rows * store.table.n_features > _FEW_CELLS or not self._grove_size(grover):
             # The first tree has all threads, also to bin the table, and shows how large trees get.
             trees, rest = [self.grow(seeds[0], n_threads)], seeds[1:]
             require_room(trees[0], len(seeds))
             advance(1)
-        if size and rest:
+        if rest and (size := self._grove_size(grover)):
             groves = divide(self._as_grove(rest), size, n_threads)
             return [*trees, *chain.from_iterable(on_threads(grow_grove, self, groves, n_threads))]
         # Draws are made by the table, which the first tree has put in its place.
         neighbour = first_block(store.resident_table) if uses_threads() else None
         others = replace(self, drawing=self.drawing.beside(neighbour))
         return trees + spread(Planting.grow, others, rest, n_jobs, advance)
+
+    def _grove_size(self, grover: GroveTrainer | None) -> int:
+        """For one thread, on which asking may sort a sparse table that no tree has sorted yet."""
+        return grover.grove_size(*self._task, self._n_draws, 1) if grover else 0
 
     def _outgrows(self, store: Store) -> bool:
         sample, rule = self._task
