@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from jtree_kernels.rule.constants import LOG_2, TINY
 from jtree_kernels.runtime.intrinsics import bits_of, float_of, greater, select
 from jtree_kernels.runtime.jit import inline
@@ -41,3 +43,15 @@ def power_above(number: float) -> float:
 def inverse_power(power: float) -> float:
     """1 / a power of two, without a division."""
     return float_of((2046 << 52) - bits_of(power))
+
+
+@inline
+def exponent_of(number: float) -> int:
+    """Of the greatest power of two that is not above it."""
+    return (bits_of(number) >> 52) - 1023
+
+
+@inline
+def needs_float64(threshold: float, below: float, above: float) -> bool:
+    """Whether rounding to float32 would take one of its neighbouring values across it."""
+    return not np.float32(below) <= threshold < np.float32(above)

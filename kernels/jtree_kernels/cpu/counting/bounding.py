@@ -48,7 +48,7 @@ class Whole(NamedTuple):
     """What the bounds need of the node."""
 
     weight: float
-    sum: float  # T, which with mixes is the node's own Q
+    sum: float  # T or, with mixes, S: the node's own Q
     dropped: int  # low bits of every sum, so that the rest fit a float's 52
     factor: float
     slack: float

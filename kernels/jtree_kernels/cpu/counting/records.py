@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jtree_kernels.contract import Array, Record
+from jtree_kernels.rule.arithmetic import exponent_of
 from jtree_kernels.rule.constants import HEAD, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion, one_sum_of, set_one_sum
 from jtree_kernels.rule.records import Allocate, Span
-from jtree_kernels.runtime.intrinsics import Pointer, at, bits_of
+from jtree_kernels.runtime.intrinsics import Pointer, at
 from jtree_kernels.runtime.jit import inline
 from jtree_kernels.runtime.lanes import lane_at, load_four, load_pair, pair_of, spread_four
 
@@ -94,7 +95,7 @@ def cells_of(counter: Counter, slot: int, width: int) -> Cells:
 @inline
 def weight_shift(node: Record) -> int:
     """From a count of draws to units of weight."""
-    return (bits_of(node.weight_scale) >> 52) - 1023
+    return exponent_of(node.weight_scale)
 
 
 @inline

@@ -9,6 +9,7 @@ import numpy as np
 
 from jtree_kernels.contract import Array, Record
 from jtree_kernels.cpu.batch import NO_FEATURE, Nodes, count_jobs, figures_of, part_of
+from jtree_kernels.rule.arithmetic import needs_float64
 from jtree_kernels.rule.constants import HEAD, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
@@ -246,7 +247,7 @@ def draw_cuts_of(
             cut, out = cuts[tile.slots[lane]], at(sums, 2 * width * tile.slots[lane])
             below, above = _figure(tile, _BELOW)[lane], _figure(tile, _ABOVE)[lane]
             cut.threshold = _figure(tile, _THRESHOLD)[lane]
-            cut.needs_float64 = not np.float32(below) <= cut.threshold < np.float32(above)
+            cut.needs_float64 = needs_float64(cut.threshold, below, above)
             for k in range(2 * width):
                 out[k] = tile.sums[_FOUR * k + lane]
             if has_one_sum(criterion):

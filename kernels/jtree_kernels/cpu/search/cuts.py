@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from jtree_kernels.contract import MAX_FEATURES, NO_CHILD, NO_CUT, Record
-from jtree_kernels.rule.arithmetic import inverse_power
+from jtree_kernels.rule.arithmetic import inverse_power, needs_float64
 from jtree_kernels.rule.constants import (
     BY_C45,
     CAPACITY,
@@ -63,7 +61,7 @@ def least_weight(node: Record, weight: float) -> int:
 @inline
 def cut_at(cut: Record, threshold: float, below: float, above: float) -> None:
     cut.threshold = threshold
-    cut.needs_float64 = not np.float32(below) <= threshold < np.float32(above)
+    cut.needs_float64 = needs_float64(threshold, below, above)
 
 
 @inline

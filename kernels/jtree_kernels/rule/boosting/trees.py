@@ -15,6 +15,7 @@ from jtree_kernels.contract import (
     Record,
     TreeArrays,
 )
+from jtree_kernels.rule.arithmetic import needs_float64
 from jtree_kernels.rule.boosting.bins import between
 from jtree_kernels.rule.boosting.gains import choose_units, rows_in
 from jtree_kernels.rule.boosting.interface import Bins
@@ -38,7 +39,7 @@ def _write_threshold(cut: Record, bins: Bins, feature: Record, node: Record) -> 
         node.threshold = np.inf
     else:
         node.threshold = threshold = between(cut.below, cut.above)
-        node.needs_float64 = not np.float32(cut.below) <= threshold < np.float32(cut.above)
+        node.needs_float64 = needs_float64(threshold, cut.below, cut.above)
 
 
 @inline

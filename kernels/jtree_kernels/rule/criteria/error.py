@@ -7,13 +7,14 @@ would shed one row at a time. So they get the lowest grades, one for each octave
 from __future__ import annotations
 
 from jtree_kernels.contract import Record
+from jtree_kernels.rule.arithmetic import exponent_of
 from jtree_kernels.rule.constants import EPSILON, HEAD, INADMISSIBLE, ROWS, TIE_GRADES, WEIGHT
 from jtree_kernels.rule.criteria.hooks import Criterion, cost_of_mix, gain_of
 from jtree_kernels.rule.criteria.labels import Labels
 from jtree_kernels.rule.criteria.sums import add_entry, cost_of, may_cut, prefixes_of, sums_width
 from jtree_kernels.rule.records import Bins, Judge, Work
 from jtree_kernels.rule.runs import ID_MASK
-from jtree_kernels.runtime.intrinsics import Pointer, bits_of, given, greater, lesser, or_one
+from jtree_kernels.runtime.intrinsics import Pointer, given, greater, lesser, or_one
 from jtree_kernels.runtime.jit import inline
 from jtree_kernels.runtime.primitives import clear
 
@@ -47,7 +48,7 @@ class Error(Labels):
         gain = judge.limits.cost - remaining
         if gain >= TIE_GRADES * node.grid:
             return gain
-        octave = (bits_of(_gini_gain(self, left, whole) / node.cost) >> 52) - 1023
+        octave = exponent_of(_gini_gain(self, left, whole) / node.cost)
         return greater(gain, lesser(greater(TIE_GRADES + octave, 0), TIE_GRADES) * node.grid)
 
     def bound_bins(

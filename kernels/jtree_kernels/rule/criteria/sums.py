@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from jtree_kernels.contract import Record
-from jtree_kernels.rule.arithmetic import power_above
+from jtree_kernels.rule.arithmetic import exponent_of, power_above
 from jtree_kernels.rule.constants import GRID, HEAD, ROWS, WEIGHT
 from jtree_kernels.rule.criteria.hooks import (
     Criterion,
@@ -29,7 +29,6 @@ from jtree_kernels.rule.runs import ID_MASK, keys_differ
 from jtree_kernels.runtime.intrinsics import (
     Pointer,
     at,
-    bits_of,
     given,
     greater,
     is_integer,
@@ -73,7 +72,7 @@ def weight_units(criterion: Criterion, scale: float, entries: Entries, i: int) -
         return 1
     weight = entries.weights[i]
     if is_integer(weight):  # a bootstrap's count: the same units, by a shift, which vectorises
-        return np.int64(weight) << (bits_of(scale) >> 52) - 1023
+        return np.int64(weight) << exponent_of(scale)
     return greater(nearest(weight * scale), 1)
 
 
